@@ -1,0 +1,82 @@
+//! `trueup diff`.
+
+use anyhow::{Context, anyhow, ensure};
+use serde_json::json;
+use trueup_core::declaration::Content;
+
+use super::preview::{Effect, Previewed, Previewer};
+use crate::arguments::Global;
+use crate::bundles::Handle;
+use crate::input::Sources;
+use crate::output::{self, bad, bold, dim, good, notable, plain, styled};
+use crate::{Ending, changes};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The Bundle, which need not exist yet
+    name: String,
+    #[command(flatten)]
+    sources: Sources,
+    /// Accept input with no objects
+    #[arg(long)]
+    allow_empty: bool,
+}
+
+pub async fn run(global: &Global, Arguments { name, sources, allow_empty }: Arguments) -> anyhow::Result<Ending> {
+    let given = (!sources.is_empty()).then(|| sources.read()).transpose()?;
+    ensure!(
+        allow_empty || given.as_ref().is_none_or(|objects| !objects.is_empty()),
+        "there are no objects in the input; to see what declaring nothing would do, pass --allow-empty"
+    );
+    let handle = Handle::new(global, &name).await?;
+    let bundle = handle.find().await?;
+    let objects = match given {
+        Some(objects) => objects,
+        None => {
+            let bundle = bundle.as_ref().with_context(|| {
+                format!("there is no Bundle {handle}; to preview a new one, give its objects with -f")
+            })?;
+            handle.content(bundle).await?.map_err(|why| anyhow!("what {handle} declares cannot be read: {why}"))?
+        }
+    };
+    let content = Content::read(&objects, &handle.namespace, None);
+    ensure!(content.flaws.is_empty(), "{}", content.flaws.join("\n"));
+    let previews = Previewer::preview(&handle, bundle.as_ref(), &content).await?;
+
+    let count = |effect| previews.iter().filter(|preview| preview.effect == effect).count();
+    let (create, change, delete, blocked) =
+        (count(Effect::Create), count(Effect::Change), count(Effect::Delete), count(Effect::Blocked));
+    let differs = create + change + delete + blocked > 0;
+    if global.is_json() {
+        output::json(&json!({"namespace": handle.namespace, "name": name, "differs": differs, "objects": previews}));
+        return Ok(Ending::fine_if(!differs));
+    }
+    previews.iter().for_each(print);
+    let blocked = if blocked > 0 { format!(", {blocked} that cannot be applied") } else { String::new() };
+    plain(if differs {
+        format!("{handle}: {create} to create, {change} to change, {delete} to delete{blocked}.")
+    } else {
+        format!("{handle}: no differences.")
+    })
+    .print();
+    if differs && bundle.is_some_and(|bundle| !bundle.spec.options.writes()) {
+        styled(notable(), "None of that is written while the Bundle is suspended or in Observe mode.").print();
+    }
+    Ok(Ending::fine_if(!differs))
+}
+
+fn print(Previewed { object, effect, changes, added_by_hand, note }: &Previewed) {
+    let (style, sign, verb) = match effect {
+        Effect::Create => (good(), '+', " (create)"),
+        Effect::Change => (notable(), '~', ""),
+        Effect::Delete => (bad(), '-', " (delete)"),
+        Effect::Blocked => (bad(), '!', ""),
+        Effect::None => (bold(), ' ', ""),
+    };
+    styled(style.bold(), format_args!("{sign} {object}{verb}")).print();
+    note.iter().for_each(|note| plain(format_args!("    {note}")).print());
+    changes::print(changes, "    ");
+    added_by_hand
+        .iter()
+        .for_each(|path| styled(dim(), format_args!("    ? {path} was added by hand, and stays")).print());
+}

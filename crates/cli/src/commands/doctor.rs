@@ -1,0 +1,97 @@
+//! `trueup doctor`.
+
+use anyhow::{Context, bail, ensure};
+use serde_json::{Value, json};
+use trueup_core::crd::{Crd, Finding, Severity};
+use trueup_core::kinds::{CRD_GROUP, CRD_KIND};
+use trueup_core::object::{Gvk, ObjectKey};
+use trueup_core::text::counted;
+use trueup_runtime::cluster::{Cluster, Url};
+
+use crate::Ending;
+use crate::arguments::Global;
+use crate::input::Sources;
+use crate::output::{self, bad, bold, dim, notable, plain, styled};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    sources: Sources,
+}
+
+pub async fn run(global: &Global, Arguments { sources }: Arguments) -> anyhow::Result<Ending> {
+    let (mut crds, mut objects) = (Vec::new(), Vec::new());
+    for document in sources.read()? {
+        let object = document.parse()?;
+        match Gvk::of(&object) {
+            Gvk { group, kind, version } if group == CRD_GROUP && kind == CRD_KIND => {
+                let key = ObjectKey::of(&object);
+                ensure!(
+                    version == "v1",
+                    "{key} is {CRD_GROUP}/{version}, which Kubernetes no longer serves; convert it to v1"
+                );
+                crds.push(Crd::from_json(&object).with_context(|| format!("{key} is not a valid CRD"))?);
+            }
+            _ => objects.push(object),
+        }
+    }
+    let defines = |crd: &Crd, object: &Value| Gvk::of(object).group == crd.group && object["kind"] == crd.kind;
+    if sources.is_empty() {
+        crds = installed(&global.connect().await?).await?;
+    } else if crds.is_empty() {
+        ensure!(
+            !objects.is_empty(),
+            "there are no objects in the input (in a folder, only .yaml, .yml and .json files are read)"
+        );
+        if objects.iter().map(Gvk::of).any(|gvk| gvk.group.contains('.') && !gvk.group.ends_with(".k8s.io")) {
+            let found = async { installed(&global.connect().await?).await };
+            crds =
+                found.await.context("the input has no CRD, and the cluster's cannot be read; add the CRDs with -f")?;
+            crds.retain(|crd| objects.iter().any(|object| defines(crd, object)));
+        }
+    }
+
+    let findings: Vec<Finding> = crds.iter().flat_map(|crd| crd.check(&objects)).collect();
+    let checked = objects.iter().filter(|object| crds.iter().any(|crd| defines(crd, object))).count();
+    let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
+    let (errors, warnings, hints) = (count(Severity::Error), count(Severity::Warning), count(Severity::Hint));
+    if global.is_json() {
+        output::json(&json!({"crds": crds.len(), "objects": checked, "findings": findings}));
+    } else {
+        findings.iter().for_each(print);
+        let totals = [(errors, "error"), (warnings, "warning"), (hints, "hint")]
+            .map(|(count, noun)| counted(count, noun))
+            .join(", ");
+        plain(format_args!(
+            "Checked {} and {}: {totals}.",
+            counted(crds.len(), "CRD"),
+            counted(checked, "custom object")
+        ))
+        .print();
+    }
+    Ok(Ending::fine_if(errors + warnings == 0))
+}
+
+async fn installed(cluster: &Cluster) -> anyhow::Result<Vec<Crd>> {
+    let mut crds = Vec::new();
+    for item in cluster.list(Url::crds(), false).await? {
+        match Crd::from_slice(&item.json) {
+            Ok(crd) => crds.push(crd),
+            Err(error) => bail!("the CRD {} cannot be read: {error}", item.metadata.name),
+        }
+    }
+    Ok(crds)
+}
+
+pub fn print(finding: &Finding) {
+    let severity = match finding.severity {
+        Severity::Error => styled(bad().bold(), "error"),
+        Severity::Warning => styled(notable().bold(), "warning"),
+        Severity::Hint => styled(dim(), "hint"),
+    };
+    severity.styled(bold(), format_args!(" {} {}: ", finding.crd, finding.version)).plain(&finding.message).print();
+    finding.lost.iter().for_each(|field| styled(dim(), "  lost:   ").plain(field).print());
+    styled(dim(), "  fix:    ").plain(finding.command()).print();
+    styled(dim(), "  marker: ").plain(format_args!("// {}", finding.marker)).print();
+    output::raw("");
+}

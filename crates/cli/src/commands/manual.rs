@@ -1,0 +1,60 @@
+//! What is generated from the definition of the commands.
+
+use clap::CommandFactory;
+
+use crate::arguments::Arguments;
+use crate::{Ending, output};
+
+pub fn completions(shell: clap_complete::Shell) -> Ending {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "trueup", &mut script);
+    output::raw(String::from_utf8_lossy(&script).trim_end());
+    Ending::Fine
+}
+
+pub fn reference() -> Ending {
+    output::raw(markdown().trim_end());
+    Ending::Fine
+}
+
+fn markdown() -> String {
+    let plain = |command: &clap::Command| {
+        command.clone().term_width(110).disable_help_subcommand(true).mut_args(|flag| flag.hide_env_values(true))
+    };
+    let mut root = plain(&Arguments::command());
+    let mut page = "# Commands\n\n`./dev docs` generates this page from the code.\n\n".to_owned();
+    page += &format!("```text\n{}```\n", root.render_help());
+    for command in Arguments::command().get_subcommands().filter(|command| !command.is_hide_set()) {
+        let name = format!("trueup {}", command.get_name());
+        let about = command.get_long_about().or(command.get_about()).map(ToString::to_string).unwrap_or_default();
+        let help = plain(command)
+            .bin_name(&name)
+            .help_template("Usage: {usage}\n\n{all-args}{after-help}")
+            .render_help()
+            .to_string();
+        page += &format!(
+            "\n## {name}\n\n{}.\n\n```text\n{help}```\n",
+            about.trim_end_matches('.').replacen("\n\n", ". ", 1)
+        );
+    }
+    page.lines().map(|line| format!("{}\n", line.trim_end())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_reference_in_the_docs_is_current() {
+        assert!(markdown() == include_str!("../../../../docs/commands.md"), "run ./dev docs");
+    }
+
+    #[test]
+    fn every_command_is_sound_and_has_an_example() {
+        Arguments::command().debug_assert();
+        for command in Arguments::command().get_subcommands().filter(|command| !command.is_hide_set()) {
+            let example = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(example.contains(&format!("trueup {}", command.get_name())), "{}", command.get_name());
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! `trueup run`.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use trueup_runtime::cluster::{self, Request, Url, explain_bundle_error};
+use trueup_runtime::telemetry::{self, LogFormat};
+use trueup_runtime::{Process, Readiness, Settings, bus, stop_signal};
+use trueup_sandbox::Nats;
+
+use crate::Ending;
+use crate::arguments::Global;
+
+const BUS_PATIENCE: Duration = Duration::from_secs(10);
+
+pub async fn run(global: &Global, mut settings: Settings) -> anyhow::Result<Ending> {
+    let first_bundle = Request::get(Url::bundles("")).with("limit", "1").metadata_list();
+    global.connect().await?.send(first_bundle).await.map_err(|error| anyhow!(explain_bundle_error(&error)))?;
+    let _telemetry =
+        telemetry::start("trueup", if global.is_json() { LogFormat::Json } else { settings.log_format }, "info");
+    let (stop, readiness) = (stop_signal()?, Readiness::default());
+    let mut nats = None;
+    if settings.bus.nats_url.as_ref().is_none_or(String::is_empty) {
+        let private =
+            nats.insert(Nats::start().await.context("without --nats-url, trueup starts a NATS server of its own")?);
+        settings.bus = bus::Settings { nats_url: Some(private.url.clone()), ..Default::default() };
+    }
+    readiness.needs("the services");
+    let _admin = AbortOnDropHandle::new(readiness.serve(settings.admin_addr, stop.clone()).await?);
+    let supervise = async {
+        let mut checks = tokio::time::interval(Duration::from_secs(1));
+        loop {
+            checks.tick().await;
+            if let Some(nats) = nats.as_mut().filter(|_| !stop.is_cancelled())
+                && nats.server.exit_status().is_some()
+            {
+                tracing::warn!("the private NATS server has ended, and is being started again");
+                nats.server.restart()?;
+            }
+        }
+    };
+    tokio::select! {
+        ended = services(&global.cluster, &settings.bus, &readiness, &stop) => ended.map(|()| Ending::Fine),
+        failed = supervise => failed,
+    }
+}
+
+/// Runs all three services until `stop`.
+pub async fn services(
+    cluster: &cluster::Settings,
+    bus: &bus::Settings,
+    readiness: &Readiness,
+    stop: &CancellationToken,
+) -> anyhow::Result<()> {
+    let process = |name| Process::new(name, bus, readiness.scoped(name), stop.clone());
+    let (watcher, differ, applier) =
+        tokio::try_join!(process(trueup_watcher::NAME), process(trueup_differ::NAME), process(trueup_applier::NAME))?;
+    let connection = differ.bus.clone();
+    let announce = async {
+        let _ = stop.run_until_cancelled(tokio::time::timeout(BUS_PATIENCE, connection.connected())).await;
+        ensure!(
+            connection.is_connected() || stop.is_cancelled(),
+            "cannot connect to NATS; start `nats-server`, or leave out --nats-url and TRUEUP_NATS_URL to get a private one"
+        );
+        readiness.has("the services");
+        if stop.run_until_cancelled(readiness.ready()).await.is_some() {
+            tracing::info!("ready; Ctrl-C stops trueup and leaves all objects as they are");
+        }
+        Ok(())
+    };
+    let services = async {
+        tokio::try_join!(
+            trueup_watcher::run(watcher, cluster.clone()),
+            trueup_differ::run(differ),
+            trueup_applier::run(applier, cluster.clone()),
+            announce
+        )
+    };
+    trueup_runtime::with_grace(stop, async { services.await.map(drop) }).await
+}

@@ -1,0 +1,29 @@
+//! The Bundle resource: its spec, its status and the CRD generated from them.
+
+mod definition;
+mod spec;
+mod status;
+
+pub use definition::definition;
+pub use spec::*;
+pub use status::*;
+
+pub use crate::object::GroupKind;
+
+pub const GROUP: &str = "trueup.dev";
+pub const VERSION: &str = "v1alpha1";
+pub const API_VERSION: &str = "trueup.dev/v1alpha1";
+pub const KIND: &str = "Bundle";
+pub const PLURAL: &str = "bundles";
+pub const CRD_NAME: &str = "bundles.trueup.dev";
+pub const FINALIZER: &str = "trueup.dev/objects";
+
+/// The field manager of every write to a declared object.
+pub const MANAGER: &str = "trueup";
+
+/// The annotation that puts a declared object in a wave.
+pub const WAVE: &str = "trueup.dev/wave";
+/// The annotation that forbids or allows deleting an object.
+pub const PRUNE: &str = "trueup.dev/prune";
+/// The annotation that allows deleting and creating an object when an immutable field changes.
+pub const RECREATE: &str = "trueup.dev/recreate";

@@ -1,0 +1,246 @@
+use std::fmt;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::object::{GroupKind, ObjectKey};
+
+/// The state of a Bundle's objects. It names fields, never their values.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct BundleStatus {
+    /// The generation of the spec that this status describes.
+    #[serde(default)]
+    pub observed_generation: i64,
+    /// Ready, Synced and Healthy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// How many objects are declared, in sync and healthy.
+    #[serde(default)]
+    pub counts: Counts,
+    /// What was done to reach this generation.
+    #[serde(default)]
+    pub changes: Changes,
+    /// At most 100 objects, those with problems first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<ObjectStatus>,
+    /// The drift that was undone.
+    #[serde(default)]
+    pub repairs: Repairs,
+    /// The kinds of which the Bundle may have objects. Pruning looks only at these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kinds: Vec<GroupKind>,
+    /// The Jobs with a time to live that have been started, so that none runs twice.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<JobRecord>,
+}
+
+impl BundleStatus {
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.name == name)
+    }
+
+    /// Whether a condition is true of the given generation of the spec.
+    pub fn is(&self, name: &str, generation: i64) -> bool {
+        self.observed_generation == generation && self.condition(name).is_some_and(|found| found.status == "True")
+    }
+}
+
+pub const READY: &str = "Ready";
+pub const SYNCED: &str = "Synced";
+pub const HEALTHY: &str = "Healthy";
+
+/// One aspect of the Bundle's state.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// Ready, Synced or Healthy.
+    #[serde(rename = "type")]
+    pub name: String,
+    /// True or False.
+    pub status: String,
+    /// Why, in one word.
+    pub reason: String,
+    /// The object, the field and the way out.
+    pub message: String,
+    /// The generation of the spec that the condition describes.
+    pub observed_generation: i64,
+    /// When the status last changed.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub last_transition_time: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Counts {
+    /// Declared objects.
+    pub objects: usize,
+    /// Declared objects that are in sync.
+    pub synced: usize,
+    /// Declared objects that are healthy.
+    pub healthy: usize,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Changes {
+    /// Objects that were created.
+    pub created: usize,
+    /// Objects that got a new declaration.
+    pub changed: usize,
+    /// Objects that existed already and were taken over.
+    pub adopted: usize,
+    /// Objects that were deleted.
+    pub pruned: usize,
+    /// The deployment tools that had written the adopted objects.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub adopted_from: Vec<String>,
+}
+
+/// The name of an object.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ObjectRef {
+    /// The API group; absent for the core group.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    /// The kind.
+    pub kind: String,
+    /// The namespace; absent for a cluster-wide object.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// The name.
+    pub name: String,
+}
+
+impl From<&ObjectKey> for ObjectRef {
+    fn from(key: &ObjectKey) -> Self {
+        let ObjectKey { group, kind, namespace, name } = key.clone();
+        Self { group, kind, namespace, name }
+    }
+}
+
+impl From<&ObjectRef> for ObjectKey {
+    fn from(object: &ObjectRef) -> Self {
+        let ObjectRef { group, kind, namespace, name } = object.clone();
+        Self { group, kind, namespace, name }
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        ObjectKey::from(self).fmt(f)
+    }
+}
+
+/// The state of one object.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ObjectStatus {
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    /// InSync, or why not.
+    #[schemars(with = "String")]
+    pub sync: SyncReason,
+    /// Healthy, or why not. Absent until the Bundle's account is known to have rights to the object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub health: Option<HealthReason>,
+    /// The object's own `status.phase`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<String>,
+    /// What is wrong, and the way out.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// Declared fields that differ and are not being repaired.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drifted: Vec<String>,
+    /// Declared fields that are left to another controller.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub yielded: Vec<String>,
+    /// Undeclared fields that only kubectl, Helm, Argo CD or Flux own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub added: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Repairs {
+    /// How many repairs were made.
+    pub count: u64,
+    /// The last 10, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub recent: Vec<Repair>,
+}
+
+/// One write that undid drift.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Repair {
+    /// When it was made.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub time: Timestamp,
+    /// The object that had drifted.
+    pub object: ObjectRef,
+    /// The fields that were put back; `/` when the object was created again.
+    pub paths: Vec<String>,
+    /// The field manager that caused the drift; `unknown` for a deletion or a reordering, which leave no trace.
+    pub manager: String,
+}
+
+/// A Job with a time to live that has been started.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JobRecord {
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    /// The digest of the declaration that was run.
+    pub digest: String,
+    /// Its health when it was last seen.
+    #[schemars(with = "String")]
+    pub health: HealthReason,
+    /// When its time to live ends, once it has finished.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub expires_at: Option<Timestamp>,
+}
+
+/// Why an object is, or is not, as declared. A Bundle has the first of its objects' reasons in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum SyncReason {
+    Suspended,
+    Invalid,
+    Forbidden,
+    KindUnknown,
+    FieldsDropped,
+    Immutable,
+    OwnedElsewhere,
+    Contested,
+    Progressing,
+    Waiting,
+    Held,
+    Drifted,
+    InSync,
+}
+
+/// Why an object is, or is not, healthy. A Bundle has the first of its objects' reasons in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum HealthReason {
+    Degraded,
+    StatusPruned,
+    NoStatusYet,
+    Progressing,
+    Healthy,
+}
+
+impl fmt::Display for SyncReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl fmt::Display for HealthReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

@@ -1,0 +1,84 @@
+//! Finds what people have added by hand.
+
+use serde_json::Value;
+
+use super::fields::FieldSet;
+use super::owners::Owners;
+use super::path::{Mask, Path, Trail};
+use super::settled::{Node, Settled};
+use crate::kinds::{NEVER_MANUAL, is_predecessor};
+
+/// The undeclared fields of `live` that only predecessors own.
+pub(crate) fn additions(settled: &Settled, live: &Value, owners: &Owners, mask: &Mask) -> Vec<Path> {
+    let manual = owners.union(|owner| is_predecessor(&owner.manager) && owner.subresource != "status");
+    let mut found = Vec::new();
+    if !manual.is_empty() {
+        let rest = owners.union(|owner| !is_predecessor(&owner.manager));
+        walk(live, Some(&settled.0), &manual, &rest, mask, Trail::Root, &mut found);
+    }
+    found
+}
+
+fn walk(
+    value: &Value,
+    declared: Option<&Node>,
+    manual: &FieldSet,
+    rest: &FieldSet,
+    mask: &Mask,
+    trail: Trail,
+    found: &mut Vec<Path>,
+) {
+    if manual.is_empty() || mask.covers() || declared.is_some_and(Node::is_whole) {
+        return;
+    }
+    if declared.is_none() && rest.is_empty() && manual.member && mask.is_empty() && !holds_exception(value) {
+        return found.push(trail.path());
+    }
+    match (value, &manual.keying) {
+        (Value::Object(fields), _) => {
+            let is_root = matches!(trail, Trail::Root);
+            for (name, value) in fields {
+                if !(NEVER_MANUAL.contains(&name.as_str()) || (is_root && name == "status")) {
+                    let declared = declared.and_then(|declared| declared.field(name));
+                    walk(
+                        value,
+                        declared,
+                        manual.field(name),
+                        rest.field(name),
+                        &mask.field(name),
+                        trail.step(name),
+                        found,
+                    );
+                }
+            }
+        }
+        (Value::Array(items), Some(keying)) => {
+            let declared = declared.map(Node::items).unwrap_or_default();
+            for (index, item) in items.iter().enumerate() {
+                let id = keying.id(item);
+                let declared = declared.get(id.as_str()).copied();
+                // An undeclared item that a controller has a part in is left whole, since half an item is not valid.
+                if declared.is_some() || rest.item(&id).is_empty() {
+                    let mask = Some(mask.item(index, item))
+                        .filter(|mask| declared.is_some() || mask.covers())
+                        .unwrap_or_default();
+                    walk(
+                        item,
+                        declared,
+                        manual.item(&id),
+                        rest.item(&id),
+                        &mask,
+                        trail.step(&keying.step(item)),
+                        found,
+                    );
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn holds_exception(value: &Value) -> bool {
+    let mut fields = value.as_object().into_iter().flatten();
+    fields.any(|(name, value)| NEVER_MANUAL.contains(&name.as_str()) || holds_exception(value))
+}

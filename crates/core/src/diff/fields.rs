@@ -1,0 +1,175 @@
+//! Sets of fields, as `managedFields` records them.
+//!
+//! Their shape also tells the structure of an object: a list whose items are listed is keyed, and a list or map that
+//! is owned with nothing listed inside it is atomic.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+
+use serde_json::{Map, Value};
+
+use super::path::plain;
+use crate::kinds::DEFAULT_KEY;
+
+/// What tells the items of a list apart.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Keying {
+    Fields(BTreeSet<String>),
+    /// The list is a set, and each item is its own key.
+    Whole,
+}
+
+impl Keying {
+    pub fn by_name() -> Self {
+        Self::Fields(["name".to_owned()].into())
+    }
+
+    /// The key of an item, as JSON.
+    pub fn id(&self, item: &Value) -> String {
+        match self {
+            Self::Fields(names) => project(item, names.iter()),
+            Self::Whole => item.to_string(),
+        }
+    }
+
+    /// The step of a path that picks an item.
+    pub fn step(&self, item: &Value) -> String {
+        match self {
+            Self::Fields(names) => {
+                let pairs = names.iter().filter_map(|name| Some(format!("{name}={}", plain(item.get(name)?))));
+                pairs.collect::<Vec<_>>().join(",")
+            }
+            Self::Whole => format!("={}", plain(item)),
+        }
+    }
+
+    pub fn is_key(&self, field: &str) -> bool {
+        matches!(self, Self::Fields(names) if names.contains(field))
+    }
+
+    /// For each declared item, the index of the stored item that it is. A declared item may lack a defaulted key.
+    pub fn pair(&self, declared: &[Value], stored: &[&Value]) -> Vec<Option<usize>> {
+        let mut by_given_keys: BTreeMap<Vec<&String>, Vec<usize>> = BTreeMap::new();
+        for (index, item) in declared.iter().enumerate() {
+            let given = match self {
+                Self::Fields(names) => names.iter().filter(|name| item.get(name).is_some()).collect(),
+                Self::Whole => Vec::new(),
+            };
+            by_given_keys.entry(given).or_default().push(index);
+        }
+        let mut groups: Vec<_> = by_given_keys.into_iter().collect();
+        groups.sort_by_key(|(given, _)| std::cmp::Reverse(given.len()));
+
+        let (mut pairs, mut taken) = (vec![None; declared.len()], vec![false; stored.len()]);
+        let (defaulted, default) = DEFAULT_KEY;
+        for (given, indices) in groups {
+            let id = |item: &Value| {
+                if *self == Self::Whole { item.to_string() } else { project(item, given.iter().copied()) }
+            };
+            let implied = self.is_key(defaulted) && !given.iter().any(|name| *name == defaulted);
+            let mut free: HashMap<String, VecDeque<usize>> = HashMap::new();
+            for (index, item) in stored.iter().enumerate() {
+                let is_other_protocol =
+                    implied && matches!(item[defaulted].as_str(), Some(p @ ("TCP" | "UDP" | "SCTP")) if p != default);
+                if !taken[index] && !is_other_protocol {
+                    free.entry(id(item)).or_default().push_back(index);
+                }
+            }
+            for index in indices {
+                pairs[index] = free.get_mut(&id(&declared[index])).and_then(VecDeque::pop_front);
+                pairs[index].inspect(|found| taken[*found] = true);
+            }
+        }
+        pairs
+    }
+}
+
+fn project<'a>(item: &Value, names: impl Iterator<Item = &'a String>) -> String {
+    Value::Object(names.filter_map(|name| Some((name.clone(), item.get(name)?.clone()))).collect()).to_string()
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct FieldSet {
+    /// Whether this place itself is in the set.
+    pub(super) member: bool,
+    pub(super) fields: BTreeMap<String, FieldSet>,
+    pub(super) items: BTreeMap<String, FieldSet>,
+    pub(super) keying: Option<Keying>,
+}
+
+static NOTHING: FieldSet = FieldSet { member: false, fields: BTreeMap::new(), items: BTreeMap::new(), keying: None };
+
+impl FieldSet {
+    /// Reads the `fieldsV1` format. What it does not understand it leaves out.
+    pub fn parse(encoded: &Value) -> Self {
+        let Some(entries) = encoded.as_object() else { return Self::default() };
+        let mut set = Self { member: entries.is_empty() || entries.contains_key("."), ..Self::default() };
+        for (name, inner) in entries {
+            match name.split_once(':') {
+                Some(("f", field)) => drop(set.fields.insert(field.into(), Self::parse(inner))),
+                Some((sort @ ("k" | "v"), key)) => {
+                    let Ok(key) = serde_json::from_str::<Value>(key) else { continue };
+                    set.learn(&match key.as_object().filter(|_| sort == "k") {
+                        Some(fields) => Keying::Fields(fields.keys().cloned().collect()),
+                        None => Keying::Whole,
+                    });
+                    set.items.insert(key.to_string(), Self::parse(inner));
+                }
+                _ => {}
+            }
+        }
+        set
+    }
+
+    pub(super) fn encode(&self) -> Value {
+        let sort = if self.keying == Some(Keying::Whole) { "v" } else { "k" };
+        let fields = self.fields.iter().map(|(name, inner)| (format!("f:{name}"), inner.encode()));
+        let items = self.items.iter().map(|(id, inner)| (format!("{sort}:{id}"), inner.encode()));
+        let itself = (self.member && self.has_parts()).then(|| (".".to_owned(), Value::Object(Map::new())));
+        Value::Object(fields.chain(items).chain(itself).collect())
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.member |= other.member;
+        if let Some(keying) = &other.keying {
+            self.learn(keying);
+        }
+        for (ours, theirs) in [(&mut self.fields, &other.fields), (&mut self.items, &other.items)] {
+            for (name, inner) in theirs {
+                ours.entry(name.clone()).or_default().add(inner);
+            }
+        }
+    }
+
+    fn learn(&mut self, keying: &Keying) {
+        match (&mut self.keying, keying) {
+            (Some(Keying::Fields(known)), Keying::Fields(more)) => known.extend(more.iter().cloned()),
+            (unknown @ None, _) => *unknown = Some(keying.clone()),
+            _ => {}
+        }
+    }
+
+    pub(super) fn nothing() -> &'static Self {
+        &NOTHING
+    }
+
+    pub(crate) fn field(&self, name: &str) -> &Self {
+        self.fields.get(name).unwrap_or(&NOTHING)
+    }
+
+    pub(super) fn item(&self, id: &str) -> &Self {
+        self.items.get(id).unwrap_or(&NOTHING)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.member && !self.has_parts()
+    }
+
+    pub(super) fn has_parts(&self) -> bool {
+        !self.fields.is_empty() || !self.items.is_empty()
+    }
+
+    /// Whether this place is owned as one value.
+    pub(super) fn is_leaf(&self) -> bool {
+        self.member && !self.has_parts()
+    }
+}

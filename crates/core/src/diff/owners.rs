@@ -1,0 +1,131 @@
+//! Who owns which fields of an object.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::fields::FieldSet;
+use super::path::{Path, position};
+use crate::bundle::MANAGER;
+use crate::kinds::is_predecessor;
+use crate::object::{items, text};
+
+/// The manager that holds what trueup owned in an object that it has let go of.
+const ORPHANED: &str = "trueup-orphaned";
+
+/// One entry of `managedFields`.
+#[derive(Debug, Clone)]
+pub(crate) struct Owner {
+    pub manager: String,
+    /// Whether it applies these fields, as opposed to having updated them once.
+    pub applies: bool,
+    pub subresource: String,
+    api_version: String,
+    time: Value,
+    pub fields: FieldSet,
+}
+
+impl Owner {
+    pub fn is_trueup(&self) -> bool {
+        self.manager == MANAGER
+    }
+
+    /// Neither trueup nor a tool that it replaces.
+    pub fn is_controller(&self) -> bool {
+        !self.is_trueup() && !is_predecessor(&self.manager)
+    }
+
+    fn encode(&self) -> Value {
+        let mut entry = json!({
+            "manager": self.manager,
+            "operation": if self.applies { "Apply" } else { "Update" },
+            "apiVersion": self.api_version,
+            "time": self.time,
+            "fieldsType": "FieldsV1",
+            "fieldsV1": self.fields.encode(),
+        });
+        if !self.subresource.is_empty() {
+            entry["subresource"] = self.subresource.as_str().into();
+        }
+        entry
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Owners(Vec<Owner>);
+
+impl Owners {
+    pub fn parse(managed_fields: &Value) -> Self {
+        let owner = |entry: &Value| Owner {
+            manager: text(&entry["manager"]).into(),
+            applies: entry["operation"] == "Apply",
+            subresource: text(&entry["subresource"]).into(),
+            api_version: text(&entry["apiVersion"]).into(),
+            time: entry["time"].clone(),
+            fields: FieldSet { member: false, ..FieldSet::parse(&entry["fieldsV1"]) },
+        };
+        Self(items(managed_fields).iter().map(owner).collect())
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Owner> {
+        self.0.iter()
+    }
+
+    /// The fields that any of the chosen owners has.
+    pub(crate) fn union(&self, chosen: impl Fn(&Owner) -> bool) -> FieldSet {
+        let mut union = FieldSet::default();
+        self.0.iter().filter(|owner| chosen(owner)).for_each(|owner| union.add(&owner.fields));
+        union
+    }
+
+    pub(crate) fn all(&self) -> FieldSet {
+        self.union(|_| true)
+    }
+
+    pub(crate) fn include_trueup(&self) -> bool {
+        self.0.iter().any(Owner::is_trueup)
+    }
+
+    /// Whether an annotation has an owner, and trueup is not among them.
+    pub(crate) fn only_others_wrote_annotation(&self, name: &str) -> bool {
+        let owns = |owner: &&Owner| !owner.fields.field("metadata").field("annotations").field(name).is_empty();
+        let mut writers = self.0.iter().filter(owns).peekable();
+        writers.peek().is_some() && !writers.any(Owner::is_trueup)
+    }
+
+    /// The manager that changed the value at `path`. A removal or a reordering leaves no trace, and has none.
+    pub(crate) fn last_writer(&self, object: &Value, path: &Path) -> Option<&str> {
+        let wrote = |owner: &&Owner| {
+            let (mut fields, mut value) = (&owner.fields, object);
+            for step in path.steps() {
+                let inner = match (value, &fields.keying) {
+                    (Value::Array(items), Some(keying)) => {
+                        position(items, step).map(|index| (fields.item(&keying.id(&items[index])), &items[index]))
+                    }
+                    _ => value.get(step).map(|inner| (fields.field(step), inner)),
+                };
+                let Some(inner) = inner else { return false };
+                (fields, value) = inner;
+            }
+            !fields.is_empty() && fields.items.is_empty()
+        };
+        let writers = self.0.iter().filter(|owner| !owner.is_trueup()).filter(wrote);
+        writers.max_by_key(|owner| text(&owner.time)).map(|owner| owner.manager.as_str())
+    }
+
+    /// `managedFields` in which what trueup owns has merely been updated, once, by a manager of another name.
+    pub(crate) fn disowned(&self) -> Value {
+        let (ours, theirs): (Vec<_>, Vec<_>) =
+            self.0.iter().partition(|owner| owner.is_trueup() || owner.manager == ORPHANED);
+        // The server keeps one entry for each manager, operation and version.
+        let mut renamed: BTreeMap<&str, Owner> = BTreeMap::new();
+        for owner in ours {
+            let entry = renamed.entry(&owner.api_version);
+            entry
+                .or_insert_with(|| Owner { manager: ORPHANED.into(), applies: false, ..owner.clone() })
+                .fields
+                .add(&owner.fields);
+        }
+        theirs.into_iter().chain(renamed.values()).map(Owner::encode).collect()
+    }
+}

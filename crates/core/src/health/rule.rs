@@ -1,0 +1,220 @@
+//! Health by a user's CEL expressions.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
+use cel::{Context, Env, ExecutionError, IdedExpr};
+use serde_json::Value;
+
+use super::signals::{Condition, progressing};
+use super::{HEALTHY, Health, HealthReason};
+use crate::text::line;
+
+const LONGEST: usize = 2048;
+const DEEPEST: u16 = 24;
+/// About the number of values that one evaluation may read.
+const BUDGET: i64 = 200_000;
+/// No expression can spell this name.
+const METER: &str = "@meter";
+
+/// A pair of CEL expressions over an object as `self`, which replace every built-in rule.
+///
+/// ```
+/// use serde_json::json;
+/// use trueup_core::health::{HealthReason, Rule};
+///
+/// let rule = Rule::compile("self.status.degrees >= self.spec.degrees", None)?;
+/// assert_eq!(rule.assess(&json!({"spec": {"degrees": 900}})).reason, HealthReason::Progressing);
+/// assert_eq!(rule.assess(&json!({"spec": {"degrees": 900}, "status": {"degrees": 950}})).reason, HealthReason::Healthy);
+/// # Ok::<(), String>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Rule {
+    healthy: IdedExpr,
+    degraded: Option<IdedExpr>,
+}
+
+enum Failure {
+    TooCostly,
+    /// Most often a field that the status does not have yet.
+    Undecided(String),
+}
+
+impl Rule {
+    /// The error says what is wrong with which expression.
+    pub fn compile(healthy: &str, degraded: Option<&str>) -> Result<Self, String> {
+        let healthy = compile(healthy).map_err(|why| format!("`healthy` {why}"))?;
+        let degraded = degraded.map(compile).transpose().map_err(|why| format!("`degraded` {why}"))?;
+        Ok(Self { healthy, degraded })
+    }
+
+    pub fn assess(&self, object: &Value) -> Health {
+        let degraded = self.degraded.as_ref().map_or(Ok(false), |degraded| evaluate(degraded, object));
+        let own_words = || {
+            Condition::all(object).find(|condition| condition.is_false()).map(|found| format!("; {}", found.describe()))
+        };
+        let because = |why: &str| format!("{why}{}", own_words().unwrap_or_default());
+        let verdict = match (degraded, evaluate(&self.healthy, object)) {
+            (Ok(true), _) => (HealthReason::Degraded, because("the Bundle's `degraded` rule is true")),
+            (Err(Failure::TooCostly), _) | (_, Err(Failure::TooCostly)) => {
+                (HealthReason::Degraded, "the Bundle's health rule is over its cost limit; make it read less".into())
+            }
+            (_, Ok(true)) => HEALTHY,
+            (_, Ok(false)) => progressing(because("the Bundle's `healthy` rule is not true yet")),
+            (_, Err(Failure::Undecided(why))) => progressing(format!("the Bundle's `healthy` rule {why}")),
+        };
+        Health::of(object, verdict)
+    }
+}
+
+fn environment() -> Arc<Env> {
+    static ENVIRONMENT: std::sync::LazyLock<Arc<Env>> = std::sync::LazyLock::new(|| Arc::new(Env::stdlib()));
+    ENVIRONMENT.clone()
+}
+
+fn compile(source: &str) -> Result<IdedExpr, String> {
+    if source.chars().count() > LONGEST {
+        return Err(format!("is longer than {LONGEST} characters"));
+    }
+    let parser = environment().parser().max_recursion_depth(DEEPEST).enable_optional_syntax(true);
+    let parsed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| parser.parse(source)));
+    let mut expression = match parsed {
+        Ok(Ok(expression)) => expression,
+        Ok(Err(errors)) => {
+            return Err(format!(
+                "is not valid CEL: {}",
+                line(errors.to_string().lines().next().unwrap_or_default(), 200)
+            ));
+        }
+        Err(_) => return Err("is not valid CEL".into()),
+    };
+    meter(&mut expression, 1 + source.len() as i64 / 16, 0)?;
+    Ok(expression)
+}
+
+/// The interpreter has no cost limit of its own. This routes every variable that is read, and every list that is
+/// looped over, through a function that charges for its size. `per_item` is the price of one turn of a loop.
+fn meter(expression: &mut IdedExpr, per_item: i64, depth: u16) -> Result<(), String> {
+    if depth > 2 * DEEPEST {
+        return Err("is nested too deeply".into());
+    }
+    if let Some(variable) = variable_of(&expression.expr) {
+        if !variable.starts_with('@') {
+            charge(expression, 1);
+        }
+        return Ok(());
+    }
+    let inner: Vec<&mut IdedExpr> = match &mut expression.expr {
+        Expr::Select(select) if variable_of(&select.operand.expr).is_some() => Vec::new(),
+        Expr::Select(select) => vec![&mut select.operand],
+        Expr::Call(call) => {
+            let is_namespace = |target: &&mut IdedExpr| matches!(&target.expr, Expr::Ident(name) if name == "optional");
+            call.target
+                .as_deref_mut()
+                .filter(|target| !is_namespace(target))
+                .into_iter()
+                .chain(&mut call.args)
+                .collect()
+        }
+        Expr::List(list) => list.elements.iter_mut().collect(),
+        Expr::Map(map) => (map.entries.iter_mut())
+            .flat_map(|entry| match &mut entry.expr {
+                EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
+                EntryExpr::StructField(field) => vec![&mut field.value],
+            })
+            .collect(),
+        Expr::Comprehension(each) => {
+            meter(&mut each.iter_range, per_item, depth + 1)?;
+            charge(&mut each.iter_range, per_item);
+            // `all` and `exists` carry on after an error in their body, but not after one in their condition.
+            if !matches!(each.loop_cond.expr, Expr::Literal(_)) {
+                charge(&mut each.loop_cond, 1);
+            }
+            vec![&mut each.loop_step]
+        }
+        Expr::Struct(_) | Expr::Unspecified => return Err("uses a message type, and there are none".into()),
+        Expr::Ident(_) | Expr::Literal(_) => Vec::new(),
+    };
+    inner.into_iter().try_for_each(|inner| meter(inner, per_item, depth + 1))
+}
+
+/// The variable of an expression such as `self.status.phase`. A bare name of a type is none.
+fn variable_of(expression: &Expr) -> Option<&str> {
+    const TYPES: [&str; 10] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
+    match expression {
+        Expr::Ident(name) if !TYPES.contains(&name.as_str()) => Some(name),
+        Expr::Select(select) if !select.test => variable_of(&select.operand.expr),
+        _ => None,
+    }
+}
+
+fn charge(expression: &mut IdedExpr, factor: i64) {
+    let id = expression.id;
+    let factor = IdedExpr { id, expr: Expr::Literal(LiteralValue::Int(factor.into())) };
+    let args = vec![std::mem::take(expression), factor];
+    *expression = IdedExpr { id, expr: Expr::Call(CallExpr { func_name: METER.into(), target: None, args }) };
+}
+
+fn weight(value: &cel::Value) -> i64 {
+    1 + match value {
+        cel::Value::List(items) => items.iter().map(weight).sum(),
+        cel::Value::Map(map) => map.map.values().map(weight).sum(),
+        cel::Value::String(text) => text.len() as i64 / 64,
+        cel::Value::Bytes(bytes) => bytes.len() as i64 / 64,
+        _ => 0,
+    }
+}
+
+fn to_cel(value: &Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Into::into),
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => cel::Value::List(Arc::new(items.iter().map(to_cel).collect())),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, value)| (name.clone(), to_cel(value)))
+            .collect::<std::collections::HashMap<_, _>>()
+            .into(),
+    }
+}
+
+fn evaluate(expression: &IdedExpr, object: &Value) -> Result<bool, Failure> {
+    let budget = Arc::new(AtomicI64::new(BUDGET));
+    let left = budget.clone();
+    let meter = move |value: cel::Value, factor: i64| {
+        let turns = match &value {
+            cel::Value::List(items) => items.len(),
+            cel::Value::Map(map) => map.map.len(),
+            _ => 0,
+        };
+        let cost = weight(&value) + turns as i64 * (factor - 1);
+        if left.fetch_sub(cost, Ordering::Relaxed) < cost {
+            Err(ExecutionError::function_error(METER, "over budget"))
+        } else {
+            Ok(value)
+        }
+    };
+    let run = || {
+        let mut context = Context::with_env(environment());
+        context.add_function(METER, meter).ok()?;
+        context.add_variable_from_value("self", to_cel(object));
+        Some(context.resolve(expression))
+    };
+    // The interpreter's own messages may quote the object's values.
+    let why = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(run)).ok().flatten() {
+        _ if budget.load(Ordering::Relaxed) < 0 => return Err(Failure::TooCostly),
+        Some(Ok(cel::Value::Bool(verdict))) => return Ok(verdict),
+        Some(Ok(_)) => "gives neither true nor false".into(),
+        Some(Err(ExecutionError::NoSuchKey(field))) => {
+            format!("reads the field {}, which is not there yet", line(&field, 64))
+        }
+        Some(Err(ExecutionError::UndeclaredReference(name))) => {
+            format!("uses the unknown name {}; the object is `self`", line(&name, 64))
+        }
+        _ => "cannot be evaluated on the object as it is now; check the types of the fields that it reads".into(),
+    };
+    Err(Failure::Undecided(why))
+}

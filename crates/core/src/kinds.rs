@@ -1,0 +1,101 @@
+//! All that trueup knows about particular kinds, apart from their health.
+
+use crate::object::ObjectKey;
+
+/// The ways in which a kind is unlike the others.
+#[derive(Debug, Clone, Copy)]
+pub struct Traits {
+    /// Other objects live in it, so it is applied before them and deleted after them.
+    pub container: bool,
+    /// Deleting it loses data, so it is deleted only on request.
+    pub precious: bool,
+    /// The values of `data` are confidential.
+    pub confidential: bool,
+    /// `/spec/replicas` is behind a `scale` subresource.
+    pub scalable: bool,
+    /// While the first field is declared, the control plane fills in the second.
+    pub aggregated: Option<(&'static str, &'static str)>,
+    /// An atomic list of names to which controllers add their own.
+    pub shared_list: Option<&'static str>,
+    /// It is deleted `spec.ttlSecondsAfterFinished` after it finishes.
+    pub expires: bool,
+}
+
+const PLAIN: Traits = Traits {
+    container: false,
+    precious: false,
+    confidential: false,
+    scalable: false,
+    aggregated: None,
+    shared_list: None,
+    expires: false,
+};
+
+pub const CRD_GROUP: &str = "apiextensions.k8s.io";
+pub const CRD_KIND: &str = "CustomResourceDefinition";
+
+pub fn traits(key: &ObjectKey) -> Traits {
+    match (key.group.as_str(), key.kind.as_str()) {
+        ("", "Namespace") | (CRD_GROUP, CRD_KIND) => Traits { container: true, precious: true, ..PLAIN },
+        ("", "PersistentVolume" | "PersistentVolumeClaim") => Traits { precious: true, ..PLAIN },
+        ("", "Secret") => Traits { confidential: true, ..PLAIN },
+        ("", "ServiceAccount") => Traits { shared_list: Some("imagePullSecrets"), ..PLAIN },
+        ("", "ReplicationController") | ("apps", "Deployment" | "ReplicaSet" | "StatefulSet") => {
+            Traits { scalable: true, ..PLAIN }
+        }
+        ("batch", "Job") => Traits { expires: true, ..PLAIN },
+        ("rbac.authorization.k8s.io", "ClusterRole") => {
+            Traits { aggregated: Some(("aggregationRule", "rules")), ..PLAIN }
+        }
+        _ => PLAIN,
+    }
+}
+
+/// A field, in any kind, that an injector fills in when it is declared with one of these values.
+pub const PLACEHOLDER: (&str, [&str; 2]) = ("caBundle", ["", "Cg=="]);
+
+/// Two names for one field of a pod: the server restores either from the other.
+pub const TWINS: [&str; 2] = ["serviceAccountName", "serviceAccount"];
+
+/// Where built-in kinds hold the spec of a pod.
+pub const POD_SPECS: [&str; 3] = ["/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"];
+
+/// The only list key of a built-in kind that has a default.
+pub const DEFAULT_KEY: (&str, &str) = ("protocol", "TCP");
+
+/// Maps of strings in built-in kinds, where a null is stored as an empty string.
+pub const STRING_MAPS: [&str; 4] = ["labels", "annotations", "data", "binaryData"];
+
+/// What a person adds with kubectl, but never as a change to the declared state.
+pub const NEVER_MANUAL: [&str; 2] = ["finalizers", "kubectl.kubernetes.io/restartedAt"];
+
+/// The tools that trueup takes over from.
+pub fn is_predecessor(manager: &str) -> bool {
+    manager.starts_with("kubectl") || tool_of(manager).is_some()
+}
+
+/// The deployment tool behind a field manager.
+pub fn tool_of(manager: &str) -> Option<&'static str> {
+    match manager {
+        "helm" => Some("Helm"),
+        "argocd-controller" => Some("Argo CD"),
+        "kustomize-controller" | "helm-controller" => Some("Flux"),
+        _ => None,
+    }
+}
+
+/// Custom kinds whose CRD has a place for a status that their controller does not always use.
+pub fn leaves_status_empty(group: &str, kind: &str) -> bool {
+    match group {
+        "monitoring.coreos.com" => {
+            matches!(
+                kind,
+                "ServiceMonitor" | "PodMonitor" | "Probe" | "PrometheusRule" | "ScrapeConfig" | "AlertmanagerConfig"
+            )
+        }
+        "metallb.io" => matches!(kind, "BFDProfile" | "BGPAdvertisement" | "BGPPeer" | "Community" | "L2Advertisement"),
+        "argoproj.io" => kind == "AppProject",
+        "networking.istio.io" | "security.istio.io" | "telemetry.istio.io" => true,
+        _ => false,
+    }
+}

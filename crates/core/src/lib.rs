@@ -1,0 +1,50 @@
+//! The logic of trueup, with no I/O and no clock.
+//!
+//! Three parts are useful without the services, for example in an operator:
+//!
+//! - [`diff`] turns an actual document into a desired one, and tells drift from defaults and from others' additions.
+//! - [`health`] reads a status of any shape.
+//! - [`crd`] finds what a CustomResourceDefinition would lose.
+//!
+//! ```
+//! use serde_json::json;
+//!
+//! let patch = trueup_core::diff::patch(&json!([0, 1, 2, 3]), &json!([0, 2, 3]));
+//! assert_eq!(json!(patch), json!([{"op": "remove", "path": "/1"}]));
+//! ```
+//!
+//! [`bundle`] has the types of the Bundle resource, and [`manifest`] reads YAML as kubectl does. The hidden modules
+//! are what the services share, and are not an interface for other programs.
+
+pub mod bundle;
+pub mod crd;
+pub mod diff;
+pub mod health;
+pub mod manifest;
+
+#[doc(hidden)]
+pub mod backoff;
+#[doc(hidden)]
+pub mod declaration;
+#[doc(hidden)]
+pub mod kinds;
+#[doc(hidden)]
+pub mod live;
+#[doc(hidden)]
+pub mod message;
+#[doc(hidden)]
+pub mod object;
+#[doc(hidden)]
+pub mod plan;
+#[doc(hidden)]
+pub mod reconcile;
+#[doc(hidden)]
+pub mod refusal;
+#[doc(hidden)]
+pub mod revision;
+#[doc(hidden)]
+pub mod seal;
+#[doc(hidden)]
+pub mod text;
+#[doc(hidden)]
+pub mod tracking;

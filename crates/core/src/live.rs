@@ -1,0 +1,116 @@
+//! An object as the cluster holds it.
+
+use serde_json::{Map, Value, json};
+
+use crate::diff::{Owners, Path};
+use crate::message::Snapshot;
+use crate::object::{Document, Gvk, ObjectKey, annotation, as_map, map_at, text};
+use crate::seal::SealingKey;
+use crate::tracking::{self, Tracking};
+
+/// It repeats the whole object, Secret values included.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Gives an object from the API server the one form that the rest of trueup sees.
+pub fn normalize(object: &mut Value, gvk: &Gvk) {
+    let fields = as_map(object);
+    // The items of a list arrive without these.
+    fields.insert("apiVersion".into(), gvk.api_version().into());
+    fields.insert("kind".into(), gvk.kind.as_str().into());
+    let status = fields.entry("status").or_insert(Value::Null);
+    if crate::health::is_empty(status) {
+        *status = Value::Object(Map::new());
+    }
+    if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+        annotations.remove(LAST_APPLIED);
+    }
+}
+
+/// An object from the API server in the form in which it may go on the bus.
+pub fn for_bus(json: &[u8], gvk: &Gvk, sealing: &SealingKey) -> serde_json::Result<Snapshot> {
+    let mut object = serde_json::from_slice(json)?;
+    normalize(&mut object, gvk);
+    sealing.seal(&ObjectKey::of(&object), &mut object);
+    Ok(Snapshot {
+        resource_version: text(&object["metadata"]["resourceVersion"]).into(),
+        object: Document::new(&object),
+    })
+}
+
+/// A normalized object, with the ownership of its fields worked out.
+#[derive(Debug, Clone)]
+pub struct Live {
+    /// The object without its `managedFields`.
+    pub object: Value,
+    pub owners: Owners,
+    /// Absent when the annotation is a copy of another object's, or was written by someone other than trueup.
+    pub tracking: Option<Tracking>,
+}
+
+impl Live {
+    pub fn new(mut object: Value) -> Self {
+        let owners = Owners::parse(&map_at(&mut object, &["metadata"]).remove("managedFields").unwrap_or_default());
+        let tracking = annotation(&object, tracking::ANNOTATION)
+            .and_then(|annotation| Tracking::parse(annotation, &ObjectKey::of(&object)))
+            .filter(|_| !owners.only_others_wrote_annotation(tracking::ANNOTATION));
+        Self { object, owners, tracking }
+    }
+
+    pub fn parse(document: &Document) -> serde_json::Result<Self> {
+        document.parse().map(Self::new)
+    }
+
+    pub fn uid(&self) -> &str {
+        text(&self.object["metadata"]["uid"])
+    }
+
+    pub fn resource_version(&self) -> &str {
+        text(&self.object["metadata"]["resourceVersion"])
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.object["metadata"]["deletionTimestamp"].is_string()
+    }
+
+    pub fn tracked_by(&self, bundle_uid: &str) -> Option<&Tracking> {
+        self.tracking.as_ref().filter(|tracking| tracking.uid == bundle_uid)
+    }
+
+    /// The field manager that last wrote a path.
+    pub fn last_writer(&self, path: &Path) -> Option<&str> {
+        self.owners.last_writer(&self.object, path)
+    }
+
+    /// The patch that turns this very version of this very object into `target`, and that fails on any other.
+    pub fn patch_to(&self, target: &Value) -> Value {
+        let guards = [("uid", self.uid()), ("resourceVersion", self.resource_version())]
+            .map(|(field, value)| json!({"op": "replace", "path": format!("/metadata/{field}"), "value": value}));
+        crate::diff::patch(&self.object, target).0.iter().map(|operation| json!(operation)).chain(guards).collect()
+    }
+
+    /// The patch that puts trueup's fields under another manager's name, so that no later apply removes them.
+    pub fn disowning_patch(&self) -> Value {
+        let mut target = self.object.clone();
+        map_at(&mut target, &["metadata", "annotations"]).remove(tracking::ANNOTATION);
+        if self.object["metadata"]["annotations"].is_null() {
+            map_at(&mut target, &["metadata"]).remove("annotations");
+        }
+        if self.owners.include_trueup() {
+            map_at(&mut target, &["metadata"]).insert("managedFields".into(), self.owners.disowned());
+        }
+        self.patch_to(&target)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_null_or_empty_status_becomes_an_empty_object() {
+        for mut object in [json!({}), json!({"status": null}), json!({"status": {}}), json!({"status": ""})] {
+            normalize(&mut object, &Gvk::new("example.com/v1", "Pipeline"));
+            assert_eq!(object, json!({"apiVersion": "example.com/v1", "kind": "Pipeline", "status": {}}));
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Builds values from the events of the YAML parser, with anchors and merge keys, in bounded memory.
+
+use std::collections::HashMap;
+
+use base64::Engine;
+use granit_parser::{Event, Parser, ScalarStyle, Tag};
+use serde_json::{Map, Value};
+
+use super::{CONTAINER_VALUES, Each, Error, MAX_ALIAS_BYTES, check_limits, scalar};
+
+pub(super) fn read(text: &str, alias_bytes: &mut usize, each: &mut Each) -> Result<(), Error> {
+    let mut builder = Builder { alias_bytes, open: Vec::new(), anchors: HashMap::new(), values: 0 };
+    let mut first_line = 1;
+    for event in Parser::new_from_str(text) {
+        let (event, span) = event.map_err(|error| Error {
+            line: error.marker().line(),
+            cause: format!("this is not valid YAML: {}", error.info()),
+        })?;
+        let line = span.start.line();
+        if builder.open.is_empty() {
+            first_line = line;
+        }
+        match builder.take(event).map_err(|cause| Error { line, cause })? {
+            None | Some(Value::Null) => {}
+            Some(document) => each(first_line, document)?,
+        }
+    }
+    Ok(())
+}
+
+struct Builder<'a> {
+    alias_bytes: &'a mut usize,
+    open: Vec<Open>,
+    anchors: HashMap<usize, Node>,
+    values: usize,
+}
+
+/// A value, and what a copy of it costs.
+#[derive(Clone)]
+struct Node {
+    value: Value,
+    size: Size,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Size {
+    values: usize,
+    bytes: usize,
+    depth: usize,
+}
+
+/// A map or list whose end has not come yet.
+struct Open {
+    node: Node,
+    anchor: usize,
+    key: Option<Key>,
+}
+
+enum Key {
+    Name(String),
+    Merge,
+}
+
+impl Builder<'_> {
+    /// Returns a document when the event completes one.
+    fn take(&mut self, event: Event) -> Result<Option<Value>, String> {
+        let (node, anchor) = match event {
+            Event::DocumentStart(..) => {
+                self.anchors.clear();
+                self.values = 0;
+                return Ok(None);
+            }
+            Event::MappingStart(_, anchor, _) => return self.start(Map::new().into(), anchor),
+            Event::SequenceStart(_, anchor, _) => return self.start(Value::Array(Vec::new()), anchor),
+            Event::MappingEnd | Event::SequenceEnd => match self.open.pop() {
+                Some(Open { node, anchor, .. }) => (node, anchor),
+                None => return Ok(None),
+            },
+            Event::Scalar(text, style, anchor, tag) => {
+                let expects_key = self.open.last_mut().filter(|open| open.node.value.is_object() && open.key.is_none());
+                if let Some(open) = expects_key.filter(|_| text == "<<" && style == ScalarStyle::Plain) {
+                    open.key = Some(Key::Merge);
+                    return Ok(None);
+                }
+                self.values += 1;
+                let size = Size { values: 1, bytes: text.len(), depth: 0 };
+                (Node { value: typed(&text, style, tag.as_deref())?, size }, anchor)
+            }
+            Event::Alias(anchor) => {
+                let size = self
+                    .anchors
+                    .get(&anchor)
+                    .ok_or("an alias refers to an anchor that contains it, or to one in another document")?
+                    .size;
+                self.values += size.values;
+                self.charge(size)?;
+                (self.anchors[&anchor].clone(), 0)
+            }
+            _ => return Ok(None),
+        };
+        check_limits(self.open.len() + node.size.depth, self.values)?;
+        if anchor != 0 {
+            self.charge(node.size)?;
+            self.anchors.insert(anchor, node.clone());
+        }
+        match self.open.last_mut() {
+            Some(parent) => parent.add(node).map(|()| None),
+            None => Ok(Some(node.value)),
+        }
+    }
+
+    fn start(&mut self, value: Value, anchor: usize) -> Result<Option<Value>, String> {
+        self.values += CONTAINER_VALUES;
+        let size = Size { values: CONTAINER_VALUES, bytes: 0, depth: 1 };
+        self.open.push(Open { node: Node { value, size }, anchor, key: None });
+        check_limits(self.open.len(), self.values).map(|()| None)
+    }
+
+    /// Accounts for a copy before it is made.
+    fn charge(&mut self, size: Size) -> Result<(), String> {
+        *self.alias_bytes += size.bytes + size.values * size_of::<Value>();
+        if *self.alias_bytes > MAX_ALIAS_BYTES {
+            return Err(format!(
+                "aliases expand to over {} MiB; write the content out, or less of it",
+                MAX_ALIAS_BYTES >> 20
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl Open {
+    fn add(&mut self, Node { value, size }: Node) -> Result<(), String> {
+        let total = &mut self.node.size;
+        *total = Size {
+            values: total.values + size.values,
+            bytes: total.bytes + size.bytes,
+            depth: total.depth.max(size.depth + 1),
+        };
+        match (&mut self.node.value, self.key.take()) {
+            (Value::Array(items), _) => items.push(value),
+            (Value::Object(fields), Some(Key::Name(name))) => drop(fields.insert(name, value)),
+            // As in kubectl, a merge overrides the keys before it, and the first of several maps wins.
+            (Value::Object(fields), Some(Key::Merge)) => {
+                let sources = if let Value::Array(sources) = value { sources } else { vec![value] };
+                for source in sources.into_iter().rev() {
+                    let Value::Object(source) = source else {
+                        return Err("`<<` needs a map, or a list of maps".into());
+                    };
+                    fields.extend(source);
+                }
+            }
+            _ => self.key = Some(Key::Name(scalar::key(value)?)),
+        }
+        Ok(())
+    }
+}
+
+fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
+    let standard = tag.and_then(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:"));
+    match (standard.as_deref(), tag) {
+        (Some("binary"), _) => {
+            let encoded: String = text.split_whitespace().collect();
+            let bytes = base64::engine::general_purpose::STANDARD
+                .decode(encoded)
+                .map_err(|_| "a !!binary value is not base64")?;
+            Ok(String::from_utf8_lossy(&bytes).into())
+        }
+        (Some(kind @ ("int" | "float" | "bool" | "null")), _) => match (kind, scalar::resolve(text)?) {
+            ("int" | "float", value @ Value::Number(_))
+            | ("bool", value @ Value::Bool(_))
+            | ("null", value @ Value::Null) => Ok(value),
+            _ => Err(format!("a value does not fit its tag !!{kind}")),
+        },
+        (_, None) if style == ScalarStyle::Plain => scalar::resolve(text),
+        _ => Ok(text.into()),
+    }
+}

@@ -1,0 +1,160 @@
+//! What the services tell each other. The crate `trueup-proto` gives these their form on the bus.
+
+use std::sync::Arc;
+use std::{fmt, hash::Hash};
+
+use jiff::Timestamp;
+use sha2::{Digest, Sha256};
+
+use crate::bundle::{BundleStatus, Options};
+use crate::crd::Version;
+use crate::declaration::Content;
+use crate::object::{Document, Gvk, ObjectKey, Resource};
+use crate::refusal::Refusal;
+
+pub const PARTITIONS: usize = 16;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BundleId {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+impl BundleId {
+    /// It goes by name, so a Bundle that is deleted and made again stays with one differ.
+    pub fn partition(&self) -> usize {
+        usize::from(Sha256::digest(self.to_string())[0]) % PARTITIONS
+    }
+}
+
+impl fmt::Display for BundleId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// News about one Bundle, from the watcher.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Update {
+    Desired(Desired),
+    Standing(Standing),
+    Kind(Gvk, KindState),
+    Observed(Observed),
+    Gone,
+}
+
+/// One generation of a Bundle's spec.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Desired {
+    pub generation: i64,
+    pub deleting: bool,
+    pub options: Options,
+    pub content: Content,
+}
+
+/// What changes about a Bundle while its spec does not.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Standing {
+    pub resource_version: String,
+    pub finalizers: Vec<String>,
+    pub status: BundleStatus,
+    /// The Bundles in `dependsOn` that are missing or not Ready.
+    pub unready: Vec<String>,
+    pub namespace_terminating: bool,
+    /// Whether the CRD of Bundles is being deleted.
+    pub uninstalling: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum KindState {
+    /// Nothing is known, so nothing follows from an object's not having been observed.
+    #[default]
+    Pending,
+    /// The cluster does not serve it.
+    Unknown,
+    Failing(String),
+    /// Every object of it that the Bundle declares or tracks has been sent.
+    Listed(Kind),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Kind {
+    pub resource: Resource,
+    /// Absent for a built-in kind.
+    pub crd: Option<Arc<Version>>,
+}
+
+/// The state of an object that the Bundle declares or tracks.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Observed {
+    pub key: ObjectKey,
+    pub presence: Presence,
+    /// Another Bundle that exists and tracks the object.
+    pub owner: Option<BundleId>,
+    /// The other Bundles that declare it.
+    pub claimants: Vec<BundleId>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Presence {
+    /// A complete list lacks it.
+    Absent,
+    /// A list has it. This replaces whatever was known, since versions start over when etcd is restored.
+    Listed(Snapshot),
+    Changed(Snapshot),
+    /// It was deleted, in this last state.
+    Deleted(Snapshot),
+    /// It exists, but cannot be read.
+    Unreadable(String),
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Snapshot {
+    pub resource_version: String,
+    /// Normalized and sealed.
+    pub object: Document,
+}
+
+/// One request to the API server, from the differ.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Command {
+    /// The Bundle as whose account, or to which, the request is made.
+    pub bundle: BundleId,
+    /// The generation that it was planned from.
+    pub generation: i64,
+    /// It must not be started after this.
+    pub deadline: Timestamp,
+    pub action: Action,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    Object { resource: Resource, namespace: String, name: String, write: Write, dry_run: bool },
+    Status { resource_version: String, status: Box<BundleStatus> },
+    Finalizers { resource_version: String, finalizers: Vec<String> },
+}
+
+/// Each carries its own guards.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Write {
+    /// A forced server-side apply.
+    Apply(Document),
+    /// An RFC 6902 patch.
+    Patch(Document),
+    Create(Document),
+    Delete {
+        uid: String,
+        resource_version: String,
+    },
+}
+
+/// Repairs have a queue of their own, so that they never wait behind a large rollout.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lane {
+    Repair,
+    Bulk,
+}
+
+/// The applier's reply. After a delete the snapshot is empty; after a write to a Bundle it has only the version.
+pub type Outcome = Result<Snapshot, Refusal>;

@@ -1,0 +1,178 @@
+//! The identity of Kubernetes objects, and the compact form in which they are kept.
+
+use std::fmt;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// What makes two objects the same object. The version is not part of it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectKey {
+    pub group: String,
+    pub kind: String,
+    /// Empty for a cluster-wide object.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectKey {
+    pub fn of(object: &Value) -> Self {
+        let Gvk { group, kind, .. } = Gvk::of(object);
+        let metadata = &object["metadata"];
+        Self { group, kind, namespace: text(&metadata["namespace"]).into(), name: text(&metadata["name"]).into() }
+    }
+
+    /// The form that annotations and statuses store.
+    pub fn id(&self) -> String {
+        format!("{}/{}/{}/{}", self.group, self.kind, self.namespace, self.name)
+    }
+
+    pub fn group_kind(&self) -> GroupKind {
+        GroupKind { group: self.group.clone(), kind: self.kind.clone() }
+    }
+
+    pub fn at_version(&self, version: &str) -> Gvk {
+        Gvk { group: self.group.clone(), kind: self.kind.clone(), version: version.into() }
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{} {}", self.kind, self.name),
+            namespace => write!(f, "{} {namespace}/{}", self.kind, self.name),
+        }
+    }
+}
+
+/// A kind, in any version.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct GroupKind {
+    /// The API group; empty for the core group.
+    #[serde(default)]
+    pub group: String,
+    /// The kind.
+    pub kind: String,
+}
+
+impl GroupKind {
+    pub fn in_any_version(&self) -> Gvk {
+        Gvk { group: self.group.clone(), kind: self.kind.clone(), version: String::new() }
+    }
+}
+
+/// A kind in one version. An empty version stands for any that is served.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Gvk {
+    pub group: String,
+    pub kind: String,
+    pub version: String,
+}
+
+impl Gvk {
+    pub fn new(api_version: &str, kind: &str) -> Self {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        Self { group: group.into(), kind: kind.into(), version: version.into() }
+    }
+
+    pub fn of(object: &Value) -> Self {
+        Self::new(text(&object["apiVersion"]), text(&object["kind"]))
+    }
+
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    pub fn group_kind(&self) -> GroupKind {
+        GroupKind { group: self.group.clone(), kind: self.kind.clone() }
+    }
+
+    pub fn key(&self, namespace: &str, name: &str) -> ObjectKey {
+        ObjectKey { group: self.group.clone(), kind: self.kind.clone(), namespace: namespace.into(), name: name.into() }
+    }
+}
+
+impl fmt::Display for Gvk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.kind, self.api_version().trim_end_matches('/'))
+    }
+}
+
+/// Where the API server serves a kind.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Resource {
+    pub gvk: Gvk,
+    pub plural: String,
+    pub namespaced: bool,
+}
+
+/// JSON kept as text, which takes a tenth of the memory of a tree.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Document(pub Bytes);
+
+impl Document {
+    pub fn new(value: &impl Serialize) -> Self {
+        let mut bytes = serde_json::to_vec(value).unwrap_or_default();
+        bytes.shrink_to_fit();
+        Self(bytes.into())
+    }
+
+    pub fn parse(&self) -> serde_json::Result<Value> {
+        serde_json::from_slice(&self.0)
+    }
+}
+
+/// Only the size is shown, so that no log can hold an object's values.
+impl fmt::Debug for Document {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Document({} bytes)", self.0.len())
+    }
+}
+
+/// The string, or an empty one for any other value.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The items, or none for any other value.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
+    object["metadata"]["annotations"][name].as_str()
+}
+
+/// The map that `value` holds, which replaces a value of any other type.
+pub fn as_map(value: &mut Value) -> &mut Map<String, Value> {
+    match value {
+        Value::Object(map) => map,
+        other => {
+            *other = Value::Object(Map::new());
+            as_map(other)
+        }
+    }
+}
+
+/// The map at the end of `path`, made if need be.
+pub fn map_at<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Map<String, Value> {
+    as_map(path.iter().fold(value, |value, name| as_map(value).entry(*name).or_insert(Value::Null)))
+}
+
+/// Whether one resourceVersion is certainly before another. Versions that are not numbers have no order.
+pub fn is_older(version: &str, than: &str) -> bool {
+    matches!((version.parse::<u128>(), than.parse::<u128>()), (Ok(version), Ok(than)) if version < than)
+}
+
+/// Null, `false`, `0`, `""`, `[]`, or a map of nothing else: what Go leaves out when it stores an object.
+pub fn is_zero(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(flag) => !flag,
+        Value::Number(number) => number.as_f64() == Some(0.0),
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.values().all(is_zero),
+    }
+}

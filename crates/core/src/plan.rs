@@ -1,0 +1,269 @@
+//! What one declared object should become, given what it is. The differ and `trueup diff` both plan with this.
+
+use serde_json::{Value, json};
+
+use crate::bundle::Options;
+use crate::crd::Version;
+use crate::declaration::Declaration;
+use crate::diff::{self, FieldSet, Mask, Path, Settled};
+use crate::kinds::{self, PLACEHOLDER, POD_SPECS, STRING_MAPS, TWINS};
+use crate::live::Live;
+use crate::message::BundleId;
+use crate::object::{ObjectKey, as_map, is_zero, items, map_at, text};
+use crate::tracking::{self, Tracking};
+
+/// A declaration beside the live object, if there is one.
+pub struct Plan<'a> {
+    live: Option<&'a Live>,
+    crd: Option<&'a Version>,
+    /// With namespace and tracking, and with no live value in it.
+    pub declared: Value,
+    /// The ignored and the yielded fields, and undeclared replicas.
+    pub exempt: Vec<Path>,
+    pub yielded: Vec<Path>,
+    /// Whether the object carries this Bundle's tracking.
+    pub is_tracked: bool,
+}
+
+/// A whole new state for a live object.
+pub struct Rewrite {
+    pub target: Value,
+    /// The declaration by which to tell what in the target is undeclared.
+    pub declared: Settled,
+    pub retired: Vec<Path>,
+    /// Whether an apply would fall short of the target.
+    pub needs_patch: bool,
+}
+
+pub struct Preview {
+    pub target: Value,
+    /// Whether fields are removed, some of which the server may fill in again.
+    pub removes: bool,
+    /// The fields that were added by hand.
+    pub added: Vec<Path>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(
+        declaration: &Declaration,
+        bundle: &BundleId,
+        options: &Options,
+        crd: Option<&'a Version>,
+        live: Option<&'a Live>,
+    ) -> serde_json::Result<Self> {
+        let key = &declaration.key;
+        let mut declared = declaration.body.parse()?;
+        match crd {
+            Some(crd) => crd.schema.remove_refused_nulls(&mut declared),
+            None => remove_nulls(&mut declared, false),
+        }
+        if !key.namespace.is_empty() {
+            map_at(&mut declared, &["metadata"]).insert("namespace".into(), key.namespace.as_str().into());
+        }
+        let traits = kinds::traits(key);
+        let replicas = crd.map_or(traits.scalable.then(|| Path::parse("/spec/replicas")), |crd| {
+            crd.replicas.as_deref().map(Path::parse)
+        });
+        let tracking = Tracking {
+            format: tracking::FORMAT,
+            bundle: bundle.to_string(),
+            uid: bundle.uid.clone(),
+            object: key.id(),
+            digest: declaration.digest.clone(),
+            replicas: replicas.as_ref().and_then(|path| path.get(&declared)?.as_i64()),
+            pull_secrets: traits
+                .shared_list
+                .map(|list| names(&declared[list]).map(Into::into).collect())
+                .unwrap_or_default(),
+        };
+        tracking.put_on(&mut declared);
+
+        let is_tracked = live.is_some_and(|live| live.tracked_by(&bundle.uid).is_some());
+        let mut plan = Self { live, crd, declared, exempt: ignored(options, key), yielded: Vec::new(), is_tracked };
+        if let Some(live) = live {
+            plan.find_yields(key, replicas, &tracking, live);
+        }
+        Ok(plan)
+    }
+
+    fn find_yields(&mut self, key: &ObjectKey, replicas: Option<Path>, tracking: &Tracking, live: &Live) {
+        let traits = kinds::traits(key);
+        let autoscaled = live.owners.iter().any(|owner| {
+            owner.subresource == "scale" && !owner.manager.starts_with("kubectl") && !owner.fields.is_empty()
+        });
+        let same_number = live.tracking.as_ref().is_none_or(|last| last.replicas == tracking.replicas);
+        match replicas {
+            Some(path) if path.get(&self.declared).is_none() => self.exempt.push(path),
+            Some(path) if autoscaled && same_number => self.yielded.push(path),
+            _ => {}
+        }
+        find_placeholders(&self.declared, &mut Vec::new(), &mut self.yielded);
+        if let Some((_, gathered)) = traits.aggregated.filter(|(rule, _)| !self.declared[rule].is_null()) {
+            self.yielded.push(Path::of([gathered]));
+        }
+        if let Some(list) = traits.shared_list {
+            let before = live.tracked_by(&tracking.uid).map_or(&[][..], |last| &last.pull_secrets);
+            let is_added = |name: &&str| !tracking.pull_secrets.iter().chain(before).any(|declared| declared == name);
+            self.yielded.extend(
+                names(&live.object[list]).filter(is_added).map(|name| Path::of([list.into(), format!("name={name}")])),
+            );
+            // Whoever added to the list owns all of it, so the last declared name leaves only by being overwritten.
+            if !before.is_empty() {
+                as_map(&mut self.declared).entry(list).or_insert(json!([]));
+            }
+        }
+        self.exempt.extend(self.yielded.iter().cloned());
+    }
+
+    pub(crate) fn mask(&self) -> Mask<'_> {
+        Mask::new(&self.exempt)
+    }
+
+    /// What to apply: the declaration, with the live values of the exempt fields.
+    pub fn body(&self) -> Value {
+        let Some(live) = self.live else { return self.declared.clone() };
+        let mut body = diff::carry(self.declared.clone(), &live.object, &live.owners, &self.mask());
+        // No `ignore` rule reaches the fields by which trueup finds the object.
+        for field in ["apiVersion", "kind"] {
+            as_map(&mut body).insert(field.into(), self.declared[field].clone());
+        }
+        for field in ["name", "namespace"].into_iter().filter(|field| !self.declared["metadata"][field].is_null()) {
+            map_at(&mut body, &["metadata"]).insert(field.into(), self.declared["metadata"][field].clone());
+        }
+        self.put_tracking(&mut body);
+        body
+    }
+
+    pub(crate) fn put_tracking(&self, object: &mut Value) {
+        let tracking = self.declared["metadata"]["annotations"][tracking::ANNOTATION].clone();
+        map_at(object, &["metadata", "annotations"]).insert(tracking::ANNOTATION.into(), tracking);
+    }
+
+    /// A body that the server accepts only for the very object that was seen, or only if there still is none.
+    pub fn guarded(&self, mut body: Value) -> Value {
+        let metadata = map_at(&mut body, &["metadata"]);
+        // No object has version 1, and a create ignores the field.
+        metadata.insert("resourceVersion".into(), self.live.map_or("1", Live::resource_version).into());
+        metadata.extend(self.live.map(|live| ("uid".into(), live.uid().into())));
+        body
+    }
+
+    /// The live object with the declaration merged in, and without what has left the declaration.
+    ///
+    /// `before` is the last declaration that was in force, where it is still known. Adoption removes nothing.
+    pub fn rewrite(&self, live: &Live, before: Option<&FieldSet>) -> Rewrite {
+        let mut known = live.owners.all();
+        before.inspect(|before| known.add(before));
+        let declared = Settled::assumed(&self.body(), &live.object, &known);
+        let mut target = diff::enforce(&declared, &live.object, &live.owners, &Mask::default(), &[]).target;
+        let retired = match (self.is_tracked, before) {
+            (false, None) => Default::default(),
+            _ => {
+                diff::retire(&mut target, &declared, before.unwrap_or(&FieldSet::default()), &live.owners, &self.mask())
+            }
+        };
+        let needs_patch = self.follow_twins(&live.object, &mut target) | retired.outlasts_apply;
+        Rewrite { target, declared, retired: retired.paths, needs_patch }
+    }
+
+    /// What the object would become, for a person to see. `reply` is that of a dry run of applying [`Plan::body`].
+    pub fn preview(&self, live: &Live, reply: Option<&Live>, remove_additions: bool) -> Preview {
+        let Rewrite { mut target, mut declared, retired, .. } = self.rewrite(live, None);
+        if let Some(reply) = reply {
+            declared = Settled::new(&self.body(), &reply.object, &reply.owners);
+            target = diff::enforce(&declared, &live.object, &live.owners, &self.mask(), &[]).target;
+            retired.iter().for_each(|path| drop(path.remove_from(&mut target)));
+        }
+        let added = diff::additions(&declared, &live.object, &live.owners, &self.mask());
+        added.iter().filter(|_| remove_additions).for_each(|path| drop(path.remove_from(&mut target)));
+        let removes = self.follow_twins(&live.object, &mut target)
+            | !retired.is_empty()
+            | (remove_additions && !added.is_empty());
+        Preview { target, removes, added }
+    }
+
+    /// Names the declared fields that the kind's CRD prunes, with the fix.
+    pub fn explain_pruned(&self) -> Option<String> {
+        let crd = self.crd?;
+        let pruned = crd.schema.pruned(&self.declared);
+        (!pruned.is_empty()).then(|| crd.explain_pruned(&pruned))
+    }
+
+    /// Where `target` changes one of two names for a field, changes the other too, and says whether it did.
+    pub(crate) fn follow_twins(&self, live: &Value, target: &mut Value) -> bool {
+        let mut followed = false;
+        for pod in POD_SPECS.into_iter().filter(|_| self.crd.is_none()) {
+            let (Some(before), Some(Value::Object(after))) = (live.pointer(pod), target.pointer_mut(pod)) else {
+                continue;
+            };
+            let declared = |name: &str| self.declared.pointer(pod).is_some_and(|pod| !is_zero(&pod[name]));
+            for [changed, twin] in [TWINS, [TWINS[1], TWINS[0]]] {
+                let value = after.get(changed).filter(|value| !is_zero(value)).cloned();
+                if value.as_ref() != before.get(changed)
+                    && after.get(twin).is_some_and(|stale| *stale == before[changed])
+                    && !declared(twin)
+                {
+                    after.remove(twin);
+                    followed = true;
+                }
+            }
+        }
+        followed
+    }
+}
+
+fn ignored(options: &Options, key: &ObjectKey) -> Vec<Path> {
+    let rules = options.ignore.iter().filter(|rule| rule.kind.eq_ignore_ascii_case(&key.kind));
+    let rules = rules.filter(|rule| rule.name.as_ref().is_none_or(|name| *name == key.name));
+    let mut paths: Vec<Path> = rules.flat_map(|rule| &rule.paths).map(|path| Path::parse(path)).collect();
+    if kinds::traits(key).confidential {
+        let folded = |path: &Path| Path::parse(&path.pointer().replacen("/stringData", "/data", 1));
+        paths = paths.iter().map(folded).collect();
+    }
+    paths
+}
+
+fn names(list: &Value) -> impl Iterator<Item = &str> {
+    items(list).iter().map(|item| text(&item["name"]))
+}
+
+/// In a built-in kind a null says nothing, and applying one would take the field from whoever set it.
+fn remove_nulls(value: &mut Value, is_string_map: bool) {
+    match value {
+        Value::Object(fields) => fields.retain(|name, value| {
+            if value.is_null() && is_string_map {
+                *value = "".into();
+            }
+            remove_nulls(value, STRING_MAPS.contains(&name.as_str()));
+            !value.is_null()
+        }),
+        Value::Array(items) => items.iter_mut().for_each(|item| remove_nulls(item, false)),
+        _ => {}
+    }
+}
+
+fn find_placeholders<'v>(value: &'v Value, steps: &mut Vec<std::borrow::Cow<'v, str>>, found: &mut Vec<Path>) {
+    let (field, placeholders) = PLACEHOLDER;
+    let mut visit = |step, inner| {
+        steps.push(step);
+        find_placeholders(inner, steps, found);
+        steps.pop();
+    };
+    match value {
+        Value::Object(fields) => fields.iter().for_each(|(name, inner)| visit(name.into(), inner)),
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate().filter(|(_, item)| item.is_object()) {
+                visit(
+                    item["name"].as_str().map_or_else(|| index.to_string(), |name| format!("name={name}")).into(),
+                    item,
+                );
+            }
+        }
+        Value::String(text)
+            if placeholders.contains(&text.as_str()) && steps.last().is_some_and(|step| step == field) =>
+        {
+            found.push(Path::of(steps.iter().cloned()));
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,110 @@
+//! Finds the least that must be removed from an object for the server to accept its declaration.
+//!
+//! Suspects are added, by dry runs, until the server accepts the object. Then each is put back in turn, so that only
+//! those that really are in the way get removed.
+
+use serde_json::Value;
+
+use super::entry::Drift;
+use crate::diff::{FieldSet, Mask, Path, Settled, obstacles};
+use crate::live::Live;
+use crate::plan::Plan;
+use crate::refusal::Refusal;
+
+const MOST_ROUNDS: usize = 8;
+const MOST_SUSPECTS: usize = 32;
+
+#[derive(Debug, Clone)]
+pub(super) struct Clearing {
+    /// The version of the object for which the search holds.
+    pub resource_version: String,
+    /// The drift that the write undoes; none for a new declaration.
+    pub drift: Option<Drift>,
+    /// Why the write was refused in the first place.
+    pub refusal: Refusal,
+    target: Value,
+    declared: Settled,
+    known: FieldSet,
+    exempt: Vec<Path>,
+    removed: Vec<Path>,
+    phase: Phase,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Phase {
+    Growing {
+        round: usize,
+    },
+    /// The suspect at this index is being put back.
+    Shrinking {
+        index: usize,
+    },
+}
+
+impl Clearing {
+    pub fn new(
+        live: &Live,
+        plan: &Plan,
+        (target, declared): (Value, Settled),
+        drift: Option<Drift>,
+        refusal: Refusal,
+    ) -> Self {
+        let (resource_version, known, exempt) =
+            (live.resource_version().into(), live.owners.all(), plan.exempt.clone());
+        Self {
+            resource_version,
+            drift,
+            refusal,
+            target,
+            declared,
+            known,
+            exempt,
+            removed: Vec::new(),
+            phase: Phase::Growing { round: 0 },
+        }
+    }
+
+    /// Whether `attempt` is the answer, and is to be written for real.
+    pub fn is_done(&self) -> bool {
+        matches!(self.phase, Phase::Shrinking { index } if index >= self.removed.len())
+    }
+
+    /// The object to try next.
+    pub fn attempt(&self) -> Value {
+        let mut attempt = self.target.clone();
+        for (index, path) in self.removed.iter().enumerate() {
+            if self.phase != (Phase::Shrinking { index }) {
+                path.remove_from(&mut attempt);
+            }
+        }
+        attempt
+    }
+
+    pub fn accepted(&mut self) {
+        match self.phase {
+            // A lone suspect is known to be needed, since the object was refused with it.
+            Phase::Growing { .. } => self.phase = Phase::Shrinking { index: usize::from(self.removed.len() == 1) },
+            Phase::Shrinking { index } if index < self.removed.len() => drop(self.removed.remove(index)),
+            Phase::Shrinking { .. } => {}
+        }
+    }
+
+    /// Says whether the search goes on.
+    pub fn refused(&mut self, refusal: &Refusal) -> bool {
+        match self.phase {
+            Phase::Shrinking { index } => {
+                let was_trial = !self.is_done();
+                self.phase = Phase::Shrinking { index: index + 1 };
+                was_trial
+            }
+            Phase::Growing { round } => {
+                let suspects =
+                    obstacles(&self.attempt(), &self.declared, &self.known, &Mask::new(&self.exempt), &refusal.causes);
+                self.removed.retain(|inner| !suspects.iter().any(|outer| inner.starts_with(outer)));
+                self.removed.extend(suspects.iter().cloned());
+                self.phase = Phase::Growing { round: round + 1 };
+                !suspects.is_empty() && round < MOST_ROUNDS && self.removed.len() <= MOST_SUSPECTS
+            }
+        }
+    }
+}

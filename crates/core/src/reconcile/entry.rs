@@ -1,0 +1,274 @@
+//! All that is known of one object that the Bundle declares or tracks.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::Key;
+use super::clearing::Clearing;
+use super::fights::Fights;
+use super::ledger::{Gate, Report, Stage};
+use crate::backoff::Backoff;
+use crate::bundle::{JobRecord, SyncReason};
+use crate::declaration::Declaration;
+use crate::diff::{FieldSet, Path, Settled};
+use crate::live::Live;
+use crate::message::{BundleId, Command, Lane, Observed, Presence, Snapshot};
+use crate::object::is_older;
+use crate::refusal::Refusal;
+
+pub(super) struct Entry {
+    pub key: Key,
+    pub declaration: Option<Declaration>,
+    pub seen: Seen,
+    pub owner: Option<BundleId>,
+    /// The other Bundles that declare it, less those whose account has turned out to have no right to it.
+    pub claimants: Vec<BundleId>,
+    /// The claimant whose account has turned out to have that right.
+    pub heir: Option<Box<BundleId>>,
+    pub settlement: Option<Box<Settlement>>,
+    /// The fields of the last declaration that was in force, until a newer one is.
+    pub retiring: Option<Box<FieldSet>>,
+    /// Whether the last declaration forbade deleting it, which the object does not show if that was never applied.
+    pub was_protected: bool,
+    /// Whether the declaration has had its turn. From then on a write is a repair, and waits for nothing.
+    pub passed_gates: bool,
+    /// Whether the Bundle's account is known to have rights to the object.
+    pub verified: bool,
+    /// The uid of the object that we have deleted, until the watch shows that it is gone.
+    pub deleted: Option<String>,
+    pub pending: Option<Box<Pending>>,
+    pub next: Option<Box<Next>>,
+    pub trouble: Option<Box<Trouble>>,
+    pub backoff: Backoff,
+    pub fights: Fights,
+    /// Hand-added fields, with their values, that the server will not let go of.
+    pub irremovable: Vec<(Path, Value)>,
+    /// Whether removing all additions at once has been refused.
+    pub tidy_singly: bool,
+    /// Rises whenever what was planned before no longer holds.
+    pub epoch: u64,
+    pub wake: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Seen {
+    Unknown,
+    Absent,
+    Deleted(Snapshot),
+    Present(Snapshot),
+    Unreadable(String),
+}
+
+impl Seen {
+    pub fn resource_version(&self) -> Option<&str> {
+        match self {
+            Self::Deleted(snapshot) | Self::Present(snapshot) => Some(&snapshot.resource_version),
+            _ => None,
+        }
+    }
+}
+
+/// The current declaration as the server stores it.
+pub(super) struct Settlement {
+    pub settled: Settled,
+    /// The object for which it holds; empty for one that does not exist.
+    pub uid: String,
+    /// The fields for which it has the live values of that moment, and so holds only while they are exempt.
+    pub exempt: Vec<Path>,
+    /// Whether the declaration has been applied to this object, and not merely tried.
+    pub in_force: bool,
+    /// Whether the server records trueup's ownership for this object.
+    pub owned: bool,
+    /// Explains the declared fields that the server drops.
+    pub dropped: Option<String>,
+    /// When to ask again, since nothing that is watched explains the dropped fields.
+    pub expires: Option<Timestamp>,
+    /// The drift that the server has confirmed, where drift is only reported.
+    pub confirmed: Option<Vec<Path>>,
+}
+
+/// Fields that have drifted, each with the manager that changed it if that is known.
+pub(super) type Drift = Vec<(Path, Option<String>)>;
+
+pub(super) fn blame(live: &Live, paths: impl IntoIterator<Item = Path>) -> Drift {
+    paths.into_iter().map(|path| (path.clone(), live.last_writer(&path).map(Into::into))).collect()
+}
+
+/// What a command is to achieve.
+#[derive(Debug, Clone)]
+pub(super) enum Intent {
+    /// Finds out, by an empty dry run, whether the Bundle's account has rights to the object.
+    Verify,
+    /// The same for another Bundle that declares the object.
+    VerifyClaim(BundleId),
+    /// Learns the settled form by a dry run.
+    Settle,
+    /// Creates the object or applies its declaration. It has drift if that is a repair.
+    Apply(Option<Drift>),
+    /// Patches drift away.
+    Repair(Value, Drift),
+    /// Makes the whole change of a new declaration as one patch. An apply follows.
+    Rewrite(Value),
+    /// One step of the search for what is in the way.
+    Clear(Box<Clearing>),
+    /// Tells an invalid declaration from an impossible change, by a dry run of creating it.
+    Validate(Refusal),
+    /// Removes hand-added fields.
+    Tidy(Vec<(Path, Value)>),
+    /// Gives up the ownership of fields: to orphan the object, or to adopt it without removing any.
+    Disown,
+    HandOver(BundleId),
+    Delete,
+}
+
+/// What the last outcome calls for.
+#[derive(Debug, Clone)]
+pub(super) enum Next {
+    Apply(Option<Drift>),
+    Clear(Box<Clearing>),
+    Validate(Refusal),
+    /// Delete the object with this uid, so that it can be created as declared.
+    Recreate(String),
+}
+
+pub(super) struct Pending {
+    pub intent: Intent,
+    pub epoch: u64,
+    /// The object from which it was planned.
+    pub live: Option<Live>,
+}
+
+/// Why the last command failed. No other is sent until it is time to try again.
+pub(super) struct Trouble {
+    pub reason: SyncReason,
+    pub message: String,
+    /// Absent where only a change that is watched can help.
+    pub retry_at: Option<Timestamp>,
+    /// Whether any change to the object is worth another try.
+    pub retry_on_change: bool,
+}
+
+/// What the reconciler is to do with an entry.
+pub(super) enum Step {
+    Rest,
+    /// It is neither declared nor tracked.
+    Drop,
+    Await(Gate),
+    Queue(Lane),
+    Send(Lane, Box<Command>),
+}
+
+pub(super) struct Evaluation {
+    pub step: Step,
+    pub report: Report,
+    pub wake: Option<Timestamp>,
+    pub job: Option<JobRecord>,
+}
+
+impl Entry {
+    pub fn new(key: Key) -> Self {
+        Self {
+            key,
+            declaration: None,
+            seen: Seen::Unknown,
+            owner: None,
+            claimants: Vec::new(),
+            heir: None,
+            settlement: None,
+            retiring: None,
+            was_protected: false,
+            passed_gates: false,
+            verified: false,
+            deleted: None,
+            pending: None,
+            next: None,
+            trouble: None,
+            backoff: Backoff::default(),
+            fights: Fights::default(),
+            irremovable: Vec::new(),
+            tidy_singly: false,
+            epoch: 0,
+            wake: None,
+        }
+    }
+
+    pub fn unchecked(&self) -> Report {
+        let wave = self.declaration.as_ref().map_or(0, |declaration| declaration.wave);
+        Report::checking(self.declaration.is_some(), Stage::new(&self.key, wave))
+    }
+
+    /// Says whether the declaration is a new one.
+    pub fn declare(&mut self, declaration: Option<Declaration>) -> bool {
+        let identity = |declaration: &Declaration| (declaration.digest.clone(), declaration.flaw.clone());
+        if self.declaration.as_ref().map(identity) == declaration.as_ref().map(identity) {
+            return false;
+        }
+        if let Some(last) = &self.declaration {
+            self.was_protected = !last.deletable;
+        }
+        self.start_over(true);
+        (self.passed_gates, self.fights, self.irremovable) = Default::default();
+        self.declaration = declaration;
+        true
+    }
+
+    /// Drops what was planned, and the settled form too if the server may now answer differently.
+    pub fn start_over(&mut self, unsettle: bool) {
+        self.epoch += 1;
+        (self.next, self.trouble) = (None, None);
+        self.backoff.reset();
+        if unsettle {
+            self.unsettle();
+        }
+    }
+
+    pub fn unsettle(&mut self) {
+        if let Some(settlement) = self.settlement.take().filter(|settlement| settlement.in_force) {
+            self.retiring = Some(Box::new(settlement.settled.fields()));
+        }
+    }
+
+    pub fn forget_observation(&mut self) {
+        self.seen = Seen::Unknown;
+    }
+
+    /// Says whether anything is new.
+    pub fn observe(&mut self, observed: Observed) -> bool {
+        let claims = (observed.owner, observed.claimants);
+        let claims_changed = (&self.owner, &self.claimants) != (&claims.0, &claims.1);
+        (self.owner, self.claimants) = claims;
+        let changed = match observed.presence {
+            Presence::Absent => self.replace(Seen::Absent),
+            Presence::Unreadable(why) => self.replace(Seen::Unreadable(why)),
+            Presence::Listed(snapshot) => self.replace(Seen::Present(snapshot)),
+            Presence::Changed(snapshot) => self.advance(Seen::Present(snapshot)),
+            Presence::Deleted(snapshot) => self.advance(Seen::Deleted(snapshot)),
+        };
+        changed || claims_changed
+    }
+
+    /// Keeps the newer of what is known and `seen`, since the watch and the replies to our writes overtake each other.
+    pub fn advance(&mut self, seen: Seen) -> bool {
+        let is_behind = seen.resource_version().zip(self.seen.resource_version()).is_some_and(|(new, known)| {
+            is_older(new, known) || (new == known && matches!(self.seen, Seen::Deleted(_)))
+        });
+        !is_behind && self.replace(seen)
+    }
+
+    fn replace(&mut self, seen: Seen) -> bool {
+        if self.seen == seen {
+            return false;
+        }
+        let exists = |seen: &Seen| matches!(seen, Seen::Present(_));
+        let came_or_went = exists(&self.seen) != exists(&seen);
+        self.trouble.take_if(|trouble| trouble.retry_on_change);
+        if let Some(trouble) = self.trouble.as_mut().filter(|_| came_or_went) {
+            trouble.retry_at = Some(Timestamp::UNIX_EPOCH);
+        }
+        if matches!(seen, Seen::Absent | Seen::Deleted(_)) {
+            (self.next, self.retiring, self.deleted) = (None, None, None);
+        }
+        self.seen = seen;
+        true
+    }
+}

@@ -1,0 +1,318 @@
+//! Writes to the Bundle itself: its finalizer and its status.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::context::Context;
+use super::decide::SUSPENDED;
+use super::ledger::{Ledger, Report};
+use super::{Event, after};
+use crate::backoff::Backoff;
+use crate::bundle::*;
+use crate::diff::Path;
+use crate::message::{Action, Outcome};
+use crate::object::{ObjectKey, is_older};
+use crate::text::{counted, line};
+
+const MOST_OBJECTS: usize = 100;
+const MOST_PATHS: usize = 10;
+const MOST_REPAIRS: usize = 10;
+
+/// The least time between writes that change no condition's reason.
+const COALESCE: Duration = Duration::from_millis(250);
+/// How long work may be under way before the status says so, and the time between such writes.
+const WHILE_WRITING: Duration = Duration::from_secs(1);
+/// The same while objects that were right are only being checked again, as after a restart.
+const WHILE_CHECKING: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(super) struct Reporter {
+    generation: i64,
+    changes: Changes,
+    repairs: Repairs,
+    jobs: BTreeMap<ObjectKey, JobRecord>,
+    /// The version of the ledger for which the stored status is right.
+    reported: Option<u64>,
+    in_flight: Option<Action>,
+    last_write: Timestamp,
+    busy_since: Option<Timestamp>,
+    retry_at: Timestamp,
+    backoff: Backoff,
+    wake: Option<Timestamp>,
+}
+
+impl Reporter {
+    /// Goes on from the status that an earlier process wrote.
+    pub fn resume(&mut self, stored: &BundleStatus) {
+        self.repairs = stored.repairs.clone();
+        self.jobs = stored.jobs.iter().map(|job| ((&job.object).into(), job.clone())).collect();
+        (self.generation, self.changes) = (stored.observed_generation, stored.changes.clone());
+    }
+
+    pub fn bundle_changed(&mut self) {
+        (self.reported, self.retry_at) = (None, Timestamp::UNIX_EPOCH);
+    }
+
+    pub fn job(&self, key: &ObjectKey) -> Option<&JobRecord> {
+        self.jobs.get(key)
+    }
+
+    pub fn set_job(&mut self, key: &ObjectKey, job: Option<JobRecord>) {
+        if self.jobs.get(key) != job.as_ref() {
+            self.jobs.remove(key);
+            self.jobs.extend(job.map(|job| (key.clone(), job)));
+            self.reported = None;
+        }
+    }
+
+    pub fn note(&mut self, event: &Event, generation: i64) {
+        self.start_generation(generation);
+        self.reported = None;
+        match event {
+            Event::Created => self.changes.created += 1,
+            Event::Changed => self.changes.changed += 1,
+            Event::Pruned => self.changes.pruned += 1,
+            Event::Adopted { from } => {
+                self.changes.adopted += 1;
+                self.changes.adopted_from.extend(from.iter().map(ToString::to_string));
+                self.changes.adopted_from.sort();
+                self.changes.adopted_from.dedup();
+            }
+            Event::Repaired(repair) => {
+                self.repairs.count = self.repairs.count.saturating_add(1);
+                self.repairs.recent.insert(0, repair.clone());
+                self.repairs.recent.truncate(MOST_REPAIRS);
+            }
+            Event::Released | Event::Refused(..) => {}
+        }
+    }
+
+    fn start_generation(&mut self, generation: i64) {
+        if std::mem::replace(&mut self.generation, generation) != generation {
+            (self.changes, self.busy_since) = Default::default();
+        }
+    }
+
+    pub fn next_wake(&self) -> Option<Timestamp> {
+        self.wake
+    }
+
+    pub fn finish(&mut self, outcome: Outcome, context: &mut Context, now: Timestamp) {
+        let (Some(action), Some(standing)) = (self.in_flight.take(), &mut context.standing) else { return };
+        self.reported = None;
+        let Ok(written) = outcome else {
+            let (Action::Status { resource_version, .. } | Action::Finalizers { resource_version, .. }) = action else {
+                return;
+            };
+            if resource_version == standing.resource_version {
+                self.retry_at = after(now, self.backoff.next_delay());
+            }
+            return;
+        };
+        self.backoff.reset();
+        if !is_older(&written.resource_version, &standing.resource_version) {
+            standing.resource_version = written.resource_version;
+            match action {
+                Action::Status { status, .. } => standing.status = *status,
+                Action::Finalizers { finalizers, .. } => standing.finalizers = finalizers,
+                Action::Object { .. } => {}
+            }
+        }
+    }
+
+    /// The write that is due. `kinds` is worked out only when a status is.
+    pub fn poll(
+        &mut self,
+        context: &Context,
+        ledger: &Ledger,
+        kinds: impl FnOnce() -> Vec<GroupKind>,
+        now: Timestamp,
+    ) -> Option<Action> {
+        self.wake = None;
+        self.start_generation(context.desired.generation);
+        let is_busy =
+            ledger.checking + ledger.writing > 0 || context.unsurveyed().any(|(_, failure)| failure.is_none());
+        self.busy_since = is_busy.then(|| self.busy_since.unwrap_or(now));
+        let standing = context.standing.as_ref().filter(|_| self.in_flight.is_none())?;
+        if now < self.retry_at {
+            self.wake = Some(self.retry_at);
+            return None;
+        }
+        let resource_version = standing.resource_version.clone();
+        self.in_flight = match wanted_finalizer(context, ledger) {
+            Some(wanted) if wanted != context.has_finalizer() => {
+                let others = standing.finalizers.iter().filter(|finalizer| *finalizer != FINALIZER).cloned();
+                Some(Action::Finalizers {
+                    resource_version,
+                    finalizers: others.chain(wanted.then(|| FINALIZER.into())).collect(),
+                })
+            }
+            _ if self.reported == Some(ledger.version) || (context.desired.deleting && !context.has_finalizer()) => {
+                None
+            }
+            _ => self
+                .due_status(context, ledger, &standing.status, kinds, now)
+                .map(|status| Action::Status { resource_version, status }),
+        };
+        self.in_flight.clone()
+    }
+
+    fn due_status(
+        &mut self,
+        context: &Context,
+        ledger: &Ledger,
+        stored: &BundleStatus,
+        kinds: impl FnOnce() -> Vec<GroupKind>,
+        now: Timestamp,
+    ) -> Option<Box<BundleStatus>> {
+        let conditions = conditions(context, ledger, stored, now);
+        let same_generation = stored.observed_generation == self.generation;
+        let same_reasons = conditions.iter().map(|new| &new.reason).eq(stored.conditions.iter().map(|old| &old.reason));
+        let due = match self.busy_since {
+            _ if !context.kinds_are_stored() => now,
+            Some(since) if same_generation && ledger.writing == 0 && stored.is(SYNCED, self.generation) => {
+                after(since, WHILE_CHECKING)
+            }
+            Some(since) => after(since.max(self.last_write), WHILE_WRITING),
+            None if same_generation && same_reasons => after(self.last_write, COALESCE),
+            None => now,
+        };
+        if now < due {
+            self.wake = Some(due);
+            return None;
+        }
+        if context.desired.content.flaws.is_empty() {
+            self.jobs.retain(|key, _| ledger.report(key).is_some_and(|report| report.declared));
+        }
+        let status = BundleStatus {
+            observed_generation: self.generation,
+            conditions,
+            counts: ledger.counts,
+            changes: self.changes.clone(),
+            objects: ledger
+                .ranked()
+                .take(MOST_OBJECTS)
+                .map(|(key, report)| object_status(key, report, ledger))
+                .collect(),
+            repairs: self.repairs.clone(),
+            kinds: kinds(),
+            jobs: self.jobs.values().cloned().collect(),
+        };
+        if status == *stored {
+            self.reported = Some(ledger.version);
+            return None;
+        }
+        self.last_write = now;
+        Some(Box::new(status))
+    }
+}
+
+/// Whether the Bundle should have its finalizer, if that matters.
+fn wanted_finalizer(context: &Context, ledger: &Ledger) -> Option<bool> {
+    if !context.desired.deleting {
+        return context.options().writes().then_some(true);
+    }
+    let may_skip = |failure: Option<&str>| !context.options().writes() || (failure.is_some() && context.must_go());
+    (ledger.undone == 0 && context.unsurveyed().all(|(_, failure)| may_skip(failure))).then_some(false)
+}
+
+fn conditions(context: &Context, ledger: &Ledger, stored: &BundleStatus, now: Timestamp) -> Vec<Condition> {
+    let condition = |name: &str, holds: bool, reason: String, message: &str| {
+        let status = if holds { "True" } else { "False" };
+        let unchanged = stored.condition(name).filter(|old| old.status == status);
+        Condition {
+            name: name.into(),
+            status: status.into(),
+            reason,
+            message: line(message, 2000),
+            observed_generation: context.desired.generation,
+            last_transition_time: unchanged
+                .map_or(Timestamp::from_second(now.as_second()).unwrap_or(now), |old| old.last_transition_time),
+        }
+    };
+    let ((sync, sync_message), (health, health_message)) = (synced(context, ledger), healthy(ledger));
+    let (is_synced, is_healthy) = (sync == SyncReason::InSync, health == HealthReason::Healthy);
+    let ready = match (is_synced, is_healthy) {
+        (true, true) => condition(READY, true, READY.into(), "every object is in sync and healthy"),
+        (true, false) => condition(READY, false, health.to_string(), &health_message),
+        (false, _) => condition(READY, false, sync.to_string(), &sync_message),
+    };
+    vec![
+        ready,
+        condition(SYNCED, is_synced, sync.to_string(), &sync_message),
+        condition(HEALTHY, is_healthy, health.to_string(), &health_message),
+    ]
+}
+
+fn synced(context: &Context, ledger: &Ledger) -> (SyncReason, String) {
+    let suspended = context.options().suspend.then(|| (SyncReason::Suspended, SUSPENDED.into()));
+    let flaw = context
+        .desired
+        .content
+        .flaws
+        .first()
+        .filter(|_| !context.desired.deleting)
+        .map(|flaw| (SyncReason::Invalid, flaw.clone()));
+    let rule = context.rules.iter().find_map(|(kind, rule)| {
+        Some((SyncReason::Invalid, format!("in the health rule for {kind}, {}; correct it", rule.as_ref().err()?)))
+    });
+    let object = ledger.ranked().next().filter(|(_, report)| report.sync != SyncReason::InSync).map(|(key, report)| {
+        let more = match ledger.count(report.sync) - 1 {
+            0 => String::new(),
+            more => format!(" (and {more} more)"),
+        };
+        (report.sync, format!("{key}{more}: {}", sync_message(report, ledger)))
+    });
+    let unsurveyed = context.unsurveyed().next().map(|(kind, failure)| {
+        let why = failure.map(|failure| format!(", and listing them is being retried: {failure}")).unwrap_or_default();
+        (SyncReason::Progressing, format!("there may be objects of the kind {} to prune{why}", kind.kind))
+    });
+    let in_sync = (SyncReason::InSync, format!("{} in sync", counted(ledger.counts.objects, "object")));
+    [suspended, flaw, rule, object, unsurveyed]
+        .into_iter()
+        .flatten()
+        .min_by_key(|(reason, _)| *reason)
+        .unwrap_or(in_sync)
+}
+
+fn healthy(ledger: &Ledger) -> (HealthReason, String) {
+    let Some((reason, key)) = ledger.least_healthy() else {
+        return (HealthReason::Healthy, format!("{} healthy", counted(ledger.counts.objects, "object")));
+    };
+    let health = ledger.report(key).and_then(|report| report.health.as_ref());
+    (
+        reason,
+        format!(
+            "{key}: {}",
+            health.map_or("its health is not known until it has been applied", |health| &health.message)
+        ),
+    )
+}
+
+fn sync_message(report: &Report, ledger: &Ledger) -> String {
+    match report.gate.and_then(|gate| ledger.blocker(gate)) {
+        Some(blocker) => format!("{}; next is {blocker}", report.message),
+        None => report.message.clone(),
+    }
+}
+
+fn object_status(key: &ObjectKey, report: &Report, ledger: &Ledger) -> ObjectStatus {
+    let paths = |paths: &[Path]| paths.iter().take(MOST_PATHS).map(|path| line(&path.to_string(), 200)).collect();
+    let health = report.health.as_ref();
+    let messages = [sync_message(report, ledger), health.map(|health| health.message.clone()).unwrap_or_default()];
+    ObjectStatus {
+        object: key.into(),
+        sync: report.sync,
+        health: health.map(|health| health.reason),
+        phase: health.and_then(|health| health.phase.clone()),
+        message: line(
+            &messages.into_iter().filter(|message| !message.is_empty()).collect::<Vec<_>>().join(". Health: "),
+            2000,
+        ),
+        drifted: paths(&report.drifted),
+        yielded: paths(&report.yielded),
+        added: paths(&report.added),
+    }
+}

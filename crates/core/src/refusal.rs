@@ -1,0 +1,215 @@
+//! The API server's errors, sorted by what to do next and cleared of the values that they echo.
+
+use serde_json::Value;
+
+use crate::object::{items, text};
+use crate::text::{line, some_of};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Category {
+    /// A guard failed, or the command was out of date. Nothing was written.
+    Conflict,
+    /// A create was valid, but the name is taken.
+    Exists,
+    NotFound,
+    /// The object's namespace is missing or terminating.
+    NoNamespace,
+    Forbidden,
+    /// Validation failed: the object is invalid, or the change is.
+    Invalid,
+    /// An admission policy or webhook said no.
+    Denied,
+    /// The schema lacks a field.
+    UnknownField,
+    /// There was no answer, or none that says whether anything was written.
+    Unavailable,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Refusal {
+    pub category: Category,
+    pub message: String,
+    pub causes: Vec<Cause>,
+}
+
+/// One field that failed validation.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Cause {
+    pub field: String,
+    /// The server's word for the fault, such as `FieldValueDuplicate`.
+    pub reason: String,
+    pub detail: String,
+}
+
+impl Cause {
+    pub fn is_duplicate(&self) -> bool {
+        self.reason == "FieldValueDuplicate"
+    }
+}
+
+const LONGEST: usize = 600;
+
+impl Refusal {
+    pub fn new(category: Category, message: impl AsRef<str>) -> Self {
+        Self { category, message: line(message.as_ref(), LONGEST), causes: Vec::new() }
+    }
+
+    /// Reads the body of a failed request. For a `confidential` object, only the code and field paths get through.
+    pub fn from_status(code: u16, status: &Value, confidential: bool) -> Self {
+        let said = text(&status["message"]);
+        let cause = |cause: &Value| Cause {
+            field: line(text(&cause["field"]), LONGEST),
+            reason: line(text(&cause["reason"]), 40),
+            detail: if confidential { String::new() } else { without_value(text(&cause["message"])) },
+        };
+        let causes: Vec<Cause> = items(&status["details"]["causes"]).iter().take(64).map(cause).collect();
+        let by_admission = said.contains("admission webhook") || said.contains("ValidatingAdmissionPolicy");
+        let mistyped = said.contains("failed to create typed patch object");
+        let category = match code {
+            409 if status["reason"] == "AlreadyExists" => Category::Exists,
+            409 => Category::Conflict,
+            404 if status["details"]["kind"] == "namespaces" => Category::NoNamespace,
+            404 => Category::NotFound,
+            403 if causes.iter().any(|cause| cause.reason == "NamespaceTerminating") => Category::NoNamespace,
+            400..=499 if by_admission => Category::Denied,
+            403 => Category::Forbidden,
+            400 | 422 | 500 if !unknown_fields(said).is_empty() => Category::UnknownField,
+            500 if mistyped || said.contains("request is too large") || said.contains("larger than max") => {
+                Category::Denied
+            }
+            422 => Category::Invalid,
+            400 | 413 | 415 => Category::Denied,
+            _ => Category::Unavailable,
+        };
+
+        let described = |cause: &Cause| match (cause.detail.as_str(), cause.reason.trim_start_matches("FieldValue")) {
+            ("", reason) => format!("{} ({reason})", cause.field),
+            (detail, _) => format!("{}: {detail}", cause.field),
+        };
+        let faults: Vec<String> = causes.iter().filter(|cause| !cause.field.is_empty()).map(described).collect();
+        let rights = said.split_once(" is forbidden: User ").filter(|_| category == Category::Forbidden);
+        let message = match (category, rights) {
+            (Category::UnknownField, _) => some_of(&unknown_fields(said)),
+            (_, Some((_, rights))) => format!("user {rights}"),
+            (Category::Invalid, _) if !faults.is_empty() => some_of(&faults),
+            _ if confidential => {
+                format!("the API server answered {code}; its message is withheld, as it may hold secret values")
+            }
+            _ if mistyped => type_errors(said),
+            _ if said.is_empty() => format!("the API server answered {code}"),
+            _ => said.into(),
+        };
+        Self { causes, ..Self::new(category, message) }
+    }
+
+    /// Whether a create was refused only for an address or port that the existing object holds.
+    pub fn is_only_allocation(&self) -> bool {
+        !self.causes.is_empty() && self.causes.iter().all(|cause| cause.detail.contains("already allocated"))
+    }
+}
+
+/// The fields that an apply, or a strictly decoded request, says the schema lacks.
+fn unknown_fields(said: &str) -> Vec<&str> {
+    let applied = said.lines().filter_map(|line| line.strip_suffix(": field not declared in schema"));
+    let applied =
+        applied.map(|line| line.split_once("): ").map_or(line, |(_, field)| field).trim().trim_start_matches('.'));
+    let strict = said.rsplit_once("strict decoding error: ").map_or("", |(_, errors)| errors);
+    applied.chain(strict.split("unknown field \"").skip(1).filter_map(|rest| rest.split('"').next())).collect()
+}
+
+/// What an apply says of fields of the wrong type, up to where it prints their values.
+fn type_errors(said: &str) -> String {
+    let errors = said.split_once("): ").map_or(said, |(_, errors)| errors).lines().map(str::trim);
+    let errors =
+        errors.filter(|error| error.starts_with('.')).map(|error| error.split(", got ").next().unwrap_or(error));
+    match errors.map(|error| error.trim_start_matches('.')).collect::<Vec<_>>() {
+        errors if errors.is_empty() => said.into(),
+        errors => some_of(&errors),
+    }
+}
+
+/// Turns `Invalid value: 80800: must be a port` into `must be a port`.
+fn without_value(message: &str) -> String {
+    let message = message.lines().next().unwrap_or_default();
+    let echoes = |(fault, _): &(&str, &str)| {
+        matches!(*fault, "Invalid value" | "Unsupported value" | "Duplicate value" | "Not found")
+    };
+    let Some((fault, rest)) = message.split_once(": ").filter(echoes) else { return line(message, LONGEST) };
+    let (mut depth, mut quoted, mut escaped) = (0_i32, false, false);
+    for (index, c) in rest.char_indices() {
+        match c {
+            _ if escaped => escaped = false,
+            '\\' if quoted => escaped = true,
+            '"' => quoted = !quoted,
+            '{' | '[' | '(' if !quoted => depth += 1,
+            '}' | ']' | ')' if !quoted => depth -= 1,
+            ':' if !quoted && depth <= 0 && rest[index..].starts_with(": ") => {
+                return line(&rest[index + 2..], LONGEST);
+            }
+            _ => {}
+        }
+    }
+    fault.to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn errors_are_sorted_and_lose_their_values() {
+        let typed = "failed to create typed patch object (a/b; /v1, Kind=Service): ";
+        let cause = |message: &str| json!({"details": {"causes": [{"field": "spec.port", "reason": "FieldValueInvalid", "message": message}]}});
+        let table = [
+            (422, cause("Invalid value: 80800: must be a port"), Category::Invalid, "spec.port: must be a port"),
+            (
+                422,
+                cause(r#"Invalid value: {"a": "b: \"c"}: is immutable"#),
+                Category::Invalid,
+                "spec.port: is immutable",
+            ),
+            (422, cause(r#"Duplicate value: "web""#), Category::Invalid, "spec.port: duplicate value"),
+            (
+                500,
+                json!({"message": format!("{typed}.spec.typo: field not declared in schema")}),
+                Category::UnknownField,
+                "spec.typo",
+            ),
+            (
+                500,
+                json!({"message": format!("{typed}.spec.x: expected string, got &{{Value:5}}")}),
+                Category::Denied,
+                "spec.x: expected string",
+            ),
+            (
+                400,
+                json!({"message": "strict decoding error: unknown field \"a\", unknown field \"b\""}),
+                Category::UnknownField,
+                "a, b",
+            ),
+            (500, json!({"message": "failed calling webhook"}), Category::Unavailable, "failed calling webhook"),
+            (
+                403,
+                json!({"message": "admission webhook \"w\" denied"}),
+                Category::Denied,
+                "admission webhook \"w\" denied",
+            ),
+            (404, json!({"message": "gone", "details": {"kind": "namespaces"}}), Category::NoNamespace, "gone"),
+            (502, json!(null), Category::Unavailable, "the API server answered 502"),
+        ];
+        for (code, status, category, message) in table {
+            let refusal = Refusal::from_status(code, &status, false);
+            assert_eq!((refusal.category, refusal.message.as_str()), (category, message));
+        }
+    }
+
+    #[test]
+    fn nothing_that_the_server_says_of_a_secret_gets_through() {
+        let status = json!({"message": "canary", "details": {"causes": [{"field": "data[a]", "reason": "FieldValueInvalid", "message": "canary"}]}});
+        for code in [400, 403, 404, 409, 422, 500] {
+            assert!(!format!("{:?}", Refusal::from_status(code, &status, true)).contains("canary"));
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! The annotation that ties an object to its Bundle. It is all that trueup stores on an object.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::object::{ObjectKey, map_at};
+
+pub const ANNOTATION: &str = "trueup.dev/tracking";
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tracking {
+    #[serde(rename = "v")]
+    pub format: u32,
+    /// The Bundle as `namespace/name`, for people. Only the uid identifies it.
+    pub bundle: String,
+    pub uid: String,
+    /// The object's own id, which tells it from a copy.
+    pub object: String,
+    /// The digest of the declaration that was last applied; empty after a handover.
+    pub digest: String,
+    /// The declared replicas, to see when the number changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i64>,
+    /// The declared names in a list that others add to, to see when one is dropped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pull_secrets: Vec<String>,
+}
+
+impl Tracking {
+    /// Reads the annotation of the object `key`. A copy of another object's annotation counts as none.
+    pub fn parse(annotation: &str, key: &ObjectKey) -> Option<Self> {
+        serde_json::from_str::<Self>(annotation).ok().filter(|tracking| tracking.object == key.id())
+    }
+
+    pub fn put_on(&self, object: &mut Value) {
+        let annotation = serde_json::to_string(self).unwrap_or_default();
+        map_at(object, &["metadata", "annotations"]).insert(ANNOTATION.into(), annotation.into());
+    }
+}

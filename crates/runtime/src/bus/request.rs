@@ -1,0 +1,126 @@
+//! Requests to a queue group, of any size and any duration.
+//!
+//! A queue group would spread the chunks of one request over its members. So only the first goes there, and the
+//! member that gets it asks for the rest. While it works it says so, which tells a slow replica from a dead one.
+
+use std::time::Duration;
+
+use async_nats::{HeaderMap, StatusCode, Subscriber};
+use bytes::Bytes;
+use futures::StreamExt;
+use tokio::time::timeout;
+
+use super::chunks::{Assembler, Chunk};
+use super::{Bus, Error, Message, refused};
+
+/// A reply with this header is not the answer. If it has a reply subject, the rest of the request is to go there.
+const WORKING: &str = "Trueup-Working";
+const PULSE: Duration = Duration::from_secs(1);
+pub(super) const SILENCE: Duration = Duration::from_secs(4);
+
+fn working() -> Chunk {
+    let mut headers = HeaderMap::new();
+    headers.insert(WORKING, "1");
+    (headers, Bytes::new())
+}
+
+impl Bus {
+    pub async fn request(&self, subject: &str, payload: Bytes) -> Result<Bytes, Error> {
+        let (inbox, mut replies) = self.inbox().await?;
+        let mut chunks = self.split(payload);
+        if let Some(first) = chunks.next() {
+            self.send(subject, Some(&inbox), first).await?;
+        }
+        let mut assembler = Assembler::default();
+        loop {
+            let reply = timeout(SILENCE, replies.next()).await.ok().flatten().ok_or(Error::Silence)?;
+            if reply.status == Some(StatusCode::NO_RESPONDERS) {
+                return Err(Error::NoResponders(subject.into()));
+            }
+            if reply.headers.as_ref().is_none_or(|headers| headers.get(WORKING).is_none()) {
+                match assembler.take(&reply) {
+                    Some(answer) => return Ok(answer.payload),
+                    None => continue,
+                }
+            }
+            if let Some(rest) = &reply.reply {
+                for chunk in chunks.by_ref() {
+                    self.send(rest, None, chunk).await?;
+                }
+            }
+        }
+    }
+
+    /// Takes this replica's share of the requests on a subject.
+    pub async fn serve(&self, subject: &str) -> Result<Requests, Error> {
+        let subscriber = self.client.queue_subscribe(subject.to_owned(), "trueup".into()).await.map_err(refused)?;
+        Ok(Requests { bus: self.clone(), subscriber })
+    }
+
+    async fn inbox(&self) -> Result<(String, Subscriber), Error> {
+        if !self.is_connected() {
+            return Err(Error::Disconnected);
+        }
+        let inbox = self.client.new_inbox();
+        let subscriber =
+            timeout(SILENCE, self.client.subscribe(inbox.clone())).await.map_err(|_| Error::Disconnected)?;
+        Ok((inbox, subscriber.map_err(refused)?))
+    }
+}
+
+pub struct Requests {
+    bus: Bus,
+    subscriber: Subscriber,
+}
+
+impl Requests {
+    /// It can be cancelled without loss.
+    pub async fn next(&mut self) -> Option<Request> {
+        Some(Request { bus: self.bus.clone(), first: self.subscriber.next().await? })
+    }
+
+    /// Leaves the queue group. `next` still returns the requests that were already on their way.
+    pub async fn drain(&mut self) {
+        let _ = self.subscriber.drain().await;
+    }
+}
+
+pub struct Request {
+    bus: Bus,
+    first: async_nats::Message,
+}
+
+impl Request {
+    pub fn subject(&self) -> &str {
+        &self.first.subject
+    }
+
+    /// Receives the rest of the request, and replies with what `work` makes of it.
+    pub async fn answer<F: Future<Output = Bytes>>(self, work: impl FnOnce(Message) -> F) -> Result<(), Error> {
+        let reply = self.first.reply.as_deref().ok_or(refused("a request has no reply subject"))?;
+        let mut work = std::pin::pin!(work(self.receive(reply).await?));
+        loop {
+            match timeout(PULSE, &mut work).await {
+                Ok(answer) => return self.bus.publish(reply, answer).await,
+                // The work goes on without the bus: a write that has been sent cannot be taken back.
+                Err(_) => drop(self.bus.send(reply, None, working()).await),
+            }
+        }
+    }
+
+    async fn receive(&self, reply: &str) -> Result<Message, Error> {
+        let mut assembler = Assembler::default();
+        if let Some(whole) = assembler.take(&self.first) {
+            return Ok(whole);
+        }
+        let (inbox, mut rest) = self.bus.inbox().await?;
+        self.bus.send(reply, Some(&inbox), working()).await?;
+        loop {
+            if let Some(whole) =
+                assembler.take(&timeout(SILENCE, rest.next()).await.ok().flatten().ok_or(Error::Silence)?)
+            {
+                return Ok(whole);
+            }
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! A thin client of the Kubernetes API that deals in bytes, so that no object is parsed more than it must be.
+
+mod discovery;
+mod request;
+mod revisions;
+mod sealing;
+mod watch;
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use kube::client::Body;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::Value;
+use trueup_core::refusal::{Category, Refusal};
+use trueup_core::text::line;
+
+pub use request::{Request, Url};
+pub use sealing::follow_sealing_key;
+pub use watch::{Event, Item, Metadata, Watch};
+
+use crate::{Readiness, describe};
+
+const NEED: &str = "the cluster";
+/// Longer than the 30 s that the server gives an admission webhook.
+const TIMEOUT: Duration = Duration::from_secs(40);
+
+/// Which cluster to talk to.
+#[derive(Debug, Clone, Default, clap::Args)]
+#[group(id = "cluster")]
+pub struct Settings {
+    /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config, else the pod's own account]
+    #[arg(long, value_name = "FILE", global = true)]
+    pub kubeconfig: Option<OsString>,
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME", global = true)]
+    pub context: Option<String>,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error("{}", match .status["message"].as_str() {
+        Some(message) if *.code != 401 => line(message, 1000),
+        _ if *.code == 401 => "the cluster does not accept these credentials; log in again, or correct the kubeconfig".into(),
+        _ => format!("the API server answered {code}"),
+    })]
+    Status { code: u16, status: Value },
+    #[error("cannot reach the cluster at {server}: {why}; check that it is running, with `kubectl cluster-info`")]
+    Unreachable { server: String, why: String },
+}
+
+impl Error {
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Status { code, .. } = self { Some(*code) } else { None }
+    }
+
+    pub fn refusal(&self, confidential: bool) -> Refusal {
+        match self {
+            Self::Status { code, status } => Refusal::from_status(*code, status, confidential),
+            Self::Unreachable { why, .. } => {
+                Refusal::new(Category::Unavailable, format!("the API server cannot be reached: {why}"))
+            }
+        }
+    }
+}
+
+/// Says why the collection of Bundles cannot be read, and what to do about it.
+pub fn explain_bundle_error(error: &Error) -> String {
+    match error.code() {
+        Some(404) => "trueup is not installed in this cluster; run `trueup install`".into(),
+        Some(403) => format!("{error}; ask an administrator for that right, or use another account with --context"),
+        _ => error.to_string(),
+    }
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    client: kube::Client,
+    server: String,
+    user_agent: &'static str,
+}
+
+impl Cluster {
+    /// Reads the configuration. It makes no request.
+    pub async fn new(settings: &Settings, user_agent: &'static str) -> anyhow::Result<Self> {
+        let mut config = load(settings).await?;
+        // The callers own every retry.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(5));
+        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let client = kube::Client::try_from(config)
+            .map_err(|error| anyhow!("cannot use the kubeconfig: {}", describe(&error)))?;
+        Ok(Self { client, server, user_agent })
+    }
+
+    /// Waits until there is a configuration that can be used.
+    pub async fn await_config(settings: &Settings, user_agent: &'static str, readiness: &Readiness) -> Self {
+        loop {
+            match Self::new(settings, user_agent).await {
+                Ok(cluster) => {
+                    readiness.has(NEED);
+                    return cluster;
+                }
+                Err(error) => readiness.lacks(NEED, format!("{error:#}")),
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    /// The namespace of the kubeconfig's context.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    pub async fn send(&self, request: Request) -> Result<Bytes, Error> {
+        let exchange = async { self.collect(self.open(request).await?).await };
+        tokio::time::timeout(TIMEOUT, exchange).await.unwrap_or_else(|_| Err(self.unreachable("it does not answer")))
+    }
+
+    pub async fn json(&self, request: Request) -> Result<Value, Error> {
+        serde_json::from_slice(&self.send(request).await?)
+            .map_err(|error| self.unreachable(format!("its reply cannot be read ({error})")))
+    }
+
+    /// The object at `url`, if there is one.
+    pub async fn find(&self, url: Url) -> Result<Option<Value>, Error> {
+        match self.json(Request::get(url)).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// Sends a request, and returns the body of a successful reply as it starts to arrive.
+    async fn open(&self, request: Request) -> Result<Body, Error> {
+        let request = request.into_http(self.user_agent).map_err(|error| self.unreachable(error))?;
+        let reply = self.client.send(request).await.map_err(|error| self.unreachable(describe(&error)))?;
+        let code = reply.status();
+        if code.is_success() {
+            return Ok(reply.into_body());
+        }
+        let status = serde_json::from_slice(&self.collect(reply.into_body()).await?).unwrap_or_default();
+        Err(Error::Status { code: code.as_u16(), status })
+    }
+
+    async fn collect(&self, body: Body) -> Result<Bytes, Error> {
+        Ok(body.collect().await.map_err(|error| self.unreachable(describe(&error)))?.to_bytes())
+    }
+
+    fn unreachable(&self, why: impl ToString) -> Error {
+        Error::Unreachable { server: self.server.clone(), why: why.to_string() }
+    }
+}
+
+async fn load(settings: &Settings) -> anyhow::Result<kube::Config> {
+    const WAY_OUT: &str = "pass --kubeconfig FILE or set KUBECONFIG; `trueup demo` needs no cluster";
+    let named = settings.kubeconfig.clone().or(std::env::var_os("KUBECONFIG")).filter(|paths| !paths.is_empty());
+    let paths: Vec<_> = match &named {
+        Some(paths) => std::env::split_paths(paths).collect(),
+        None => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+    };
+    let mut merged = None;
+    for path in paths.iter().filter(|path| path.exists()) {
+        // The parser's message quotes the file, which holds credentials.
+        let unusable = |error: kube::config::KubeconfigError| {
+            anyhow!(
+                "cannot read the kubeconfig {}: {}; correct it, or {WAY_OUT}",
+                path.display(),
+                describe(&error).lines().next().unwrap_or_default()
+            )
+        };
+        let next = Kubeconfig::read_from(path).map_err(unusable)?;
+        merged = Some(merged.unwrap_or_else(Kubeconfig::default).merge(next).map_err(unusable)?);
+    }
+    let Some(merged) = merged else {
+        if let (None, Ok(config)) = (named, kube::Config::incluster()) {
+            return Ok(config);
+        }
+        bail!(
+            "there is no kubeconfig at {}; {WAY_OUT}",
+            paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(" or ")
+        );
+    };
+    let options = KubeConfigOptions { context: settings.context.clone(), ..KubeConfigOptions::default() };
+    let config = kube::Config::from_custom_kubeconfig(merged, &options).await;
+    config.context("the kubeconfig has no such context; choose one of `kubectl config get-contexts` with --context")
+}

@@ -1,0 +1,167 @@
+//! The paths and requests of the Kubernetes API.
+
+use bytes::Bytes;
+use http::Method;
+use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use kube::client::Body;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+use trueup_core::object::{Document, Resource};
+use trueup_core::{bundle, kinds};
+
+/// All that could give a name a meaning in a URL.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+
+/// The path of a collection, an object or a subresource.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Url(String);
+
+impl Url {
+    pub fn groups() -> Self {
+        Self("/apis".into())
+    }
+
+    pub fn group(api_version: &str) -> Self {
+        let root = if api_version == "v1" { Self("/api".into()) } else { Self::groups() };
+        api_version.split('/').fold(root, Self::join)
+    }
+
+    /// A collection. An empty namespace stands for all of them, or for none.
+    pub fn new(api_version: &str, plural: &str, namespace: &str) -> Self {
+        let group = Self::group(api_version);
+        if namespace.is_empty() { group } else { group.join("namespaces").join(namespace) }.join(plural)
+    }
+
+    pub fn of(resource: &Resource, namespace: &str) -> Self {
+        Self::new(&resource.gvk.api_version(), &resource.plural, if resource.namespaced { namespace } else { "" })
+    }
+
+    pub fn bundles(namespace: &str) -> Self {
+        Self::new(bundle::API_VERSION, bundle::PLURAL, namespace)
+    }
+
+    pub fn secrets(namespace: &str) -> Self {
+        Self::new("v1", "secrets", namespace)
+    }
+
+    pub fn namespaces() -> Self {
+        Self::new("v1", "namespaces", "")
+    }
+
+    pub fn crds() -> Self {
+        Self::group(kinds::CRD_GROUP).join("v1").join("customresourcedefinitions")
+    }
+
+    pub fn join(mut self, name: &str) -> Self {
+        self.0.push('/');
+        self.0.extend(utf8_percent_encode(name, ESCAPED));
+        self
+    }
+}
+
+#[derive(Clone)]
+pub struct Request {
+    method: Method,
+    url: Url,
+    query: Vec<(&'static str, String)>,
+    body: Option<(&'static str, Bytes)>,
+    accept: &'static str,
+    user: Option<String>,
+}
+
+impl Request {
+    fn new(method: Method, url: Url, body: Option<(&'static str, Bytes)>) -> Self {
+        Self { method, url, query: Vec::new(), body, accept: "application/json", user: None }
+    }
+
+    pub fn get(url: Url) -> Self {
+        Self::new(Method::GET, url, None)
+    }
+
+    pub fn create(collection: Url, object: Document) -> Self {
+        Self::new(Method::POST, collection, Some(("application/json", object.0)))
+    }
+
+    pub fn replace(url: Url, object: Document) -> Self {
+        Self::new(Method::PUT, url, Some(("application/json", object.0)))
+    }
+
+    /// A forced server-side apply. It needs a [`Request::manager`].
+    pub fn apply(url: Url, object: Document) -> Self {
+        Self::new(Method::PATCH, url, Some(("application/apply-patch+yaml", yaml_safe(object.0)))).with("force", "true")
+    }
+
+    pub fn json_patch(url: Url, patch: Document) -> Self {
+        Self::new(Method::PATCH, url, Some(("application/json-patch+json", patch.0)))
+    }
+
+    pub fn merge_patch(url: Url, patch: &Value) -> Self {
+        Self::new(Method::PATCH, url, Some(("application/merge-patch+json", Document::new(patch).0)))
+    }
+
+    /// Deletes in the background, so that a Job takes its pods with it.
+    pub fn delete(url: Url, preconditions: Value) -> Self {
+        let options = serde_json::json!({"propagationPolicy": "Background", "preconditions": preconditions});
+        Self::new(Method::DELETE, url, Some(("application/json", Document::new(&options).0)))
+    }
+
+    pub fn with(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.query.push((name, value.into()));
+        self
+    }
+
+    pub fn manager(self, name: &str) -> Self {
+        self.with("fieldManager", name)
+    }
+
+    pub fn dry_run(self) -> Self {
+        self.with("dryRun", "All")
+    }
+
+    pub fn as_account(self, namespace: &str, name: &str) -> Self {
+        Self { user: Some(format!("system:serviceaccount:{namespace}:{name}")), ..self }
+    }
+
+    /// Asks for only the metadata of one object, or of the objects of a watch.
+    pub fn metadata_only(self) -> Self {
+        Self { accept: "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1", ..self }
+    }
+
+    /// Asks for only the metadata of the objects of a list.
+    pub fn metadata_list(self) -> Self {
+        Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1", ..self }
+    }
+
+    pub fn method(&self) -> &str {
+        self.method.as_str()
+    }
+
+    pub(super) fn into_http(self, user_agent: &str) -> http::Result<http::Request<Body>> {
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.query).finish();
+        let uri = if query.is_empty() { self.url.0 } else { format!("{}?{query}", self.url.0) };
+        let user_agent = format!("{user_agent}/{}", env!("CARGO_PKG_VERSION"));
+        let mut request = http::Request::builder()
+            .method(self.method)
+            .uri(uri)
+            .header(ACCEPT, self.accept)
+            .header(USER_AGENT, user_agent);
+        if let Some(user) = self.user {
+            request = request.header("Impersonate-User", user);
+        }
+        match self.body {
+            Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(body.into()),
+            None => request.body(Body::empty()),
+        }
+    }
+}
+
+/// The server reads the body of an apply as YAML, which refuses some characters that JSON allows and folds others.
+fn yaml_safe(json: Bytes) -> Bytes {
+    let is_unsafe =
+        |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let Some(text) = str::from_utf8(&json).ok().filter(|text| text.contains(is_unsafe)) else { return json };
+    let mut escaped = String::with_capacity(text.len());
+    text.chars()
+        .for_each(|c| if is_unsafe(c) { escaped += &format!("\\u{:04x}", u32::from(c)) } else { escaped.push(c) });
+    escaped.into()
+}

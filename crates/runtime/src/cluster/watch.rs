@@ -1,0 +1,278 @@
+//! Lists a collection and then follows it, for ever.
+//!
+//! Objects stay bytes. Only their metadata is read here, so no object's content can break the watch of its kind.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout};
+use trueup_core::backoff::Backoff;
+use trueup_core::message::BundleId;
+
+use super::{Cluster, Error, Request, TIMEOUT, Url};
+
+const PAGE: usize = 250;
+/// The server sends a bookmark every minute, so a watch that is silent for longer has lost its connection.
+const SILENCE: Duration = Duration::from_secs(140);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+
+#[derive(Debug)]
+pub enum Event {
+    /// A list starts. If it gets to `Listed`, whatever it lacks is gone; an unfinished list proves nothing.
+    Listing,
+    /// An object of a list.
+    Found(Item),
+    Listed,
+    Changed(Item),
+    Deleted(Item),
+    /// A request failed, and will be retried.
+    Failing(Error),
+    /// After a failure, the watch goes on from where it was.
+    Resumed,
+}
+
+/// One object, with the parts of its metadata that say whether it is worth parsing.
+#[derive(Clone)]
+pub struct Item {
+    pub metadata: Metadata,
+    pub json: Bytes,
+}
+
+impl std::fmt::Debug for Item {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.metadata.fmt(f)
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub deletion_timestamp: Option<String>,
+    pub finalizers: Option<Vec<String>>,
+    annotations: Option<Annotations>,
+    #[serde(rename = "continue")]
+    next_page: String,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct Annotations {
+    #[serde(rename = "trueup.dev/tracking")]
+    tracking: Option<String>,
+}
+
+impl Item {
+    pub fn new(json: Bytes) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Head {
+            metadata: Metadata,
+        }
+        Ok(Self { metadata: serde_json::from_slice::<Head>(&json)?.metadata, json })
+    }
+
+    pub fn tracking(&self) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.tracking.as_deref()
+    }
+
+    pub fn bundle_id(&self) -> BundleId {
+        let Metadata { namespace, name, uid, .. } = &self.metadata;
+        BundleId { namespace: namespace.clone(), name: name.clone(), uid: uid.clone() }
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+}
+
+enum Phase {
+    Start,
+    /// With the token of the next page.
+    Listing(String),
+    Connecting,
+    Watching {
+        body: Body,
+        since: Instant,
+        buffer: BytesMut,
+    },
+}
+
+pub struct Watch {
+    cluster: Cluster,
+    request: Request,
+    metadata_only: bool,
+    phase: Phase,
+    resource_version: String,
+    ready: VecDeque<Event>,
+    backoff: Backoff,
+    pause: Option<Duration>,
+    failing: bool,
+}
+
+impl Cluster {
+    /// One complete list.
+    pub async fn list(&self, collection: Url, metadata_only: bool) -> Result<Vec<Item>, Error> {
+        let (mut watch, mut items) = (Watch { metadata_only, ..Watch::new(self, collection) }, Vec::new());
+        loop {
+            match watch.next().await {
+                Event::Listing => items.clear(),
+                Event::Found(item) => items.push(item),
+                Event::Failing(error) => return Err(error),
+                _ => return Ok(items),
+            }
+        }
+    }
+}
+
+impl Watch {
+    pub fn new(cluster: &Cluster, collection: Url) -> Self {
+        Self {
+            cluster: cluster.clone(),
+            request: Request::get(collection),
+            metadata_only: false,
+            phase: Phase::Start,
+            resource_version: String::new(),
+            ready: VecDeque::new(),
+            backoff: Backoff::default(),
+            pause: None,
+            failing: false,
+        }
+    }
+
+    pub fn only_named(self, name: &str) -> Self {
+        let escaped = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        Self { request: self.request.with("fieldSelector", format!("metadata.name={escaped}")), ..self }
+    }
+
+    pub fn metadata_only(self) -> Self {
+        Self { metadata_only: true, ..self }
+    }
+
+    /// The next event. Cancelling this loses none, but may repeat a request.
+    pub async fn next(&mut self) -> Event {
+        loop {
+            if let Some(event) = self.ready.pop_front() {
+                return event;
+            }
+            if let Some(pause) = self.pause {
+                tokio::time::sleep(pause).await;
+                self.pause = None;
+            }
+            if let Err(error) = self.advance().await {
+                let can_resume = error.code().is_none_or(|code| code == 429)
+                    && matches!(self.phase, Phase::Connecting | Phase::Watching { .. });
+                self.phase = if can_resume { Phase::Connecting } else { Phase::Start };
+                self.back_off();
+                // An expired version is no failure: listing again is the normal answer.
+                if error.code() != Some(410) {
+                    self.failing = true;
+                    self.ready.push_back(Event::Failing(error));
+                }
+            }
+        }
+    }
+
+    fn back_off(&mut self) {
+        self.pause = Some(self.backoff.next_delay().min(LONGEST_PAUSE));
+    }
+
+    async fn advance(&mut self) -> Result<(), Error> {
+        match &mut self.phase {
+            Phase::Start => self.list(None).await,
+            Phase::Listing(token) => {
+                let token = token.clone();
+                self.list(Some(token)).await
+            }
+            Phase::Connecting => self.connect().await,
+            Phase::Watching { body, since, buffer } => {
+                let Ok(Some(Ok(frame))) = timeout(SILENCE, body.frame()).await else {
+                    if since.elapsed() < Duration::from_secs(1) {
+                        self.back_off()
+                    } else {
+                        self.backoff.reset()
+                    }
+                    self.phase = Phase::Connecting;
+                    return Ok(());
+                };
+                let mut lines = Vec::new();
+                for piece in frame.data_ref().into_iter().flat_map(|data| data.split_inclusive(|byte| *byte == b'\n')) {
+                    buffer.extend_from_slice(piece);
+                    lines.extend(piece.ends_with(b"\n").then(|| std::mem::take(buffer).freeze()));
+                }
+                lines.iter().try_for_each(|line| self.read_event(line))
+            }
+        }
+    }
+
+    async fn list(&mut self, token: Option<String>) -> Result<(), Error> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            metadata: Metadata,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let request = self.request.clone().with("limit", PAGE.to_string());
+        let request = token.iter().fold(request, |request, token| request.with("continue", token));
+        let bytes = self.cluster.send(if self.metadata_only { request.metadata_list() } else { request }).await?;
+        let page: Page = serde_json::from_slice(&bytes).map_err(|error| self.garbled(&error))?;
+        let items = page.items.into_iter().flatten().map(|item| Item::new(bytes.slice_ref(item.get().as_bytes())));
+        let items: Vec<Item> = items.collect::<Result<_, _>>().map_err(|error| self.garbled(&error))?;
+
+        self.ready
+            .extend(token.is_none().then_some(Event::Listing).into_iter().chain(items.into_iter().map(Event::Found)));
+        if page.metadata.next_page.is_empty() {
+            self.ready.push_back(Event::Listed);
+            (self.phase, self.resource_version, self.failing) =
+                (Phase::Connecting, page.metadata.resource_version, false);
+        } else {
+            self.phase = Phase::Listing(page.metadata.next_page);
+        }
+        Ok(())
+    }
+
+    async fn connect(&mut self) -> Result<(), Error> {
+        let request = self.request.clone().with("watch", "true").with("allowWatchBookmarks", "true");
+        let request = request.with("resourceVersion", &self.resource_version);
+        let opening = self.cluster.open(if self.metadata_only { request.metadata_only() } else { request });
+        let body = timeout(TIMEOUT, opening).await.map_err(|_| self.cluster.unreachable("it does not answer"))??;
+        self.phase = Phase::Watching { body, since: Instant::now(), buffer: BytesMut::new() };
+        self.ready.extend(std::mem::take(&mut self.failing).then_some(Event::Resumed));
+        Ok(())
+    }
+
+    fn read_event(&mut self, line: &Bytes) -> Result<(), Error> {
+        #[derive(Deserialize)]
+        struct Line<'a> {
+            r#type: &'a str,
+            object: &'a RawValue,
+        }
+        let event: Line = serde_json::from_slice(line).map_err(|error| self.garbled(&error))?;
+        if event.r#type == "ERROR" {
+            let status: serde_json::Value = serde_json::from_str(event.object.get()).unwrap_or_default();
+            let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
+            return Err(Error::Status { code, status });
+        }
+        let item = Item::new(line.slice_ref(event.object.get().as_bytes())).map_err(|error| self.garbled(&error))?;
+        self.resource_version.clone_from(&item.metadata.resource_version);
+        match event.r#type {
+            "ADDED" | "MODIFIED" => self.ready.push_back(Event::Changed(item)),
+            "DELETED" => self.ready.push_back(Event::Deleted(item)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Resuming would only read the same thing again, so this counts as an answer, which leads to a new list.
+    fn garbled(&self, error: &serde_json::Error) -> Error {
+        let message = format!("the reply of {} cannot be read, at column {}", self.cluster.server, error.column());
+        Error::Status { code: 502, status: serde_json::json!({"message": message}) }
+    }
+}

@@ -1,0 +1,10 @@
+//! What every trueup process shares: its lifecycle, telemetry, the bus and the API client.
+
+pub mod bus;
+pub mod cluster;
+mod process;
+mod readiness;
+pub mod telemetry;
+
+pub use process::{Process, Settings, describe, serve, stop_signal, with_grace};
+pub use readiness::Readiness;

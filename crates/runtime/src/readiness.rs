@@ -1,0 +1,75 @@
+//! What a process is waiting for, which it logs and serves on `/readyz`.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use anyhow::Context;
+use axum::http::StatusCode;
+use axum::routing::get;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+const STARTING: &str = "starting";
+
+/// The things that a process needs, each with the reason why it lacks it.
+#[derive(Debug, Clone, Default)]
+pub struct Readiness {
+    /// Tells apart the services that share one process.
+    scope: &'static str,
+    lacking: watch::Sender<BTreeMap<(&'static str, &'static str), String>>,
+}
+
+impl Readiness {
+    /// A part of the same readiness, with needs of its own.
+    pub fn scoped(&self, scope: &'static str) -> Self {
+        Self { scope, lacking: self.lacking.clone() }
+    }
+
+    /// Names a need that has not been tried yet.
+    pub fn needs(&self, what: &'static str) {
+        self.lacking.send_modify(|lacking| drop(lacking.insert((self.scope, what), STARTING.into())));
+    }
+
+    /// Logs each reason once.
+    pub fn lacks(&self, what: &'static str, why: String) {
+        self.lacking.send_if_modified(|lacking| {
+            if !lacking.values().any(|known| *known == why) {
+                tracing::warn!("waiting: {why}");
+            }
+            lacking.insert((self.scope, what), why.clone()) != Some(why)
+        });
+    }
+
+    pub fn has(&self, what: &'static str) {
+        self.lacking.send_if_modified(|lacking| {
+            let last = lacking.remove(&(self.scope, what));
+            last.inspect(|why| (why != STARTING).then(|| tracing::info!("{what}: available again")).unwrap_or_default())
+                .is_some()
+        });
+    }
+
+    /// Returns once nothing is lacking.
+    pub async fn ready(&self) {
+        let _ = self.lacking.subscribe().wait_for(BTreeMap::is_empty).await;
+    }
+
+    /// Serves `/healthz` and `/readyz`. A process that is stopping is not ready.
+    pub async fn serve(&self, address: SocketAddr, stop: CancellationToken) -> anyhow::Result<JoinHandle<()>> {
+        let listener = tokio::net::TcpListener::bind(address).await;
+        let listener = listener
+            .with_context(|| format!("cannot listen on {address}; choose another address with TRUEUP_ADMIN_ADDR"))?;
+        tracing::info!(address = %listener.local_addr()?, "serving /healthz and /readyz");
+        let lacking = self.lacking.subscribe();
+        let readyz = move || async move {
+            let reasons: String = lacking.borrow().iter().map(|((_, what), why)| format!("{what}: {why}\n")).collect();
+            match (stop.is_cancelled(), reasons.is_empty()) {
+                (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n".into()),
+                (false, false) => (StatusCode::SERVICE_UNAVAILABLE, reasons),
+                (false, true) => (StatusCode::OK, "ok\n".into()),
+            }
+        };
+        let routes = axum::Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readyz));
+        Ok(tokio::spawn(async move { drop(axum::serve(listener, routes).await) }))
+    }
+}

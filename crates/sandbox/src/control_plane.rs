@@ -1,0 +1,100 @@
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use serde_json::json;
+
+use crate::process::{Folder, Server, free_port, is_listening, tool};
+
+/// etcd, an API server and the controllers that work without a node. No pod ever runs in it.
+pub struct ControlPlane {
+    _controllers: Server,
+    pub api_server: Server,
+    _etcd: Server,
+    pub kubeconfig: PathBuf,
+    /// One line for each request, if it was started with `audit`.
+    pub audit_log: PathBuf,
+    _folder: Folder,
+}
+
+impl ControlPlane {
+    pub async fn start(audit: bool) -> anyhow::Result<Self> {
+        let [etcd, api_server, controllers, kubectl] =
+            ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"].map(tool);
+        let (etcd, api_server, controllers, kubectl) = (etcd?, api_server?, controllers?, kubectl?);
+        let folder = Folder::new()?;
+        let start = |program: PathBuf, flags: &str| {
+            let (mut command, name) = (Command::new(&program), program.file_name().unwrap_or_default());
+            command.current_dir(folder.path()).args(flags.split_whitespace()).env("ETCD_UNSUPPORTED_ARCH", "arm64");
+            Server::start(command, folder.path().join(name).with_extension("log"))
+        };
+
+        let (client, peer, port) = (free_port()?, free_port()?, free_port()?);
+        let (client_url, peer_url) = (format!("http://127.0.0.1:{client}"), format!("http://127.0.0.1:{peer}"));
+        let mut etcd = start(
+            etcd,
+            &format!(
+                "--data-dir=etcd --unsafe-no-fsync --listen-client-urls={client_url} --advertise-client-urls={client_url}
+                 --listen-peer-urls={peer_url} --initial-advertise-peer-urls={peer_url} --initial-cluster=default={peer_url}"
+            ),
+        )?;
+        etcd.wait_until(async || is_listening(client).await).await?;
+
+        let token = crate::secret();
+        folder.write("tokens.csv", format!("{token},admin,admin,system:masters\n"))?;
+        let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [{"level": "Metadata"}]});
+        folder.write("audit.json", policy.to_string())?;
+        let audit = if audit {
+            "--audit-policy-file=audit.json --audit-log-path=audit.log --audit-log-maxsize=4000"
+        } else {
+            ""
+        };
+        // The server makes a key for TLS before it reads the one for account tokens, so that serves for both.
+        // Without aggregator routing, a webhook with no backend would be dialled at a cluster IP, off this machine.
+        let mut api_server = start(
+            api_server,
+            &format!(
+                "--etcd-servers={client_url} --cert-dir=certs --secure-port={port} --bind-address=127.0.0.1
+                 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --enable-aggregator-routing=true
+                 --service-account-key-file=certs/apiserver.key --service-account-signing-key-file=certs/apiserver.key
+                 --service-account-issuer=https://kubernetes.default.svc --token-auth-file=tokens.csv
+                 --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --allow-privileged=true
+                 --disable-admission-plugins=ServiceAccount --feature-gates=MutatingAdmissionPolicy=true
+                 --runtime-config=admissionregistration.k8s.io/v1beta1=true {audit}"
+            ),
+        )?;
+        let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": folder.path().join("certs/apiserver.crt")});
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "sandbox",
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
+            "users": [{"name": "admin", "user": {"token": token}}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "admin"}}],
+        });
+        let kubeconfig = folder.write("kubeconfig", config.to_string())?;
+        let answers = async |path| {
+            let mut probe = tokio::process::Command::new(&kubectl);
+            probe.arg("--kubeconfig").arg(&kubeconfig).args(["get", "--raw", path]).kill_on_drop(true);
+            probe.stdout(Stdio::null()).stderr(Stdio::null()).status().await.is_ok_and(|status| status.success())
+        };
+        api_server
+            .wait_until(async || {
+                is_listening(port).await && answers("/readyz").await && answers("/api/v1/namespaces/default").await
+            })
+            .await?;
+
+        let controllers = start(
+            controllers,
+            "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0
+             --controllers=namespace,garbagecollector,serviceaccount,clusterrole-aggregation",
+        )?;
+        Ok(Self {
+            _controllers: controllers,
+            api_server,
+            _etcd: etcd,
+            kubeconfig,
+            audit_log: folder.path().join("audit.log"),
+            _folder: folder,
+        })
+    }
+}

@@ -1,0 +1,115 @@
+use bytes::Bytes;
+use jiff::Timestamp;
+use prost::Message;
+use trueup_core::message::{Action, Command, Outcome, Write};
+use trueup_core::object::Document;
+use trueup_core::refusal::{Category, Cause, Refusal};
+
+use crate::common::{each, required, same_fields};
+use crate::v1::{command, object_write, outcome};
+use crate::{Malformed, Wire, v1};
+
+same_fields!(Cause { field, reason, detail });
+
+const CATEGORIES: [(Category, v1::Category); 8] = [
+    (Category::Conflict, v1::Category::Conflict),
+    (Category::Exists, v1::Category::Exists),
+    (Category::NotFound, v1::Category::NotFound),
+    (Category::NoNamespace, v1::Category::NoNamespace),
+    (Category::Forbidden, v1::Category::Forbidden),
+    (Category::Invalid, v1::Category::Invalid),
+    (Category::Denied, v1::Category::Denied),
+    (Category::UnknownField, v1::Category::UnknownField),
+];
+
+impl Wire for Command {
+    fn encode(self) -> Bytes {
+        let action = Some(match self.action {
+            Action::Object { resource, namespace, name, write, dry_run } => {
+                let write = Some(match write {
+                    Write::Apply(body) => object_write::Write::Apply(body.0),
+                    Write::Patch(patch) => object_write::Write::Patch(patch.0),
+                    Write::Create(body) => object_write::Write::Create(body.0),
+                    Write::Delete { uid, resource_version } => {
+                        object_write::Write::Delete(v1::Delete { uid, resource_version })
+                    }
+                });
+                command::Action::Object(v1::ObjectWrite {
+                    resource: Some(resource.into()),
+                    namespace,
+                    name,
+                    dry_run,
+                    write,
+                })
+            }
+            Action::Status { resource_version, status } => {
+                command::Action::Status(v1::StatusWrite { resource_version, status: Document::new(&status).0 })
+            }
+            Action::Finalizers { resource_version, finalizers } => {
+                command::Action::Finalizers(v1::FinalizersWrite { resource_version, finalizers })
+            }
+        });
+        let (bundle, deadline) = (Some(self.bundle.into()), self.deadline.as_millisecond());
+        v1::Command { bundle, generation: self.generation, deadline, action }.encode_to_vec().into()
+    }
+
+    fn decode(bytes: Bytes) -> Result<Self, Malformed> {
+        let v1::Command { bundle, generation, deadline, action } = Message::decode(bytes)?;
+        let action = match required(action, "action")? {
+            command::Action::Object(v1::ObjectWrite { resource, namespace, name, dry_run, write }) => {
+                let write = match required(write, "write")? {
+                    object_write::Write::Apply(body) => Write::Apply(Document(body)),
+                    object_write::Write::Patch(patch) => Write::Patch(Document(patch)),
+                    object_write::Write::Create(body) => Write::Create(Document(body)),
+                    object_write::Write::Delete(v1::Delete { uid, resource_version }) => {
+                        Write::Delete { uid, resource_version }
+                    }
+                };
+                Action::Object {
+                    resource: required(resource, "resource")?.try_into()?,
+                    namespace,
+                    name,
+                    write,
+                    dry_run,
+                }
+            }
+            command::Action::Status(v1::StatusWrite { resource_version, status }) => {
+                Action::Status { resource_version, status: serde_json::from_slice(&status)? }
+            }
+            command::Action::Finalizers(v1::FinalizersWrite { resource_version, finalizers }) => {
+                Action::Finalizers { resource_version, finalizers }
+            }
+        };
+        let deadline = required(Timestamp::from_millisecond(deadline).ok(), "deadline")?;
+        Ok(Self { bundle: required(bundle, "Bundle")?.into(), generation, deadline, action })
+    }
+}
+
+impl Wire for Outcome {
+    fn encode(self) -> Bytes {
+        let outcome = Some(match self {
+            Ok(snapshot) => outcome::Outcome::Done(snapshot.into()),
+            Err(Refusal { category, message, causes }) => {
+                let category = CATEGORIES
+                    .iter()
+                    .find(|(ours, _)| *ours == category)
+                    .map_or(v1::Category::Unspecified, |pair| pair.1);
+                outcome::Outcome::Refused(v1::Refusal { category: category.into(), message, causes: each(causes) })
+            }
+        });
+        v1::Outcome { outcome }.encode_to_vec().into()
+    }
+
+    fn decode(bytes: Bytes) -> Result<Self, Malformed> {
+        Ok(match required(v1::Outcome::decode(bytes)?.outcome, "outcome")? {
+            outcome::Outcome::Done(snapshot) => Ok(snapshot.into()),
+            outcome::Outcome::Refused(refusal) => {
+                let category = CATEGORIES
+                    .iter()
+                    .find(|(_, wire)| *wire == refusal.category())
+                    .map_or(Category::Unavailable, |pair| pair.0);
+                Err(Refusal { category, message: refusal.message, causes: each(refusal.causes) })
+            }
+        })
+    }
+}

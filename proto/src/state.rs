@@ -1,0 +1,201 @@
+use std::sync::Arc;
+
+use bytes::Bytes;
+use prost::Message;
+use trueup_core::declaration::{Content, Declaration};
+use trueup_core::message::{BundleId, Desired, Kind, KindState, Observed, Presence, Standing, Update};
+use trueup_core::object::Document;
+
+use crate::common::{each, kept, required};
+use crate::v1::{kind, observed, state, update};
+use crate::{Malformed, Wire, v1};
+
+/// One message of a partition's stream.
+#[derive(Debug, Clone, PartialEq)]
+pub struct State {
+    pub epoch: u64,
+    pub sequence: u64,
+    pub body: Body,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Body {
+    Heartbeat,
+    ReplayBegins,
+    ReplayEnds,
+    News(BundleId, Vec<Update>),
+}
+
+impl Wire for State {
+    fn encode(self) -> Bytes {
+        let body = match self.body {
+            Body::Heartbeat => None,
+            Body::ReplayBegins => Some(state::Body::Replay(v1::Replay::Begin.into())),
+            Body::ReplayEnds => Some(state::Body::Replay(v1::Replay::End.into())),
+            Body::News(bundle, updates) => {
+                Some(state::Body::News(v1::News { bundle: Some(bundle.into()), updates: each(updates) }))
+            }
+        };
+        v1::State { epoch: self.epoch, sequence: self.sequence, body }.encode_to_vec().into()
+    }
+
+    fn decode(bytes: Bytes) -> Result<Self, Malformed> {
+        let v1::State { epoch, sequence, body } = Message::decode(bytes)?;
+        let body = match body {
+            None => Body::Heartbeat,
+            Some(state::Body::Replay(bound)) => match v1::Replay::try_from(bound) {
+                Ok(v1::Replay::Begin) => Body::ReplayBegins,
+                Ok(v1::Replay::End) => Body::ReplayEnds,
+                _ => return Err(Malformed::Missing("replay bound")),
+            },
+            Some(state::Body::News(news)) => {
+                let updates = news.updates.into_iter().map(read_update).collect::<Result<_, _>>()?;
+                Body::News(required(news.bundle, "Bundle")?.into(), updates)
+            }
+        };
+        Ok(Self { epoch, sequence, body })
+    }
+}
+
+impl From<Update> for v1::Update {
+    fn from(update: Update) -> Self {
+        let update = match update {
+            Update::Gone => update::Update::Gone(v1::Gone {}),
+            Update::Desired(Desired { generation, deleting, options, content }) => {
+                update::Update::Desired(v1::Desired {
+                    generation,
+                    deleting,
+                    options: Document::new(&options).0,
+                    declarations: each(content.declarations),
+                    flaws: content.flaws,
+                })
+            }
+            Update::Standing(Standing {
+                resource_version,
+                finalizers,
+                status,
+                unready,
+                namespace_terminating,
+                uninstalling,
+            }) => {
+                let status = Document::new(&status).0;
+                update::Update::Standing(v1::Standing {
+                    resource_version,
+                    finalizers,
+                    status,
+                    unready,
+                    namespace_terminating,
+                    uninstalling,
+                })
+            }
+            Update::Kind(gvk, state) => {
+                let state = match state {
+                    KindState::Pending => None,
+                    KindState::Unknown => Some(kind::State::Unknown(v1::Unknown {})),
+                    KindState::Failing(why) => Some(kind::State::Failing(why)),
+                    KindState::Listed(Kind { resource, crd }) => Some(kind::State::Listed(v1::Listed {
+                        resource: Some(resource.into()),
+                        crd: crd.map(|crd| Document::new(&crd).0),
+                    })),
+                };
+                update::Update::Kind(v1::Kind { gvk: Some(gvk.into()), state })
+            }
+            Update::Observed(Observed { key, presence, owner, claimants }) => {
+                let presence = Some(match presence {
+                    Presence::Absent => observed::Presence::Absent(v1::Absent {}),
+                    Presence::Listed(snapshot) => observed::Presence::Listed(snapshot.into()),
+                    Presence::Changed(snapshot) => observed::Presence::Changed(snapshot.into()),
+                    Presence::Deleted(snapshot) => observed::Presence::Deleted(snapshot.into()),
+                    Presence::Unreadable(why) => observed::Presence::Unreadable(why),
+                });
+                update::Update::Observed(v1::Observed {
+                    key: Some(key.into()),
+                    presence,
+                    owner: owner.map(Into::into),
+                    claimants: each(claimants),
+                })
+            }
+        };
+        Self { update: Some(update) }
+    }
+}
+
+impl From<Declaration> for v1::Declaration {
+    fn from(Declaration { key, version, body, digest, wave, deletable, recreate, flaw }: Declaration) -> Self {
+        Self { key: Some(key.into()), version, body: body.0, digest, wave, deletable, recreate, flaw }
+    }
+}
+
+fn read_declaration(declaration: v1::Declaration) -> Result<Declaration, Malformed> {
+    let v1::Declaration { key, version, body, digest, wave, deletable, recreate, flaw } = declaration;
+    Ok(Declaration {
+        key: required(key, "key")?.into(),
+        version,
+        body: kept(&body),
+        digest,
+        wave,
+        deletable,
+        recreate,
+        flaw,
+    })
+}
+
+fn read_update(update: v1::Update) -> Result<Update, Malformed> {
+    Ok(match required(update.update, "update")? {
+        update::Update::Gone(_) => Update::Gone,
+        update::Update::Desired(v1::Desired { generation, deleting, options, declarations, flaws }) => {
+            let declarations = declarations.into_iter().map(read_declaration).collect::<Result<_, _>>()?;
+            Update::Desired(Desired {
+                generation,
+                deleting,
+                options: serde_json::from_slice(&options)?,
+                content: Content { declarations, flaws },
+            })
+        }
+        update::Update::Standing(v1::Standing {
+            resource_version,
+            finalizers,
+            status,
+            unready,
+            namespace_terminating,
+            uninstalling,
+        }) => {
+            let status = serde_json::from_slice(&status)?;
+            Update::Standing(Standing {
+                resource_version,
+                finalizers,
+                status,
+                unready,
+                namespace_terminating,
+                uninstalling,
+            })
+        }
+        update::Update::Kind(v1::Kind { gvk, state }) => {
+            let state = match state {
+                None => KindState::Pending,
+                Some(kind::State::Unknown(_)) => KindState::Unknown,
+                Some(kind::State::Failing(why)) => KindState::Failing(why),
+                Some(kind::State::Listed(v1::Listed { resource, crd })) => KindState::Listed(Kind {
+                    resource: required(resource, "resource")?.try_into()?,
+                    crd: crd.map(|crd| serde_json::from_slice(&crd).map(Arc::new)).transpose()?,
+                }),
+            };
+            Update::Kind(required(gvk, "kind")?.into(), state)
+        }
+        update::Update::Observed(v1::Observed { key, presence, owner, claimants }) => {
+            let presence = match required(presence, "presence")? {
+                observed::Presence::Absent(_) => Presence::Absent,
+                observed::Presence::Listed(snapshot) => Presence::Listed(snapshot.into()),
+                observed::Presence::Changed(snapshot) => Presence::Changed(snapshot.into()),
+                observed::Presence::Deleted(snapshot) => Presence::Deleted(snapshot.into()),
+                observed::Presence::Unreadable(why) => Presence::Unreadable(why),
+            };
+            Update::Observed(Observed {
+                key: required(key, "key")?.into(),
+                presence,
+                owner: owner.map(Into::into),
+                claimants: each(claimants),
+            })
+        }
+    })
+}

@@ -1,0 +1,180 @@
+//! Checks a command and makes its request.
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::sync::{Semaphore, watch};
+use tracing::{Instrument, field, info_span};
+use trueup_core::bundle::{CRD_NAME, MANAGER};
+use trueup_core::message::{Action, BundleId, Command, Outcome, Snapshot, Write};
+use trueup_core::object::{Document, ObjectKey, Resource};
+use trueup_core::refusal::{Category, Refusal};
+use trueup_core::seal::SealingKey;
+use trueup_core::{kinds, live};
+use trueup_runtime::cluster::{Cluster, Error, Item, Request, Url};
+
+use crate::bundles::Bundles;
+
+pub struct Applier {
+    pub cluster: Cluster,
+    pub bundles: Bundles,
+    pub key: watch::Receiver<Option<SealingKey>>,
+}
+
+fn stale(why: &str) -> Refusal {
+    Refusal::new(Category::Conflict, why)
+}
+
+impl Applier {
+    /// `turns` limits the requests that are under way. The checks come after the wait for one.
+    pub async fn execute(&self, command: Command, turns: &Semaphore) -> Outcome {
+        let (id, writes_object) = (&command.bundle, command.writes_object());
+        self.bundles.get(id, command.generation).await.ok_or_else(|| stale("the Bundle is gone"))?;
+        let _turn = turns.acquire().await;
+        let bundle = self.bundles.get(id, command.generation).await.ok_or_else(|| stale("the Bundle is gone"))?;
+        if writes_object && (bundle.generation != command.generation || !bundle.writes) {
+            return Err(stale("the Bundle has changed since this was planned"));
+        }
+        if matches!(command.action, Action::Object { write: Write::Delete { .. }, .. }) {
+            self.confirm_delete(id, command.generation).await?;
+        }
+        if Timestamp::now() > command.deadline {
+            return Err(stale(
+                "its deadline passed before its turn came; if that persists, add appliers or check the clocks",
+            ));
+        }
+
+        let url = Url::bundles(&id.namespace).join(&id.name);
+        match command.action {
+            Action::Object { resource, namespace, name, write, dry_run } => {
+                self.write_object(
+                    &resource,
+                    resource.gvk.key(&namespace, &name),
+                    write,
+                    dry_run,
+                    (&id.namespace, &bundle.account),
+                )
+                .await
+            }
+            Action::Status { resource_version, status } => {
+                let patch = json!([
+                    {"op": "replace", "path": "/metadata/resourceVersion", "value": resource_version},
+                    {"op": "add", "path": "/status", "value": status},
+                ]);
+                self.write_bundle(Request::json_patch(url.join("status"), Document::new(&patch)), &resource_version)
+                    .await
+            }
+            Action::Finalizers { resource_version, finalizers } => {
+                let patch = json!({"metadata": {"resourceVersion": resource_version, "finalizers": finalizers}});
+                self.write_bundle(Request::merge_patch(url, &patch), &resource_version).await
+            }
+        }
+    }
+
+    /// A watch may be behind, and a delete cannot be taken back, so this asks the server itself.
+    async fn confirm_delete(&self, id: &BundleId, generation: i64) -> Result<(), Refusal> {
+        let unconfirmed = |error: Error| {
+            Refusal::new(Category::Unavailable, format!("the Bundle cannot be read before a delete: {error}"))
+        };
+        let bundle = self.metadata(Url::bundles(&id.namespace).join(&id.name)).await.map_err(unconfirmed)?;
+        let Some(bundle) =
+            bundle.filter(|bundle| bundle.metadata.uid == id.uid && bundle.metadata.generation == generation)
+        else {
+            return Err(stale("the Bundle has changed since this was planned"));
+        };
+        // The CRD is marked before any Bundle is, so this cannot miss that they go only because it does.
+        if bundle.is_deleting() && !self.is_installed().await.map_err(unconfirmed)? {
+            return Err(stale("trueup is being uninstalled, which deletes no object"));
+        }
+        Ok(())
+    }
+
+    pub async fn is_installed(&self) -> Result<bool, Error> {
+        Ok(self.metadata(Url::crds().join(CRD_NAME)).await?.is_some_and(|crd| !crd.is_deleting()))
+    }
+
+    async fn metadata(&self, url: Url) -> Result<Option<Item>, Error> {
+        match self.call(Request::get(url).metadata_only()).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            reply => Ok(Item::new(reply?).ok()),
+        }
+    }
+
+    async fn write_bundle(&self, request: Request, guard: &str) -> Outcome {
+        if guard.is_empty() {
+            return Err(stale("a write to a Bundle has no guard"));
+        }
+        let reply = self.call(request.manager(MANAGER).metadata_only()).await.map_err(|error| {
+            let refusal = error.refusal(false);
+            if !matches!(refusal.category, Category::Conflict | Category::NotFound) {
+                tracing::warn!("cannot write to a Bundle: {}", refusal.message);
+            }
+            refusal
+        })?;
+        let resource_version = Item::new(reply).map(|item| item.metadata.resource_version).unwrap_or_default();
+        Ok(Snapshot { resource_version, ..Snapshot::default() })
+    }
+
+    async fn write_object(
+        &self,
+        resource: &Resource,
+        key: ObjectKey,
+        write: Write,
+        dry_run: bool,
+        account: (&str, &str),
+    ) -> Outcome {
+        let sealing = self
+            .key
+            .borrow()
+            .clone()
+            .ok_or_else(|| Refusal::new(Category::Unavailable, "the applier has no sealing key"))?;
+        let confidential = kinds::traits(&key).confidential;
+        // Sealing goes by the kind and the request by the plural, so a command must not be able to part the two.
+        if confidential != (resource.gvk.group.is_empty() && resource.plural == "secrets") || key.name.is_empty() {
+            return Err(Refusal::new(Category::Denied, "the command names no one object"));
+        }
+        let open = |document: Document| {
+            if !confidential {
+                return Ok(document);
+            }
+            let mut value = document.parse().unwrap_or_default();
+            let opened =
+                if value.is_array() { sealing.open_patch(&key, &mut value) } else { sealing.open(&key, &mut value) };
+            opened.map(|()| Document::new(&value)).map_err(|_| stale("the sealing key has changed"))
+        };
+        let collection = Url::of(resource, &key.namespace);
+        let url = collection.clone().join(&key.name);
+        let is_delete = matches!(write, Write::Delete { .. });
+        let request = match write {
+            Write::Apply(body) => Request::apply(url, open(body)?).manager(MANAGER),
+            Write::Patch(patch) => {
+                Request::json_patch(url, open(patch)?).manager(MANAGER).with("fieldValidation", "Strict")
+            }
+            Write::Create(body) => Request::create(collection, open(body)?).manager(MANAGER),
+            Write::Delete { .. } if dry_run => return Err(Refusal::new(Category::Denied, "a delete has no dry run")),
+            Write::Delete { uid, resource_version } => {
+                Request::delete(url, json!({"uid": uid, "resourceVersion": resource_version}))
+            }
+        };
+        let request = if dry_run { request.dry_run() } else { request }.as_account(account.0, account.1);
+        let reply = self.call(request).await.map_err(|error| error.refusal(confidential))?;
+        // The differ takes a reply with no object for one that cannot be read.
+        Ok(if is_delete { None } else { live::for_bus(&reply, &resource.gvk, &sealing).ok() }.unwrap_or_default())
+    }
+
+    async fn call(&self, request: Request) -> Result<Bytes, Error> {
+        let method = request.method().to_owned();
+        let span = info_span!(
+            "request",
+            otel.name = method,
+            otel.kind = "client",
+            http.request.method = method,
+            http.response.status_code = field::Empty
+        );
+        let reply = self.cluster.send(request).instrument(span.clone()).await;
+        if let Err(Error::Status { code, .. }) = &reply {
+            span.record("http.response.status_code", i64::from(*code));
+        }
+        reply
+    }
+}

@@ -1,0 +1,100 @@
+//! The applier: the only service that writes to the cluster. It decides nothing but whether a command is still valid.
+
+mod bundles;
+mod execute;
+
+use std::sync::Arc;
+
+use tokio::sync::{Semaphore, watch};
+use tokio_util::task::TaskTracker;
+use tracing::{Instrument, info_span};
+use trueup_core::message::{Command, Lane, Outcome};
+use trueup_core::object::Document;
+use trueup_core::refusal::{Category, Refusal};
+use trueup_core::seal::{self, SealingKey};
+use trueup_proto::{Wire, subject};
+use trueup_runtime::Process;
+use trueup_runtime::bus::Message;
+use trueup_runtime::cluster::{self, Cluster, Request, Url, follow_sealing_key};
+
+use self::bundles::Bundles;
+use self::execute::Applier;
+
+pub const NAME: &str = "trueup-applier";
+
+/// The requests to the API server that each lane has under way.
+const CONCURRENCY: usize = 32;
+/// The commands that each lane holds. Beyond that, they wait in the bus client's own bounded queue.
+const BACKLOG: usize = 4096;
+
+/// Carries out commands until it is told to stop, and then finishes those that it has taken.
+pub async fn run(process: Process, settings: cluster::Settings) -> anyhow::Result<()> {
+    let Process { readiness, stop, .. } = &process;
+    readiness.needs(bundles::NEED);
+    let Some(cluster) = stop.run_until_cancelled(Cluster::await_config(&settings, NAME, readiness)).await else {
+        return Ok(());
+    };
+    let (keys, key) = watch::channel(None);
+    let applier = Arc::new(Applier { cluster: cluster.clone(), bundles: Bundles::default(), key });
+    let lanes = async {
+        // Until it can do the work, it leaves the commands to the other replicas.
+        if stop.run_until_cancelled(readiness.ready()).await.is_some() {
+            tracing::info!("this applier is taking commands");
+            tokio::try_join!(serve(&process, &applier, Lane::Repair), serve(&process, &applier, Lane::Bulk))?;
+        }
+        process.bus.flush().await;
+        Ok(())
+    };
+    tokio::select! {
+        result = lanes => result,
+        () = applier.bundles.follow(&cluster, readiness) => Ok(()),
+        () = follow_sealing_key(&cluster, readiness, keys, || replace_lost_key(&applier)) => Ok(()),
+    }
+}
+
+async fn serve(process: &Process, applier: &Arc<Applier>, lane: Lane) -> anyhow::Result<()> {
+    let mut requests = process.bus.serve(subject::command(lane)).await?;
+    let (turns, backlog, tasks) =
+        (Arc::new(Semaphore::new(CONCURRENCY)), Arc::new(Semaphore::new(BACKLOG)), TaskTracker::new());
+    let mut draining = false;
+    loop {
+        let place = backlog.clone().acquire_owned().await?;
+        let request = tokio::select! {
+            request = requests.next() => request,
+            () = process.stop.cancelled(), if !draining => {
+                draining = true;
+                requests.drain().await;
+                continue;
+            }
+            () = tokio::time::sleep(std::time::Duration::from_millis(200)), if draining => None,
+        };
+        let Some(request) = request else { break };
+        let (applier, turns) = (applier.clone(), turns.clone());
+        tasks.spawn(async move {
+            if let Err(error) = request.answer(async |message| handle(&applier, &turns, message).await.encode()).await {
+                tracing::debug!("a command goes unanswered: {error}");
+            }
+            drop(place);
+        });
+    }
+    tasks.close();
+    tasks.wait().await;
+    Ok(())
+}
+
+async fn handle(applier: &Applier, turns: &Semaphore, message: Message) -> Outcome {
+    let command =
+        Command::decode(message.payload).map_err(|error| Refusal::new(Category::Unavailable, error.to_string()))?;
+    let span = message.trace.parent_of(info_span!("apply", trueup.bundle = %command.bundle));
+    applier.execute(command, turns).instrument(span).await
+}
+
+/// Nothing that is stored depends on the key, so a new one is as good as the old.
+async fn replace_lost_key(applier: &Applier) {
+    if matches!(applier.is_installed().await, Ok(true)) {
+        let secret = Document::new(&SealingKey::new(rand::random()).to_secret());
+        if applier.cluster.send(Request::create(Url::secrets(seal::NAMESPACE), secret)).await.is_ok() {
+            tracing::warn!("the sealing key was missing, and a new one has been made");
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! The differ: a thin loop around the core's state machine. It has no cluster credentials.
+
+mod fleet;
+mod partition;
+
+use std::collections::BTreeMap;
+
+use tokio_util::task::AbortOnDropHandle;
+use trueup_core::message::PARTITIONS;
+use trueup_runtime::Process;
+use trueup_runtime::bus::Peers;
+
+pub const NAME: &str = "trueup-differ";
+
+/// Runs this replica's share of the partitions, until it is told to stop.
+pub async fn run(process: Process) -> anyhow::Result<()> {
+    let mut peers = Peers::join(&process.bus, "differ").await?;
+    let mut partitions = BTreeMap::new();
+    while let Some(view) = process.stop.run_until_cancelled(peers.changed()).await {
+        let before: Vec<usize> = partitions.keys().copied().collect();
+        partitions.retain(|partition, _| view.has(*partition));
+        for partition in (0..PARTITIONS).filter(|partition| view.has(*partition)) {
+            partitions.entry(partition).or_insert_with(|| {
+                AbortOnDropHandle::new(tokio::spawn(partition::run(process.bus.clone(), partition)))
+            });
+        }
+        if !partitions.keys().eq(&before) {
+            tracing::info!("this differ has {} of {PARTITIONS} partitions", partitions.len());
+        }
+    }
+    drop(partitions);
+    peers.leave().await;
+    Ok(())
+}

@@ -1,0 +1,196 @@
+//! The tasks that talk to the API server, and the inputs that they make for the world.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use tokio::sync::{Semaphore, mpsc};
+use trueup_core::backoff::Backoff;
+use trueup_core::crd::Crd;
+use trueup_core::message::{BundleId, Kind, PARTITIONS};
+use trueup_core::object::{Gvk, Resource};
+use trueup_core::seal::SealingKey;
+use trueup_runtime::Readiness;
+use trueup_runtime::bus::Requests;
+use trueup_runtime::cluster::{Cluster, Error, Event, Item, Request, Url, Watch};
+
+use crate::bundles::Stored;
+
+pub const CRDS: &str = "CRDs";
+pub const NAMESPACES: &str = "namespaces";
+pub const BUNDLES: &str = "Bundles";
+pub const NEEDS: [&str; 3] = [CRDS, NAMESPACES, BUNDLES];
+
+pub enum Input {
+    Bundle(Box<Stored>),
+    BundleGone(BundleId),
+    /// A complete list of Bundles had these.
+    BundlesListed(HashSet<BundleId>),
+    /// A CRD by name, or its absence.
+    Crd(String, Option<Definition>),
+    CrdsListed(HashMap<String, Definition>),
+    /// The namespaces that are terminating.
+    Terminating(HashSet<String>),
+    /// News of a kind. `run` tells the current task for that kind from an earlier one.
+    Kind {
+        gvk: Gvk,
+        run: u64,
+        news: KindNews,
+    },
+    Resync(usize),
+}
+
+pub enum KindNews {
+    Served(Kind),
+    Unknown,
+    Watch(Event),
+    /// An object that was asked for, since only its name had been kept.
+    Fetched(Item),
+}
+
+pub struct Definition {
+    pub uid: String,
+    pub deleting: bool,
+    pub crd: Crd,
+}
+
+#[derive(Clone)]
+pub struct Feeds {
+    pub cluster: Cluster,
+    pub key: SealingKey,
+    pub readiness: Readiness,
+    inputs: mpsc::Sender<Input>,
+    fetches: Arc<Semaphore>,
+}
+
+impl Feeds {
+    pub fn new(cluster: Cluster, inputs: mpsc::Sender<Input>, key: SealingKey, readiness: Readiness) -> Self {
+        Self { cluster, key, readiness, inputs, fetches: Arc::new(Semaphore::new(16)) }
+    }
+
+    /// Waits while the world is behind, which in turn holds up the watch.
+    pub async fn send(&self, input: Input) {
+        let _ = self.inputs.send(input).await;
+    }
+
+    /// The next event of a watch without which the watcher is not ready.
+    pub async fn next(&self, watch: &mut Watch, need: &'static str, explain: fn(&Error) -> String) -> Event {
+        let event = watch.next().await;
+        match &event {
+            Event::Failing(error) => self.readiness.lacks(need, explain(error)),
+            Event::Listed | Event::Resumed => self.readiness.has(need),
+            _ => {}
+        }
+        event
+    }
+
+    pub async fn crds(self) {
+        let read = |item: &Item| match Crd::from_slice(&item.json) {
+            Ok(crd) => Some(Definition { uid: item.metadata.uid.clone(), deleting: item.is_deleting(), crd }),
+            Err(error) => {
+                tracing::warn!(
+                    crd = item.metadata.name,
+                    "a CRD cannot be read, so its kind counts as unknown: {error}"
+                );
+                None
+            }
+        };
+        let (mut watch, mut listed) = (Watch::new(&self.cluster, Url::crds()), HashMap::new());
+        loop {
+            match self.next(&mut watch, CRDS, Error::to_string).await {
+                Event::Listing => listed.clear(),
+                Event::Found(item) => listed.extend(read(&item).map(|definition| (item.metadata.name, definition))),
+                Event::Listed => self.send(Input::CrdsListed(std::mem::take(&mut listed))).await,
+                Event::Changed(item) => self.send(Input::Crd(item.metadata.name.clone(), read(&item))).await,
+                Event::Deleted(item) => self.send(Input::Crd(item.metadata.name, None)).await,
+                Event::Failing(_) | Event::Resumed => {}
+            }
+        }
+    }
+
+    pub async fn namespaces(self) {
+        let (mut watch, mut terminating) =
+            (Watch::new(&self.cluster, Url::namespaces()).metadata_only(), HashSet::new());
+        loop {
+            let changed = match self.next(&mut watch, NAMESPACES, Error::to_string).await {
+                Event::Listing => {
+                    terminating.clear();
+                    false
+                }
+                Event::Found(item) => {
+                    terminating.extend(item.is_deleting().then_some(item.metadata.name));
+                    false
+                }
+                Event::Listed => true,
+                Event::Changed(item) => item.is_deleting() && terminating.insert(item.metadata.name),
+                Event::Deleted(item) => terminating.remove(&item.metadata.name),
+                Event::Failing(_) | Event::Resumed => false,
+            };
+            if changed {
+                self.send(Input::Terminating(terminating.clone())).await;
+            }
+        }
+    }
+
+    pub async fn resyncs(self, mut requests: Requests) {
+        while let Some(request) = requests.next().await {
+            let partition = request.subject().rsplit('.').next().and_then(|number| number.parse().ok());
+            if let Some(partition) = partition.filter(|partition| *partition < PARTITIONS) {
+                let queue = async |_| {
+                    self.send(Input::Resync(partition)).await;
+                    Default::default()
+                };
+                let _ = request.answer(queue).await;
+            }
+        }
+    }
+
+    /// Watches a kind. One that is not `known` from its CRD is looked for by discovery, for as long as it takes.
+    pub async fn kind(self, gvk: Gvk, run: u64, known: Option<Kind>) {
+        let tell = |news| self.send(Input::Kind { gvk: gvk.clone(), run, news });
+        let mut backoff = Backoff::default();
+        loop {
+            let found = match &known {
+                Some(kind) => Ok(Some(kind.clone())),
+                None => self.built_in(&gvk).await,
+            };
+            match found {
+                Ok(Some(kind)) => {
+                    let mut watch = Watch::new(&self.cluster, Url::of(&kind.resource, ""));
+                    tell(KindNews::Served(kind)).await;
+                    loop {
+                        match watch.next().await {
+                            // A server may take a moment to serve a new CRD. Any other kind has gone.
+                            Event::Failing(error) if error.code() == Some(404) => break,
+                            event => tell(KindNews::Watch(event)).await,
+                        }
+                    }
+                }
+                Ok(None) => tell(KindNews::Unknown).await,
+                Err(error) => tell(KindNews::Watch(Event::Failing(error))).await,
+            }
+            tokio::time::sleep(backoff.next_delay()).await;
+        }
+    }
+
+    /// A custom kind is left to the watch of CRDs, since without its schema its health would be misread.
+    async fn built_in(&self, gvk: &Gvk) -> Result<Option<Kind>, Error> {
+        let Some(resource) = self.cluster.discover(gvk).await? else { return Ok(None) };
+        Ok((!self.cluster.is_custom(&resource).await?).then_some(Kind { resource, crd: None }))
+    }
+
+    /// Reads one object. If it has gone, the watch says so.
+    pub async fn fetch(self, gvk: Gvk, run: u64, resource: Resource, namespace: String, name: String) {
+        let mut backoff = Backoff::default();
+        loop {
+            let turn = self.fetches.acquire().await;
+            match self.cluster.send(Request::get(Url::of(&resource, &namespace).join(&name))).await.map(Item::new) {
+                Ok(Ok(item)) => return self.send(Input::Kind { gvk, run, news: KindNews::Fetched(item) }).await,
+                Err(error) if error.code() == Some(404) => return,
+                Err(error) => tracing::warn!(kind = gvk.kind, namespace, name, "an object cannot be read yet: {error}"),
+                Ok(Err(_)) => {}
+            }
+            drop(turn);
+            tokio::time::sleep(backoff.next_delay()).await;
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The watcher: reads Bundles and the objects that they concern, and publishes them. It never writes to the cluster.
+//!
+//! The `feeds` turn watches into inputs. One task, the `world`, holds all state and says what each input means for each
+//! Bundle, and the `publisher` numbers and sends that.
+
+mod bundles;
+mod feeds;
+mod publisher;
+mod store;
+mod world;
+
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+use trueup_core::seal::SealingKey;
+use trueup_runtime::Process;
+use trueup_runtime::bus::Peers;
+use trueup_runtime::cluster::{self, Cluster, follow_sealing_key};
+
+use self::feeds::{Feeds, Input};
+use self::publisher::Publisher;
+use self::world::World;
+
+pub const NAME: &str = "trueup-watcher";
+
+const HEARTBEAT: Duration = Duration::from_secs(2);
+const STARTED: &str = "a first look at the cluster";
+
+/// Stands by, or is the active watcher, until it is told to stop.
+pub async fn run(process: Process, settings: cluster::Settings) -> anyhow::Result<()> {
+    let Process { readiness, stop, .. } = &process;
+    readiness.needs(STARTED);
+    let Some(cluster) = stop.run_until_cancelled(Cluster::await_config(&settings, NAME, readiness)).await else {
+        return Ok(());
+    };
+    let (keys, key) = watch::channel(None);
+    tokio::select! {
+        result = take_turns(&process, &cluster, key) => result,
+        () = follow_sealing_key(&cluster, readiness, keys, || async {}) => Ok(()),
+    }
+}
+
+async fn take_turns(
+    process: &Process,
+    cluster: &Cluster,
+    mut key: watch::Receiver<Option<SealingKey>>,
+) -> anyhow::Result<()> {
+    // One that cannot reach the cluster must not keep the others standing by.
+    if process.stop.run_until_cancelled(key.wait_for(Option::is_some)).await.is_none() {
+        return Ok(());
+    }
+    let mut peers = Peers::join(&process.bus, "watcher").await?;
+    let mut session: Option<AbortOnDropHandle<anyhow::Result<()>>> = None;
+    let mut leads = None;
+    loop {
+        tokio::select! {
+            () = process.stop.cancelled() => break,
+            Some(ended) = async { Some(session.as_mut()?.await) } => return ended?,
+            // Every sealed value changes with the key, so everything is read and told anew.
+            Ok(()) = key.changed() => session = None,
+            view = peers.changed() => {
+                if leads.replace(view.leads()) != leads {
+                    tracing::info!("this watcher is {}", if view.leads() { "active" } else { "standing by" });
+                }
+                peers.set_active(view.leads());
+            }
+        }
+        if leads == Some(false) {
+            session = None;
+            [STARTED].iter().chain(&feeds::NEEDS).for_each(|need| process.readiness.has(need));
+        } else if let (Some(true), None, Some(key)) = (leads, &session, key.borrow_and_update().clone()) {
+            session = Some(AbortOnDropHandle::new(tokio::spawn(be_active(process.clone(), cluster.clone(), key))));
+        }
+    }
+    drop(session);
+    peers.leave().await;
+    Ok(())
+}
+
+async fn be_active(process: Process, cluster: Cluster, key: SealingKey) -> anyhow::Result<()> {
+    let (sender, mut inputs) = mpsc::channel(256);
+    let feeds = Feeds::new(cluster, sender, key, process.readiness.clone());
+    let (mut tasks, mut world) = (JoinSet::new(), World::new(feeds.clone()));
+    tasks.spawn(feeds.clone().crds());
+    tasks.spawn(feeds.clone().namespaces());
+
+    // Which Bundle may delete what depends on all the others, so nothing is told until all are known.
+    let mut following_bundles = false;
+    while !world.knows_bundles() {
+        let Some(input) = inputs.recv().await else { return Ok(()) };
+        world.handle(input);
+        if world.knows_surroundings() && !std::mem::replace(&mut following_bundles, true) {
+            tasks.spawn(bundles::follow(feeds.clone()));
+        }
+    }
+    world.take_news();
+    tasks.spawn(feeds.resyncs(process.bus.serve(trueup_proto::subject::ANY_RESYNC).await?));
+    process.readiness.has(STARTED);
+
+    let mut publisher = Publisher::new(process.bus.clone());
+    let mut heartbeats = tokio::time::interval(HEARTBEAT);
+    heartbeats.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            _ = heartbeats.tick() => publisher.heartbeat().await,
+            Some(input) = inputs.recv() => match input {
+                Input::Resync(partition) => publisher.replay(partition, world.replay(partition)).await,
+                input => {
+                    let span = world.span_for(&input);
+                    span.in_scope(|| world.handle(input));
+                    publisher.tell(world.take_news()).instrument(span).await;
+                }
+            },
+        }
+    }
+}

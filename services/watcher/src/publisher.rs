@@ -1,0 +1,44 @@
+//! Numbers and sends the messages of each partition.
+
+use trueup_core::message::{BundleId, PARTITIONS, Update};
+use trueup_proto::{Body, State, Wire, subject};
+use trueup_runtime::bus::Bus;
+
+pub type News = Vec<(BundleId, Vec<Update>)>;
+
+pub struct Publisher {
+    bus: Bus,
+    epoch: u64,
+    sequences: [u64; PARTITIONS],
+}
+
+impl Publisher {
+    pub fn new(bus: Bus) -> Self {
+        Self { bus, epoch: rand::random(), sequences: [0; PARTITIONS] }
+    }
+
+    pub async fn tell(&mut self, news: News) {
+        for (bundle, updates) in news {
+            self.send(bundle.partition(), Body::News(bundle, updates)).await;
+        }
+    }
+
+    pub async fn replay(&mut self, partition: usize, news: News) {
+        self.send(partition, Body::ReplayBegins).await;
+        self.tell(news).await;
+        self.send(partition, Body::ReplayEnds).await;
+    }
+
+    pub async fn heartbeat(&mut self) {
+        for partition in 0..PARTITIONS {
+            self.send(partition, Body::Heartbeat).await;
+        }
+    }
+
+    /// A message that cannot be sent still takes its number, so the differ sees the gap and asks for a replay.
+    async fn send(&mut self, partition: usize, body: Body) {
+        self.sequences[partition] += 1;
+        let state = State { epoch: self.epoch, sequence: self.sequences[partition], body };
+        let _ = self.bus.publish(&subject::state(partition), state.encode()).await;
+    }
+}
