@@ -102,9 +102,8 @@ impl From<Update> for v1::Update {
             }
             Update::Observed(Observed { key, presence, owner, claimants }) => {
                 let presence = Some(match presence {
-                    Presence::Absent => observed::Presence::Absent(v1::Absent {}),
-                    Presence::Listed(snapshot) => observed::Presence::Listed(snapshot.into()),
-                    Presence::Changed(snapshot) => observed::Presence::Changed(snapshot.into()),
+                    Presence::Absent { as_of } => observed::Presence::Absent(v1::Absent { as_of }),
+                    Presence::Present(snapshot) => observed::Presence::Present(snapshot.into()),
                     Presence::Deleted(snapshot) => observed::Presence::Deleted(snapshot.into()),
                     Presence::Unreadable(why) => observed::Presence::Unreadable(why),
                 });
@@ -184,9 +183,8 @@ fn read_update(update: v1::Update) -> Result<Update, Malformed> {
         }
         update::Update::Observed(v1::Observed { key, presence, owner, claimants }) => {
             let presence = match required(presence, "presence")? {
-                observed::Presence::Absent(_) => Presence::Absent,
-                observed::Presence::Listed(snapshot) => Presence::Listed(snapshot.into()),
-                observed::Presence::Changed(snapshot) => Presence::Changed(snapshot.into()),
+                observed::Presence::Absent(v1::Absent { as_of }) => Presence::Absent { as_of },
+                observed::Presence::Present(snapshot) => Presence::Present(snapshot.into()),
                 observed::Presence::Deleted(snapshot) => Presence::Deleted(snapshot.into()),
                 observed::Presence::Unreadable(why) => Presence::Unreadable(why),
             };

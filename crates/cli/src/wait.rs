@@ -87,7 +87,7 @@ pub async fn wait(handle: &Handle, written: Bundle, goal: Goal, timeout: Duratio
                 (bundle, listed) = (Bundle::parse(&item.json)?, true)
             }
             Event::Deleted(_) => exists = false,
-            Event::Listed => exists = listed,
+            Event::Listed(_) => exists = listed,
             Event::Failing(error) if matches!(error.code(), Some(404)) => exists = false,
             Event::Failing(error) if matches!(error.code(), Some(401 | 403)) => bail!(explain_bundle_error(&error)),
             Event::Failing(error) => progress.show(&bundle, goal, &error.to_string()),

@@ -25,6 +25,8 @@ const SERVER_METADATA: [&str; 8] = [
     "selfLink",
 ];
 
+const SECRET_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "type", "immutable"];
+
 /// One object as it should be.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Declaration {
@@ -56,7 +58,7 @@ impl Declaration {
             wave_of(&object).ok_or(format!("the annotation {WAVE} must be a whole number in quotes, such as \"1\""));
         let mut flaw = wave.clone().and(check_annotations(&object)).err();
         strip(&mut object);
-        if kinds::traits(&key).confidential {
+        if kinds::is_secret(&key) {
             flaw = fold_string_data(&mut object).err().or(flaw);
         }
         if let Some(sealing) = sealing {
@@ -238,6 +240,9 @@ fn fold_string_data(secret: &mut Value) -> Result<(), String> {
             }
         }
     }
+    // A misspelt `stringData` keeps its name, for the server to refuse.
+    let unknown = fields.iter_mut().filter(|(field, _)| !SECRET_FIELDS.contains(&field.as_str()));
+    unknown.for_each(|(_, value)| *value = "withheld".into());
     if !data.is_empty() {
         fields.insert("data".into(), data.into());
     }

@@ -1,5 +1,6 @@
 //! All that trueup knows about particular kinds, apart from their health.
 
+use crate::bundle;
 use crate::object::ObjectKey;
 
 /// The ways in which a kind is unlike the others.
@@ -9,8 +10,8 @@ pub struct Traits {
     pub container: bool,
     /// Deleting it loses data, so it is deleted only on request.
     pub precious: bool,
-    /// The values of `data` are confidential.
-    pub confidential: bool,
+    /// The path of the values that are sealed on the bus, with `*` for every key.
+    pub sealed: &'static [&'static str],
     /// `/spec/replicas` is behind a `scale` subresource.
     pub scalable: bool,
     /// While the first field is declared, the control plane fills in the second.
@@ -24,7 +25,7 @@ pub struct Traits {
 const PLAIN: Traits = Traits {
     container: false,
     precious: false,
-    confidential: false,
+    sealed: &[],
     scalable: false,
     aggregated: None,
     shared_list: None,
@@ -38,7 +39,9 @@ pub fn traits(key: &ObjectKey) -> Traits {
     match (key.group.as_str(), key.kind.as_str()) {
         ("", "Namespace") | (CRD_GROUP, CRD_KIND) => Traits { container: true, precious: true, ..PLAIN },
         ("", "PersistentVolume" | "PersistentVolumeClaim") => Traits { precious: true, ..PLAIN },
-        ("", "Secret") => Traits { confidential: true, ..PLAIN },
+        _ if is_secret(key) => Traits { sealed: &["data", "*"], ..PLAIN },
+        // A Bundle may list a Secret inline.
+        (bundle::GROUP, bundle::KIND) => Traits { sealed: &["spec", "resources"], ..PLAIN },
         ("", "ServiceAccount") => Traits { shared_list: Some("imagePullSecrets"), ..PLAIN },
         ("", "ReplicationController") | ("apps", "Deployment" | "ReplicaSet" | "StatefulSet") => {
             Traits { scalable: true, ..PLAIN }
@@ -49,6 +52,16 @@ pub fn traits(key: &ObjectKey) -> Traits {
         }
         _ => PLAIN,
     }
+}
+
+/// One whose apiVersion or kind is mistyped is never stored, but is just as confidential.
+pub fn is_secret(key: &ObjectKey) -> bool {
+    key.kind.trim_end_matches('s').eq_ignore_ascii_case("Secret") && !key.group.contains('.')
+}
+
+/// Whether nothing that the server says of an object may be repeated.
+pub fn is_confidential(key: &ObjectKey) -> bool {
+    !traits(key).sealed.is_empty()
 }
 
 /// A field, in any kind, that an injector fills in when it is declared with one of these values.

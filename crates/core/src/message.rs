@@ -98,11 +98,11 @@ pub struct Observed {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Presence {
-    /// A complete list lacks it.
-    Absent,
-    /// A list has it. This replaces whatever was known, since versions start over when etcd is restored.
-    Listed(Snapshot),
-    Changed(Snapshot),
+    /// It did not exist when the watch of its kind was at this resourceVersion.
+    Absent {
+        as_of: String,
+    },
+    Present(Snapshot),
     /// It was deleted, in this last state.
     Deleted(Snapshot),
     /// It exists, but cannot be read.

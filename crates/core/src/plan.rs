@@ -216,7 +216,7 @@ fn ignored(options: &Options, key: &ObjectKey) -> Vec<Path> {
     let rules = options.ignore.iter().filter(|rule| rule.kind.eq_ignore_ascii_case(&key.kind));
     let rules = rules.filter(|rule| rule.name.as_ref().is_none_or(|name| *name == key.name));
     let mut paths: Vec<Path> = rules.flat_map(|rule| &rule.paths).map(|path| Path::parse(path)).collect();
-    if kinds::traits(key).confidential {
+    if kinds::is_secret(key) {
         let folded = |path: &Path| Path::parse(&path.pointer().replacen("/stringData", "/data", 1));
         paths = paths.iter().map(folded).collect();
     }

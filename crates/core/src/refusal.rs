@@ -101,11 +101,6 @@ impl Refusal {
         };
         Self { causes, ..Self::new(category, message) }
     }
-
-    /// Whether a create was refused only for an address or port that the existing object holds.
-    pub fn is_only_allocation(&self) -> bool {
-        !self.causes.is_empty() && self.causes.iter().all(|cause| cause.detail.contains("already allocated"))
-    }
 }
 
 /// The fields that an apply, or a strictly decoded request, says the schema lacks.

@@ -9,6 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
+use crate::diff::Path;
 use crate::kinds;
 use crate::object::{ObjectKey, text};
 
@@ -46,41 +47,36 @@ impl SealingKey {
 
     /// Seals an object's values, if it is of a confidential kind.
     pub fn seal(&self, key: &ObjectKey, object: &mut Value) {
-        for (entry, value) in confidential(key, object.get_mut("data")) {
-            let sealed = self.cipher().encrypt([&key.namespace, &key.name, entry], text(value).as_bytes());
+        let _ = visit(object, "", kinds::traits(key).sealed, &mut |entry, value| {
+            let sealed = self.cipher().encrypt([&key.namespace, &key.name, entry], value.to_string().as_bytes());
             *value = STANDARD.encode(sealed.unwrap_or_default()).into();
-        }
+            Ok(())
+        });
     }
 
     pub fn open(&self, key: &ObjectKey, object: &mut Value) -> Result<(), WrongKey> {
-        self.open_data(key, object.get_mut("data"))
+        self.open_at(key, &[], object)
     }
 
     /// Opens the sealed values in the operations of an RFC 6902 patch.
     pub fn open_patch(&self, key: &ObjectKey, patch: &mut Value) -> Result<(), WrongKey> {
-        if !kinds::traits(key).confidential {
-            return Ok(());
-        }
-        for operation in patch.as_array_mut().into_iter().flatten() {
-            let path = crate::diff::Path::parse(text(&operation["path"]));
-            match (path.steps(), operation.get_mut("value")) {
-                ([field], data) if field == "data" => self.open_data(key, data)?,
-                ([field, entry], Some(value)) if field == "data" => self.open_value(key, entry, value)?,
-                _ => {}
-            }
-        }
-        Ok(())
+        patch.as_array_mut().into_iter().flatten().try_for_each(|operation| {
+            let path = Path::parse(text(&operation["path"]));
+            operation.get_mut("value").map_or(Ok(()), |value| self.open_at(key, path.steps(), value))
+        })
     }
 
-    fn open_data(&self, key: &ObjectKey, data: Option<&mut Value>) -> Result<(), WrongKey> {
-        confidential(key, data).try_for_each(|(entry, value)| self.open_value(key, entry, value))
-    }
-
-    fn open_value(&self, key: &ObjectKey, entry: &String, value: &mut Value) -> Result<(), WrongKey> {
-        let sealed = STANDARD.decode(text(value)).map_err(|_| WrongKey)?;
-        let plain = self.cipher().decrypt([&key.namespace, &key.name, entry], &sealed).map_err(|_| WrongKey)?;
-        *value = String::from_utf8(plain).map_err(|_| WrongKey)?.into();
-        Ok(())
+    /// Opens what is sealed in the part of an object that is at `steps`.
+    fn open_at(&self, key: &ObjectKey, steps: &[String], part: &mut Value) -> Result<(), WrongKey> {
+        let pattern = kinds::traits(key).sealed;
+        let leads_there = steps.iter().zip(pattern).all(|(step, wanted)| *wanted == "*" || step == wanted);
+        let Some(rest) = pattern.get(steps.len()..).filter(|_| leads_there) else { return Ok(()) };
+        visit(part, steps.last().map_or("", String::as_str), rest, &mut |entry, value| {
+            let sealed = STANDARD.decode(text(value)).map_err(|_| WrongKey)?;
+            let plain = self.cipher().decrypt([&key.namespace, &key.name, entry], &sealed).map_err(|_| WrongKey)?;
+            *value = serde_json::from_slice(&plain).map_err(|_| WrongKey)?;
+            Ok(())
+        })
     }
 
     fn cipher(&self) -> Aes256Siv {
@@ -88,8 +84,19 @@ impl SealingKey {
     }
 }
 
-fn confidential<'a>(key: &ObjectKey, data: Option<&'a mut Value>) -> impl Iterator<Item = (&'a String, &'a mut Value)> {
-    data.filter(|_| kinds::traits(key).confidential).and_then(Value::as_object_mut).into_iter().flatten()
+/// Calls `act` with the name and value of each field below `value` that `pattern` leads to.
+fn visit(
+    value: &mut Value,
+    name: &str,
+    pattern: &[&str],
+    act: &mut impl FnMut(&str, &mut Value) -> Result<(), WrongKey>,
+) -> Result<(), WrongKey> {
+    let Some((step, rest)) = pattern.split_first() else {
+        // The root has no name, and is never sealed: an empty pattern stands for a kind with nothing to hide.
+        return if name.is_empty() && !value.is_string() { Ok(()) } else { act(name, value) };
+    };
+    let mut fields = value.as_object_mut().into_iter().flatten().filter(|(name, _)| *step == "*" || name == step);
+    fields.try_for_each(|(name, value)| visit(value, name, rest, act))
 }
 
 #[cfg(test)]

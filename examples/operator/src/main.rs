@@ -6,7 +6,9 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, WatchEvent, WatchParams};
+use kube::api::{
+    ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, WatchEvent, WatchParams,
+};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use trueup_core::bundle::{self, BundleStatus};
@@ -42,14 +44,24 @@ async fn main() -> anyhow::Result<()> {
 impl Operator {
     /// A Rollout and its Bundle have one name, so a change to either is handled alike.
     async fn watch(&self) -> anyhow::Result<()> {
-        let all = WatchParams::default();
-        let mut events = futures::stream::select(
-            self.rollouts.watch(&all, "0").await?.boxed(),
-            self.bundles.watch(&all, "0").await?.boxed(),
-        );
-        while let Some(event) = events.try_next().await? {
-            if let WatchEvent::Added(object) | WatchEvent::Modified(object) | WatchEvent::Deleted(object) = event {
+        let mut watches = Vec::new();
+        for api in [&self.rollouts, &self.bundles] {
+            let list = api.list(&ListParams::default()).await?;
+            for object in &list.items {
                 self.reconcile(&object.name_any()).await?;
+            }
+            watches.push(
+                api.watch(&WatchParams::default(), &list.metadata.resource_version.unwrap_or_default()).await?.boxed(),
+            );
+        }
+        let mut events = futures::stream::select_all(watches);
+        while let Some(event) = events.try_next().await? {
+            match event {
+                WatchEvent::Added(object) | WatchEvent::Modified(object) | WatchEvent::Deleted(object) => {
+                    self.reconcile(&object.name_any()).await?
+                }
+                WatchEvent::Bookmark(_) => {}
+                WatchEvent::Error(error) => anyhow::bail!(error.message),
             }
         }
         Ok(())

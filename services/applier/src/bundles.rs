@@ -38,7 +38,7 @@ impl Bundles {
             match events.next().await {
                 Event::Listing => listed.clear(),
                 Event::Found(item) => drop(listed.insert(item.bundle_id(), read(&item))),
-                Event::Listed => {
+                Event::Listed(_) => {
                     self.0.send_replace(std::mem::take(&mut listed));
                     readiness.has(NEED);
                 }

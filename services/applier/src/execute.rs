@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::{Semaphore, watch};
 use tracing::{Instrument, field, info_span};
-use trueup_core::bundle::{CRD_NAME, MANAGER};
+use trueup_core::bundle::{self, CRD_NAME, MANAGER};
 use trueup_core::message::{Action, BundleId, Command, Outcome, Snapshot, Write};
 use trueup_core::object::{Document, ObjectKey, Resource};
 use trueup_core::refusal::{Category, Refusal};
@@ -128,9 +128,11 @@ impl Applier {
             .borrow()
             .clone()
             .ok_or_else(|| Refusal::new(Category::Unavailable, "the applier has no sealing key"))?;
-        let confidential = kinds::traits(&key).confidential;
+        let confidential = kinds::is_confidential(&key);
         // Sealing goes by the kind and the request by the plural, so a command must not be able to part the two.
-        if confidential != (resource.gvk.group.is_empty() && resource.plural == "secrets") || key.name.is_empty() {
+        let holds_secrets =
+            matches!((key.group.as_str(), resource.plural.as_str()), ("", "secrets") | (bundle::GROUP, bundle::PLURAL));
+        if (holds_secrets && !confidential) || key.name.is_empty() {
             return Err(Refusal::new(Category::Denied, "the command names no one object"));
         }
         let open = |document: Document| {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span, info_span};
 use trueup_core::message::{BundleId, Outcome};
 use trueup_core::reconcile::Dispatch;
@@ -18,7 +19,16 @@ use crate::fleet::{Fleet, Sent};
 const SILENCE: Duration = Duration::from_secs(5);
 const ASK_AGAIN: Duration = Duration::from_millis(200);
 
+/// A fault in one partition costs a replay of it, and touches no other.
 pub async fn run(bus: Bus, number: usize) {
+    loop {
+        let ended = AbortOnDropHandle::new(tokio::spawn(follow(bus.clone(), number))).await;
+        tracing::error!(partition = number, "a partition has ended, and starts over: {ended:?}");
+        sleep(SILENCE).await;
+    }
+}
+
+async fn follow(bus: Bus, number: usize) {
     let Ok(mut messages) = bus.subscribe(&subject::state(number)).await else { return };
     let mut partition = Partition {
         bus,

@@ -65,7 +65,8 @@ struct Loaded {
 pub async fn follow(feeds: Feeds) {
     let mut watch = Watch::new(&feeds.cluster, Url::bundles(""));
     let mut loader = Loader { feeds: &feeds, hasher: RandomState::new(), loaded: HashMap::new() };
-    let mut listed = HashSet::new();
+    // A list does not tell in which order its Bundles changed, so they are taken in together.
+    let (mut listed, mut held_back) = (None::<HashSet<BundleId>>, Vec::new());
     loop {
         let retry =
             loader.loaded.values().filter_map(|loaded| loaded.retry.as_ref()).min_by_key(|(due, _)| *due).cloned();
@@ -76,16 +77,18 @@ pub async fn follow(feeds: Feeds) {
             None => feeds.next(&mut watch, BUNDLES, explain_bundle_error).await,
         };
         match event {
-            Event::Listing => listed.clear(),
+            Event::Listing => listed = Some(HashSet::new()),
             Event::Found(item) => {
-                listed.insert(item.bundle_id());
-                loader.take(item).await;
+                listed.get_or_insert_default().insert(item.bundle_id());
+                held_back.push(loader.take(item).await);
             }
-            Event::Listed => {
+            Event::Listed(_) => {
+                let listed = listed.take().unwrap_or_default();
                 loader.loaded.retain(|id, _| listed.contains(id));
-                feeds.send(Input::BundlesListed(std::mem::take(&mut listed))).await;
+                feeds.send(Input::BundlesListed(std::mem::take(&mut held_back), listed)).await;
             }
-            Event::Changed(item) => loader.take(item).await,
+            Event::Changed(item) if listed.is_some() => held_back.push(loader.take(item).await),
+            Event::Changed(item) => feeds.send(Input::Bundle(Box::new(loader.take(item).await))).await,
             Event::Deleted(item) => {
                 loader.loaded.remove(&item.bundle_id());
                 feeds.send(Input::BundleGone(item.bundle_id())).await;
@@ -102,10 +105,10 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    async fn take(&mut self, item: Item) {
+    async fn take(&mut self, item: Item) -> Stored {
         let parts: Parts = serde_json::from_slice(&item.json).unwrap_or_default();
         let (options, source) = read_spec(&item, parts.spec.map_or("null", RawValue::get));
-        let stored = Stored {
+        Stored {
             id: item.bundle_id(),
             generation: item.metadata.generation,
             deleting: item.is_deleting(),
@@ -114,8 +117,7 @@ impl Loader<'_> {
             options,
             status: parts.status.map(read_status).unwrap_or_default(),
             content: self.load(&item, source).await,
-        };
-        self.feeds.send(Input::Bundle(Box::new(stored))).await;
+        }
     }
 
     /// The content, unless the world already has it.

@@ -23,8 +23,8 @@ pub const NEEDS: [&str; 3] = [CRDS, NAMESPACES, BUNDLES];
 pub enum Input {
     Bundle(Box<Stored>),
     BundleGone(BundleId),
-    /// A complete list of Bundles had these.
-    BundlesListed(HashSet<BundleId>),
+    /// The Bundles that were read since a list began, and those that the complete list had.
+    BundlesListed(Vec<Stored>, HashSet<BundleId>),
     /// A CRD by name, or its absence.
     Crd(String, Option<Definition>),
     CrdsListed(HashMap<String, Definition>),
@@ -77,7 +77,7 @@ impl Feeds {
         let event = watch.next().await;
         match &event {
             Event::Failing(error) => self.readiness.lacks(need, explain(error)),
-            Event::Listed | Event::Resumed => self.readiness.has(need),
+            Event::Listed(_) | Event::Resumed => self.readiness.has(need),
             _ => {}
         }
         event
@@ -99,7 +99,7 @@ impl Feeds {
             match self.next(&mut watch, CRDS, Error::to_string).await {
                 Event::Listing => listed.clear(),
                 Event::Found(item) => listed.extend(read(&item).map(|definition| (item.metadata.name, definition))),
-                Event::Listed => self.send(Input::CrdsListed(std::mem::take(&mut listed))).await,
+                Event::Listed(_) => self.send(Input::CrdsListed(std::mem::take(&mut listed))).await,
                 Event::Changed(item) => self.send(Input::Crd(item.metadata.name.clone(), read(&item))).await,
                 Event::Deleted(item) => self.send(Input::Crd(item.metadata.name, None)).await,
                 Event::Failing(_) | Event::Resumed => {}
@@ -120,7 +120,7 @@ impl Feeds {
                     terminating.extend(item.is_deleting().then_some(item.metadata.name));
                     false
                 }
-                Event::Listed => true,
+                Event::Listed(_) => true,
                 Event::Changed(item) => item.is_deleting() && terminating.insert(item.metadata.name),
                 Event::Deleted(item) => terminating.remove(&item.metadata.name),
                 Event::Failing(_) | Event::Resumed => false,

@@ -40,6 +40,8 @@ pub struct Store {
     slots: HashMap<Name, Slot>,
     tracked: HashMap<String, HashSet<Name>>,
     list: u32,
+    /// The resourceVersion that the watch has reached.
+    pub position: String,
 }
 
 /// What is known of one object.
@@ -80,6 +82,10 @@ impl Store {
         self.tracked.get(uid).into_iter().flatten().map(|name| key_of(name, gvk))
     }
 
+    pub fn absence(&self) -> Presence {
+        Presence::Absent { as_of: self.position.clone() }
+    }
+
     pub fn start_list(&mut self) {
         self.list = self.list.wrapping_add(1);
     }
@@ -90,7 +96,7 @@ impl Store {
             self.slots.iter().filter(|(_, slot)| slot.list != self.list).map(|(name, _)| name.clone()).collect();
         let change = |name: Name| Change {
             key: key_of(&name, gvk),
-            presence: Presence::Absent,
+            presence: self.absence(),
             last_tracker: self.take(&name).and_then(|held| held.tracker),
         };
         gone.into_iter().map(change).collect()
@@ -107,7 +113,7 @@ impl Store {
         }
     }
 
-    /// Stores an object, whole if it is `declared` or tracked. `wrap` says where it came from.
+    /// Stores an object, whole if it is `declared` or tracked.
     pub fn put(
         &mut self,
         key: ObjectKey,
@@ -115,7 +121,6 @@ impl Store {
         gvk: &Gvk,
         declared: bool,
         sealing: &SealingKey,
-        wrap: fn(Snapshot) -> Presence,
     ) -> Option<Change> {
         let name = name_of(&key);
         let last = self.take(&name);
@@ -140,7 +145,7 @@ impl Store {
         };
         self.slots.insert(name, Slot { list: self.list, content });
         let object = object.filter(|object| last.is_none_or(|last| last.object != *object))?;
-        Some(Change { key, presence: object.map_or_else(Presence::Unreadable, wrap), last_tracker })
+        Some(Change { key, presence: object.map_or_else(Presence::Unreadable, Presence::Present), last_tracker })
     }
 
     pub fn delete(
@@ -153,7 +158,7 @@ impl Store {
     ) -> Option<Change> {
         let last_tracker = self.take(&name_of(&key)).and_then(|held| held.tracker);
         let presence = (declared || last_tracker.is_some())
-            .then(|| snapshot(item, gvk, sealing).map_or(Presence::Absent, Presence::Deleted))?;
+            .then(|| snapshot(item, gvk, sealing).map_or(self.absence(), Presence::Deleted))?;
         Some(Change { key, presence, last_tracker })
     }
 

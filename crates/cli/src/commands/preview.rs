@@ -214,7 +214,7 @@ impl<'a> Previewer<'a> {
         match self.cluster.json(request.manager(MANAGER).dry_run()).await {
             Ok(reply) => Ok(Ok(normalized(reply, resource))),
             Err(error) if error.code().is_none() => Err(error.into()),
-            Err(error) => Ok(Err(error.refusal(kinds::traits(key).confidential))),
+            Err(error) => Ok(Err(error.refusal(kinds::is_confidential(key)))),
         }
     }
 }

@@ -61,7 +61,7 @@ pub async fn run(
                 output::note(format_args!("{} is deleted", item.bundle_id()));
                 Some(item.bundle_id())
             }
-            Event::Listed => None,
+            Event::Listed(_) => None,
             Event::Failing(error) if !has_listed => bail!(explain_bundle_error(error)),
             Event::Failing(error) => {
                 output::note(format_args!("warning: {}", explain_bundle_error(error)));

@@ -136,7 +136,7 @@ impl Stage {
     pub async fn edit(&self, object: &Value, patch: Value, manager: &str) -> anyhow::Result<(Value, Value, Duration)> {
         let mut watch =
             Watch::new(&self.cluster, self.collection(object).await?).only_named(text(&object["metadata"]["name"]));
-        while !matches!(watch.next().await, Event::Listed) {}
+        while !matches!(watch.next().await, Event::Listed(_)) {}
         let request = Request::json_patch(self.url(object).await?, Document::new(&patch)).manager(manager);
         let mut next = async || match timeout(PATIENCE, watch.next()).await {
             Ok(Event::Changed(item)) => Ok((serde_json::from_slice::<Value>(&item.json)?, Instant::now())),

@@ -95,7 +95,7 @@ struct Route<'a> {
 impl<'a> Route<'a> {
     fn follow(root: Spot<'a>, field: &str) -> Self {
         let mut spots = vec![root];
-        for step in steps(field) {
+        for step in Path::from_server(field).steps() {
             let next = spots.last().and_then(|spot| spot.parts().into_iter().find(|(name, _)| name == step));
             match next {
                 Some((_, spot)) => spots.push(spot),
@@ -121,14 +121,4 @@ impl<'a> Route<'a> {
         let siblings = above.last().filter(|_| self.complete).map(Spot::undeclared_parts).unwrap_or_default();
         last.undeclared_parts().into_iter().chain(siblings).collect()
     }
-}
-
-/// The steps of a field as the server spells it, such as `spec.ports[0].name` or `data[a.b]`.
-fn steps(field: &str) -> Vec<&str> {
-    let mut steps = Vec::new();
-    for part in field.split(']') {
-        let (dotted, bracketed) = part.split_once('[').map_or((part, None), |(dotted, key)| (dotted, Some(key)));
-        steps.extend(dotted.split('.').filter(|step| !step.is_empty()).chain(bracketed));
-    }
-    steps
 }

@@ -15,6 +15,14 @@ impl Path {
         Self(pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect())
     }
 
+    /// Reads a field as the server spells it, such as `spec.ports[0].name` or `data[a.b]`.
+    pub(crate) fn from_server(field: &str) -> Self {
+        Self::of(field.split(']').flat_map(|part| {
+            let (dotted, bracketed) = part.split_once('[').map_or((part, None), |(dotted, key)| (dotted, Some(key)));
+            dotted.split('.').filter(|step| !step.is_empty()).chain(bracketed)
+        }))
+    }
+
     pub fn steps(&self) -> &[String] {
         &self.0
     }

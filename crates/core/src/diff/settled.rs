@@ -145,7 +145,8 @@ fn settle(declared: &Value, source: Source, all: &FieldSet) -> Node {
         Value::Array(items) if items.is_empty() && all.has_parts() => Node::Unclaimed,
         Value::Array(items) if items.is_empty() => Node::Empty { is_list: true, stored: stored.cloned() },
         Value::Object(fields) if fields.is_empty() => {
-            let ours_alone = |stored: &Value| if all.has_parts() { Value::Object(Map::new()) } else { stored.clone() };
+            let ours_alone =
+                |stored: &Value| if same_shape && all.has_parts() { Value::Object(Map::new()) } else { stored.clone() };
             Node::Empty { is_list: false, stored: stored.map(ours_alone) }
         }
         // A live map that is empty is owned as a leaf, whether or not it is atomic.

@@ -77,26 +77,32 @@ fn compile(source: &str) -> Result<IdedExpr, String> {
     if source.chars().count() > LONGEST {
         return Err(format!("is longer than {LONGEST} characters"));
     }
-    let parser = environment().parser().max_recursion_depth(DEEPEST).enable_optional_syntax(true);
-    let parsed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| parser.parse(source)));
-    let mut expression = match parsed {
-        Ok(Ok(expression)) => expression,
-        Ok(Err(errors)) => {
-            return Err(format!(
-                "is not valid CEL: {}",
-                line(errors.to_string().lines().next().unwrap_or_default(), 200)
-            ));
-        }
-        Err(_) => return Err("is not valid CEL".into()),
+    let parse = || {
+        let parsed = environment().parser().max_recursion_depth(DEEPEST).enable_optional_syntax(true).parse(source);
+        let mut expression = parsed.map_err(|errors| {
+            format!("is not valid CEL: {}", line(errors.to_string().lines().next().unwrap_or_default(), 200))
+        })?;
+        meter(&mut expression, 1 + source.len() as i64 / 16, 0)?;
+        Ok(expression)
     };
-    meter(&mut expression, 1 + source.len() as i64 / 16, 0)?;
-    Ok(expression)
+    contained(parse).unwrap_or_else(|| Err("is not valid CEL".into()))
+}
+
+/// The parser and the interpreter recurse with large frames, and may panic. Neither may harm the caller.
+fn contained<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
+    const STACK: usize = 64 << 20;
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work).ok()?.join().ok()
+    })
 }
 
 /// The interpreter has no cost limit of its own. This routes every variable that is read, and every list that is
 /// looped over, through a function that charges for its size. `per_item` is the price of one turn of a loop.
 fn meter(expression: &mut IdedExpr, per_item: i64, depth: u16) -> Result<(), String> {
-    if depth > 2 * DEEPEST {
+    fn selections(expression: &Expr) -> u16 {
+        if let Expr::Select(select) = expression { 1 + selections(&select.operand.expr) } else { 0 }
+    }
+    if depth + selections(&expression.expr) > 2 * DEEPEST {
         return Err("is nested too deeply".into());
     }
     if let Some(variable) = variable_of(&expression.expr) {
@@ -204,7 +210,7 @@ fn evaluate(expression: &IdedExpr, object: &Value) -> Result<bool, Failure> {
         Some(context.resolve(expression))
     };
     // The interpreter's own messages may quote the object's values.
-    let why = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(run)).ok().flatten() {
+    let why = match contained(run).flatten() {
         _ if budget.load(Ordering::Relaxed) < 0 => return Err(Failure::TooCostly),
         Some(Ok(cel::Value::Bool(verdict))) => return Ok(verdict),
         Some(Ok(_)) => "gives neither true nor false".into(),

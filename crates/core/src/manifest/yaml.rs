@@ -1,31 +1,77 @@
 //! Builds values from the events of the YAML parser, with anchors and merge keys, in bounded memory.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use base64::Engine;
-use granit_parser::{Event, Parser, ScalarStyle, Tag};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 use serde_json::{Map, Value};
 
 use super::{CONTAINER_VALUES, Each, Error, MAX_ALIAS_BYTES, check_limits, scalar};
 
 pub(super) fn read(text: &str, alias_bytes: &mut usize, each: &mut Each) -> Result<(), Error> {
+    const MOST_REREAD: usize = 32 << 20;
+    let (mut text, mut position, mut reread) = (Cow::Borrowed(text), Position::default(), 0);
+    loop {
+        let start = position;
+        let Some(error) = read_from(&text[start.offset..], &mut position, alias_bytes, each)? else { return Ok(()) };
+        // kubectl takes the last item of `[-f, -]` for a string, and YAML 1.2 does not. So that gets quotes, and
+        // its document is read again.
+        let at = error.marker().byte_offset().map(|offset| start.offset + offset);
+        let dash = at.filter(|at| {
+            *error.kind() == ErrorKind::PlainScalarStartsWithDashFlowIndicator && text.get(*at..=*at) == Some("-")
+        });
+        let Some(dash) = dash.filter(|_| reread < MOST_REREAD) else {
+            return Err(Error {
+                line: start.lines + error.marker().line(),
+                cause: format!("this is not valid YAML: {}", error.info()),
+            });
+        };
+        reread += dash.saturating_sub(position.offset) + (text.len() - dash) / 64;
+        text.to_mut().replace_range(dash..=dash, "'-'");
+    }
+}
+
+/// The start of the line on which a document starts.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    offset: usize,
+    /// The lines before it.
+    lines: usize,
+}
+
+/// Reads `text`, which starts at `position`, and moves that from document to document. Returns a syntax error.
+fn read_from(
+    text: &str,
+    position: &mut Position,
+    alias_bytes: &mut usize,
+    each: &mut Each,
+) -> Result<Option<ScanError>, Error> {
     let mut builder = Builder { alias_bytes, open: Vec::new(), anchors: HashMap::new(), values: 0 };
-    let mut first_line = 1;
+    let (start, mut first_line) = (*position, 1);
     for event in Parser::new_from_str(text) {
-        let (event, span) = event.map_err(|error| Error {
-            line: error.marker().line(),
-            cause: format!("this is not valid YAML: {}", error.info()),
-        })?;
-        let line = span.start.line();
+        let (event, span) = match event {
+            Ok(event) => event,
+            Err(error) => return Ok(Some(error)),
+        };
+        let line = start.lines + span.start.line();
         if builder.open.is_empty() {
             first_line = line;
+        }
+        if let (Event::DocumentStart(..), Some(before)) =
+            (&event, span.start.byte_offset().and_then(|offset| text.get(..offset)))
+        {
+            *position = Position {
+                offset: start.offset + before.rfind(['\n', '\r']).map_or(0, |end| end + 1),
+                lines: line.saturating_sub(1),
+            };
         }
         match builder.take(event).map_err(|cause| Error { line, cause })? {
             None | Some(Value::Null) => {}
             Some(document) => each(first_line, document)?,
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 struct Builder<'a> {
@@ -174,5 +220,29 @@ fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, Str
         },
         (_, None) if style == ScalarStyle::Plain => scalar::resolve(text),
         _ => Ok(text.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::manifest::Reader;
+
+    #[test]
+    fn a_lone_dash_in_a_flow_list_is_a_string_and_no_document_is_read_twice() {
+        let mut documents = Vec::new();
+        let read = Reader::default().read(
+            "a: crème\n---\nb: [-f, -]\n---\n[-, -]\n---\nc: {d: -}\n---\n]".as_bytes(),
+            |line, value| {
+                documents.push(json!([line, value]));
+                Ok(())
+            },
+        );
+        assert_eq!(
+            json!(documents),
+            json!([[1, {"a": "crème"}], [3, {"b": ["-f", "-"]}], [5, ["-", "-"]], [7, {"c": {"d": "-"}}]])
+        );
+        assert_eq!(read.unwrap_err().line, 9);
     }
 }

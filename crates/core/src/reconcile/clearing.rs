@@ -39,6 +39,10 @@ enum Phase {
     Shrinking {
         index: usize,
     },
+    /// The suspect at this index is needed, and is a map. It is being tried whether emptying it is enough.
+    Splitting {
+        index: usize,
+    },
 }
 
 impl Clearing {
@@ -69,12 +73,21 @@ impl Clearing {
         matches!(self.phase, Phase::Shrinking { index } if index >= self.removed.len())
     }
 
+    /// What is being removed.
+    pub fn removed(&self) -> &[Path] {
+        &self.removed
+    }
+
     /// The object to try next.
     pub fn attempt(&self) -> Value {
         let mut attempt = self.target.clone();
         for (index, path) in self.removed.iter().enumerate() {
-            if self.phase != (Phase::Shrinking { index }) {
-                path.remove_from(&mut attempt);
+            match self.phase {
+                Phase::Shrinking { index: tried } if tried == index => {}
+                Phase::Splitting { index: tried } if tried == index => {
+                    self.parts(index).iter().for_each(|part| drop(part.remove_from(&mut attempt)));
+                }
+                _ => drop(path.remove_from(&mut attempt)),
             }
         }
         attempt
@@ -83,28 +96,49 @@ impl Clearing {
     pub fn accepted(&mut self) {
         match self.phase {
             // A lone suspect is known to be needed, since the object was refused with it.
-            Phase::Growing { .. } => self.phase = Phase::Shrinking { index: usize::from(self.removed.len() == 1) },
+            Phase::Growing { .. } if self.removed.len() == 1 => self.keep(0),
+            Phase::Growing { .. } => self.phase = Phase::Shrinking { index: 0 },
             Phase::Shrinking { index } if index < self.removed.len() => drop(self.removed.remove(index)),
             Phase::Shrinking { .. } => {}
+            Phase::Splitting { index } => {
+                self.removed.splice(index..=index, self.parts(index));
+                self.phase = Phase::Shrinking { index };
+            }
         }
     }
 
     /// Says whether the search goes on.
     pub fn refused(&mut self, refusal: &Refusal) -> bool {
         match self.phase {
-            Phase::Shrinking { index } => {
-                let was_trial = !self.is_done();
-                self.phase = Phase::Shrinking { index: index + 1 };
-                was_trial
-            }
+            Phase::Shrinking { .. } if self.is_done() => return false,
+            Phase::Shrinking { index } => self.keep(index),
+            Phase::Splitting { index } => self.phase = Phase::Shrinking { index: index + 1 },
             Phase::Growing { round } => {
                 let suspects =
                     obstacles(&self.attempt(), &self.declared, &self.known, &Mask::new(&self.exempt), &refusal.causes);
                 self.removed.retain(|inner| !suspects.iter().any(|outer| inner.starts_with(outer)));
                 self.removed.extend(suspects.iter().cloned());
                 self.phase = Phase::Growing { round: round + 1 };
-                !suspects.is_empty() && round < MOST_ROUNDS && self.removed.len() <= MOST_SUSPECTS
+                return !suspects.is_empty() && round < MOST_ROUNDS && self.removed.len() <= MOST_SUSPECTS;
             }
         }
+        true
+    }
+
+    /// Goes on from a suspect that has turned out to be in the way.
+    fn keep(&mut self, index: usize) {
+        let parts = self.parts(index).len();
+        let may_split = parts > 1 && self.removed.len() + parts <= MOST_SUSPECTS;
+        self.phase = if may_split { Phase::Splitting { index } } else { Phase::Shrinking { index: index + 1 } };
+    }
+
+    /// The fields of a suspect that is a map. An item of a list has none, since half an item is of no use.
+    fn parts(&self, index: usize) -> Vec<Path> {
+        let path = &self.removed[index];
+        let is_item = Path::of(path.steps().split_last().map_or(&[][..], |(_, above)| above))
+            .get(&self.target)
+            .is_some_and(Value::is_array);
+        let fields = path.get(&self.target).and_then(Value::as_object).filter(|_| !is_item);
+        fields.into_iter().flat_map(|fields| fields.keys()).map(|name| path.child(name)).collect()
     }
 }

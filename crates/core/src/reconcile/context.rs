@@ -23,8 +23,8 @@ pub(super) struct Context {
     /// The CRD generation with which each kind was last listed, which outlasts a resync.
     definitions: HashMap<Gvk, Option<i64>>,
     declared_kinds: BTreeSet<GroupKind>,
-    /// What a Bundle that is being deleted declared at the end.
-    last_declared: BTreeSet<ObjectKey>,
+    /// What a Bundle that is being deleted declared at the end, and whether each may be deleted.
+    last_declared: HashMap<ObjectKey, bool>,
     /// Whether it was deleted with `--cascade=orphan`, whose finalizer the garbage collector soon removes.
     told_to_orphan: bool,
     pub rules: Vec<(String, Result<Rule, String>)>,
@@ -47,7 +47,7 @@ impl Context {
             kinds: HashMap::new(),
             definitions: HashMap::new(),
             declared_kinds: BTreeSet::new(),
-            last_declared: BTreeSet::new(),
+            last_declared: HashMap::new(),
             told_to_orphan: false,
             rules: Vec::new(),
         }
@@ -75,11 +75,9 @@ impl Context {
             };
             self.rules = new.health.iter().map(compile).collect();
         }
-        let keys = declarations.iter().map(|declaration| &declaration.key);
-        (self.declared_kinds, self.last_declared) = match desired.deleting {
-            true => (BTreeSet::new(), keys.cloned().collect()),
-            false => (keys.map(ObjectKey::group_kind).collect(), BTreeSet::new()),
-        };
+        let (last, current) = if desired.deleting { (declarations, &[][..]) } else { (&[][..], declarations) };
+        self.declared_kinds = current.iter().map(|declaration| declaration.key.group_kind()).collect();
+        self.last_declared = last.iter().map(|declaration| (declaration.key.clone(), declaration.deletable)).collect();
         (self.desired, self.has_desired) = (desired, true);
         change
     }
@@ -151,7 +149,7 @@ impl Context {
     }
 
     /// Whether all that the Bundle tracks of a kind has been told.
-    fn is_surveyed(&self, kind: &GroupKind) -> bool {
+    pub fn is_surveyed(&self, kind: &GroupKind) -> bool {
         self.any_version(&kind.in_any_version().key("", "")).is_some()
             || *self.kind(&kind.in_any_version()) == KindState::Unknown
     }
@@ -175,8 +173,9 @@ impl Context {
         self.declared_kinds.iter().chain(kept).collect::<BTreeSet<_>>().into_iter().cloned().collect()
     }
 
-    pub fn was_declared(&self, key: &ObjectKey) -> bool {
-        self.last_declared.contains(key)
+    /// Whether the last declaration of a Bundle that is being deleted lets an object be deleted, if it has the object.
+    pub fn last_wish(&self, key: &ObjectKey) -> Option<bool> {
+        self.last_declared.get(key).copied()
     }
 
     pub fn unready(&self) -> &[String] {

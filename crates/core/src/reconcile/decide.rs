@@ -49,6 +49,13 @@ impl Look<'_> {
         gates.into_iter().find(|gate| !self.ledger.is_open(*gate, self.context))
     }
 
+    /// What a new or changed declaration still waits for.
+    fn closed_gate(&self) -> Option<Gate> {
+        let stage = self.report.stage;
+        let containers = stage.contained.then_some(Gate::Containers(stage.wave));
+        self.first_closed([Gate::Dependencies, Gate::Wave(stage.wave)].into_iter().chain(containers))
+    }
+
     /// What to say of an object that is held, if it is.
     pub fn hold(&mut self, entry: &Entry) -> Option<String> {
         let until = self.context.options().held_until(&entry.key, self.now)?;
@@ -120,8 +127,7 @@ impl Entry {
 
     fn without_kind(&self, look: &mut Look, declaration: &Declaration) -> Decision {
         // The Bundle may be about to install the CRD itself.
-        match look.first_closed([Gate::Dependencies, Gate::Wave(declaration.wave), Gate::Containers(declaration.wave)])
-        {
+        match look.closed_gate() {
             Some(gate) if look.context.options().writes() => Decision::Await(gate),
             _ => {
                 let gvk = declaration.gvk();
@@ -151,16 +157,19 @@ impl Entry {
         let is_current = tracking.is_some_and(|tracking| tracking.digest == declaration.digest);
         // Only a write as the Bundle's account can have put the tracking there.
         self.verified |= tracking.is_some() && self.trouble.as_ref().is_none_or(|trouble| trouble.reason != Forbidden);
+        self.owner.take_if(|_| tracking.is_some());
         self.review_settlement(plan, live, is_current, look.now);
         let in_force = is_current
             || (tracking.is_none() && self.settlement.as_ref().is_some_and(|settlement| settlement.in_force));
-        look.report.applied = in_force && self.owner.is_none() && self.next.is_none();
+        let is_refused = self.trouble.as_ref().is_some_and(|trouble| matches!(trouble.reason, Invalid | Immutable));
+        look.report.applied =
+            in_force && self.owner.is_none() && self.next.is_none() && !self.awaits_apply && !is_refused;
         if self.verified {
             look.report.health = Some(assess(context, kind, live));
             look.report.yielded = plan.yielded.clone();
         }
 
-        if let Some(health) = self.expired_job(look, declaration, kind, plan, live) {
+        if let Some(health) = self.expired_job(look, declaration, kind, live) {
             (look.report.health, look.report.applied) = (Some(health), true);
             return Decision::Rest(if context.options().suspend { Suspended } else { InSync }, String::new());
         }
@@ -169,26 +178,22 @@ impl Entry {
         }
         let hold = look.hold(self);
         let writes = context.options().writes() && hold.is_none();
-        if writes && !in_force && !self.passed_gates {
-            let stage = look.report.stage;
-            let containers = stage.contained.then_some(Gate::Containers(stage.wave));
-            if let Some(gate) =
-                look.first_closed([Gate::Dependencies, Gate::Wave(stage.wave)].into_iter().chain(containers))
-            {
-                return Decision::Await(gate);
-            }
+        if writes
+            && !in_force
+            && !self.passed_gates
+            && let Some(gate) = look.closed_gate()
+        {
+            return Decision::Await(gate);
         }
-        if let Some(live) = live {
-            if live.is_terminating() || self.deleted.as_deref() == Some(live.uid()) {
-                look.report.applied = false;
-                return self.await_deletion(live, "and will be created again once it is gone");
-            }
-            if let Some(owner) = self.owner.as_ref().filter(|_| tracking.is_none()) {
-                return self.disclose(
-                    OwnedElsewhere,
-                    format!("the Bundle {owner} has it; drop it there to hand it over, or drop it here"),
-                );
-            }
+        if let Some(owner) = &self.owner {
+            return self.disclose(
+                OwnedElsewhere,
+                format!("the Bundle {owner} has it; drop it there to hand it over, or drop it here"),
+            );
+        }
+        if let Some(live) = live.filter(|live| live.is_terminating() || self.deleted.as_deref() == Some(live.uid())) {
+            look.report.applied = false;
+            return self.await_deletion(live, "and will be created again once it is gone");
         }
         if !writes {
             return self.report_drift(look, plan, live, hold);
@@ -198,6 +203,7 @@ impl Entry {
         }
         match (live, self.follow_up(live)) {
             (_, Some(intent)) => Decision::Send(intent),
+            (Some(_), None) if in_force && self.awaits_apply => Decision::Send(Intent::Apply(None)),
             (Some(live), None) if in_force => self.defend(look, plan, live),
             (live, None) => self.introduce(look, plan, live),
         }
@@ -285,17 +291,15 @@ impl Entry {
 
         look.report.added = diff::additions(&settlement.settled, &live.object, &live.owners, &plan.mask());
         if look.context.options().manual_additions == ManualAdditions::Remove {
-            let added =
-                look.report.added.iter().filter_map(|path| Some((path.clone(), path.get(&live.object)?.clone())));
-            let mut removable: Vec<_> = added.filter(|addition| !self.irremovable.contains(addition)).collect();
+            let mut additions = self.tidying.removable(&look.report.added, &live.object);
             look.wake_at(
-                self.fights.review(&removable.iter().map(|(path, _)| path.clone()).collect::<Vec<_>>(), look.now),
+                self.fights.review(&additions.iter().map(|(path, _)| path.clone()).collect::<Vec<_>>(), look.now),
             );
-            removable.retain(|(path, _)| !spared.contains(path));
-            removable.truncate(if self.tidy_singly { 1 } else { removable.len() });
-            if !removable.is_empty() {
-                return Decision::Send(Intent::Tidy(removable));
+            additions.retain(|(path, _)| !spared.contains(path));
+            if !additions.is_empty() {
+                return Decision::Send(Intent::Tidy { additions, dry_run: !self.tidying.rehearsed });
             }
+            self.tidying.rehearsed = true;
         }
         match (&settlement.dropped, self.fights.contest()) {
             (Some(dropped), _) => Decision::Rest(FieldsDropped, dropped.clone()),
@@ -344,20 +348,21 @@ impl Entry {
         look: &mut Look,
         declaration: &Declaration,
         kind: &Kind,
-        plan: &Plan,
         live: Option<&Live>,
     ) -> Option<Health> {
-        let ttl =
-            plan.declared["spec"]["ttlSecondsAfterFinished"].as_i64().filter(|_| kinds::traits(&self.key).expires);
-        look.job.take_if(|job| ttl.is_none() || job.digest != declaration.digest);
-        let ttl = SignedDuration::from_secs(ttl?);
+        look.job.take_if(|job| job.digest != declaration.digest);
+        if !kinds::traits(&self.key).expires {
+            return None;
+        }
         let deleted = if let Seen::Deleted(last) = &self.seen { Live::parse(&last.object).ok() } else { None };
         let last = live.or(deleted.as_ref());
         let is_ours = |job: &&Live| {
             job.tracked_by(&look.context.bundle.uid).is_some_and(|tracking| tracking.digest == declaration.digest)
         };
         if let Some(job) = last.filter(is_ours) {
-            look.job = Some(JobRecord {
+            // Admission may be what gave it a time to live.
+            let ttl = job.object["spec"]["ttlSecondsAfterFinished"].as_i64().map(SignedDuration::from_secs);
+            look.job = ttl.map(|ttl| JobRecord {
                 object: (&*self.key).into(),
                 digest: declaration.digest.clone(),
                 health: assess(look.context, kind, Some(job)).reason,

@@ -7,6 +7,7 @@ use super::Key;
 use super::clearing::Clearing;
 use super::fights::Fights;
 use super::ledger::{Gate, Report, Stage};
+use super::tidying::{Addition, Tidying};
 use crate::backoff::Backoff;
 use crate::bundle::{JobRecord, SyncReason};
 use crate::declaration::Declaration;
@@ -37,14 +38,13 @@ pub(super) struct Entry {
     /// The uid of the object that we have deleted, until the watch shows that it is gone.
     pub deleted: Option<String>,
     pub pending: Option<Box<Pending>>,
+    /// Whether a patch has put the new digest on the object, and the apply that completes the change is still to come.
+    pub awaits_apply: bool,
     pub next: Option<Box<Next>>,
     pub trouble: Option<Box<Trouble>>,
     pub backoff: Backoff,
     pub fights: Fights,
-    /// Hand-added fields, with their values, that the server will not let go of.
-    pub irremovable: Vec<(Path, Value)>,
-    /// Whether removing all additions at once has been refused.
-    pub tidy_singly: bool,
+    pub tidying: Tidying,
     /// Rises whenever what was planned before no longer holds.
     pub epoch: u64,
     pub wake: Option<Timestamp>,
@@ -53,7 +53,7 @@ pub(super) struct Entry {
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Seen {
     Unknown,
-    Absent,
+    Absent { as_of: String },
     Deleted(Snapshot),
     Present(Snapshot),
     Unreadable(String),
@@ -63,7 +63,8 @@ impl Seen {
     pub fn resource_version(&self) -> Option<&str> {
         match self {
             Self::Deleted(snapshot) | Self::Present(snapshot) => Some(&snapshot.resource_version),
-            _ => None,
+            Self::Absent { as_of } => Some(as_of),
+            Self::Unknown | Self::Unreadable(_) => None,
         }
     }
 }
@@ -114,7 +115,10 @@ pub(super) enum Intent {
     /// Tells an invalid declaration from an impossible change, by a dry run of creating it.
     Validate(Refusal),
     /// Removes hand-added fields.
-    Tidy(Vec<(Path, Value)>),
+    Tidy {
+        additions: Vec<Addition>,
+        dry_run: bool,
+    },
     /// Gives up the ownership of fields: to orphan the object, or to adopt it without removing any.
     Disown,
     HandOver(BundleId),
@@ -181,12 +185,12 @@ impl Entry {
             verified: false,
             deleted: None,
             pending: None,
+            awaits_apply: false,
             next: None,
             trouble: None,
             backoff: Backoff::default(),
             fights: Fights::default(),
-            irremovable: Vec::new(),
-            tidy_singly: false,
+            tidying: Tidying::default(),
             epoch: 0,
             wake: None,
         }
@@ -207,7 +211,7 @@ impl Entry {
             self.was_protected = !last.deletable;
         }
         self.start_over(true);
-        (self.passed_gates, self.fights, self.irremovable) = Default::default();
+        (self.passed_gates, self.awaits_apply, self.fights, self.tidying) = Default::default();
         self.declaration = declaration;
         true
     }
@@ -234,15 +238,15 @@ impl Entry {
 
     /// Says whether anything is new.
     pub fn observe(&mut self, observed: Observed) -> bool {
-        let claims = (observed.owner, observed.claimants);
-        let claims_changed = (&self.owner, &self.claimants) != (&claims.0, &claims.1);
-        (self.owner, self.claimants) = claims;
+        // The first Bundle keeps an object through its deletion, or the loss of its tracking, while it declares it.
+        let owner = observed.owner.or(self.owner.clone().filter(|last| observed.claimants.contains(last)));
+        let claims_changed = (&self.owner, &self.claimants) != (&owner, &observed.claimants);
+        (self.owner, self.claimants) = (owner, observed.claimants);
         let changed = match observed.presence {
-            Presence::Absent => self.replace(Seen::Absent),
-            Presence::Unreadable(why) => self.replace(Seen::Unreadable(why)),
-            Presence::Listed(snapshot) => self.replace(Seen::Present(snapshot)),
-            Presence::Changed(snapshot) => self.advance(Seen::Present(snapshot)),
+            Presence::Absent { as_of } => self.advance(Seen::Absent { as_of }),
+            Presence::Present(snapshot) => self.advance(Seen::Present(snapshot)),
             Presence::Deleted(snapshot) => self.advance(Seen::Deleted(snapshot)),
+            Presence::Unreadable(why) => self.replace(Seen::Unreadable(why)),
         };
         changed || claims_changed
     }
@@ -250,7 +254,7 @@ impl Entry {
     /// Keeps the newer of what is known and `seen`, since the watch and the replies to our writes overtake each other.
     pub fn advance(&mut self, seen: Seen) -> bool {
         let is_behind = seen.resource_version().zip(self.seen.resource_version()).is_some_and(|(new, known)| {
-            is_older(new, known) || (new == known && matches!(self.seen, Seen::Deleted(_)))
+            is_older(new, known) || (new == known && !matches!(self.seen, Seen::Present(_)))
         });
         !is_behind && self.replace(seen)
     }
@@ -265,8 +269,8 @@ impl Entry {
         if let Some(trouble) = self.trouble.as_mut().filter(|_| came_or_went) {
             trouble.retry_at = Some(Timestamp::UNIX_EPOCH);
         }
-        if matches!(seen, Seen::Absent | Seen::Deleted(_)) {
-            (self.next, self.retiring, self.deleted) = (None, None, None);
+        if matches!(seen, Seen::Absent { .. } | Seen::Deleted(_)) {
+            (self.next, self.retiring, self.deleted, self.awaits_apply) = Default::default();
         }
         self.seen = seen;
         true

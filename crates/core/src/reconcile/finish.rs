@@ -15,7 +15,7 @@ use crate::kinds;
 use crate::live::Live;
 use crate::message::{KindState, Outcome, Snapshot};
 use crate::plan::Plan;
-use crate::refusal::{Category, Refusal};
+use crate::refusal::{Category, Cause, Refusal};
 use crate::text::{line, some_of};
 
 /// The circumstances in which a command was sent.
@@ -25,6 +25,21 @@ struct Sent<'a> {
     plan: Option<Plan<'a>>,
     live: Option<&'a Live>,
     now: Timestamp,
+}
+
+impl Sent<'_> {
+    /// Whether a create was refused only for addresses and ports that the existing object holds.
+    fn collides_only_with_itself(&self, refusal: &Refusal) -> bool {
+        let (Some(plan), Some(live)) = (&self.plan, self.live) else { return false };
+        let is_own = |cause: &Cause| {
+            // The server blames `clusterIPs` for a declared `clusterIP`.
+            let singular = cause.field.split('[').next().unwrap_or_default().trim_end_matches('s');
+            let mut paths = [cause.field.as_str(), singular].into_iter().map(diff::Path::from_server);
+            let is_held = paths.find_map(|path| Some(path.get(&plan.declared)? == path.get(&live.object)?));
+            cause.detail.contains("already allocated") && is_held == Some(true)
+        };
+        !refusal.causes.is_empty() && refusal.causes.iter().all(is_own)
+    }
 }
 
 impl Entry {
@@ -82,33 +97,30 @@ impl Entry {
             Intent::Settle => self.settle(reply, false, sent).and(None),
             Intent::Apply(drift) => {
                 self.settle(reply, true, sent)?;
-                (self.passed_gates, self.retiring) = (true, None);
+                (self.passed_gates, self.awaits_apply, self.retiring) = (true, false, None);
                 match drift {
                     Some(drift) => self.repaired(drift, changed, sent.now),
                     None => self.introduced(sent),
                 }
             }
             Intent::Repair(_, drift) => self.patched(drift, changed, reply, sent),
-            Intent::Rewrite(_) => self.then(Next::Apply(None)),
+            Intent::Rewrite(_) => self.rewritten(),
             Intent::Clear(mut clearing) if !clearing.is_done() => {
                 clearing.accepted();
                 self.then(Next::Clear(clearing))
             }
-            Intent::Clear(clearing) => match clearing.drift {
-                Some(drift) => self.patched(drift, changed, reply, sent),
-                None => self.then(Next::Apply(None)),
+            Intent::Clear(clearing) => match clearing.drift.clone() {
+                Some(mut drift) => {
+                    drift.extend(blame(sent.live?, clearing.removed().iter().cloned()));
+                    self.patched(drift, changed, reply, sent)
+                }
+                None => self.rewritten(),
             },
             // The object has gone meanwhile, and the watch will say so.
             Intent::Validate(_) => self.await_change("the object has changed meanwhile", sent),
-            Intent::Tidy(additions) => {
-                let (stayed, gone): (Vec<_>, Vec<_>) =
-                    additions.into_iter().partition(|(path, value)| path.get(&reply.object) == Some(value));
-                // A default that has taken an addition's place would only come back.
-                let defaulted =
-                    gone.iter().filter_map(|(path, _)| Some((path.clone(), path.get(&reply.object)?.clone())));
-                self.irremovable.extend(stayed.into_iter().chain(defaulted.collect::<Vec<_>>()));
-                let removed = !gone.is_empty();
-                self.repaired(blame(sent.live?, gone.into_iter().map(|(path, _)| path)), removed, sent.now)
+            Intent::Tidy { additions, dry_run } => {
+                let removed = self.tidying.accepted(additions, &reply.object);
+                if dry_run { None } else { self.repaired(blame(sent.live?, removed), changed, sent.now) }
             }
             Intent::Disown if self.declaration.is_some() => self.then(Next::Apply(None)),
             Intent::Disown | Intent::HandOver(_) if reply.tracked_by(&sent.context.bundle.uid).is_some() => self.fail(
@@ -152,6 +164,11 @@ impl Entry {
         Some(Event::Adopted { from: live.owners.iter().filter_map(|owner| kinds::tool_of(&owner.manager)).collect() })
     }
 
+    fn rewritten(&mut self) -> Option<Event> {
+        self.awaits_apply = true;
+        None
+    }
+
     /// A patch that leaves its drift in place shows that the server now stores the declaration differently.
     fn patched(&mut self, drift: Drift, changed: bool, reply: &Live, sent: &Sent) -> Option<Event> {
         let (settlement, plan) = (self.settlement.as_ref()?, sent.plan.as_ref()?);
@@ -192,11 +209,6 @@ impl Entry {
                 _ => self.verified = true,
             }
         }
-        if let (Category::Unavailable | Category::Conflict, Intent::Apply(drift), true) =
-            (refusal.category, &intent, self.is_rewritten(sent))
-        {
-            self.next = Some(Box::new(Next::Apply(drift.clone())));
-        }
         match (refusal.category, intent) {
             (Category::Unavailable, _) => {
                 self.fail(Progressing, format!("a request failed, and is being retried: {}", refusal.message), now)
@@ -206,7 +218,7 @@ impl Entry {
                 None
             }
             (Category::Exists, Intent::Validate(change)) => self.immutable(change, writes, sent),
-            (Category::Invalid, Intent::Validate(change)) if refusal.is_only_allocation() => {
+            (Category::Invalid, Intent::Validate(change)) if sent.collides_only_with_itself(&refusal) => {
                 self.immutable(change, writes, sent)
             }
             (Category::Forbidden, Intent::Validate(change)) => {
@@ -240,7 +252,7 @@ impl Entry {
             (Category::NotFound, _) => self.await_change(&refusal.message, sent),
             (Category::NoNamespace, _) if sent.live.is_some() => self.await_change(&refusal.message, sent),
             (Category::NoNamespace, _) if !writes => {
-                self.rest_until_change(Drifted, "neither it nor its namespace exists".into())
+                self.only_report("neither it nor its namespace exists".into(), sent)
             }
             (Category::NoNamespace, _) => self.fail(
                 Waiting,
@@ -249,7 +261,10 @@ impl Entry {
             ),
             // A patch that no longer fits the object fails in the same way as one that is invalid.
             (_, _) if self.has_moved_on(sent) => None,
-            (_, Intent::Tidy(additions)) => self.refused_tidy(additions),
+            (_, Intent::Tidy { additions, .. }) => {
+                self.tidying.refused(additions);
+                None
+            }
             (_, Intent::Delete) => self.fail(
                 Invalid,
                 format!("the server refuses to delete it, which is being retried: {}", refusal.message),
@@ -270,21 +285,6 @@ impl Entry {
         }
     }
 
-    /// Whether the object already has the new declaration's digest, so that nothing else would call for the apply.
-    fn is_rewritten(&self, sent: &Sent) -> bool {
-        let tracking = sent.live.and_then(|live| live.tracked_by(&sent.context.bundle.uid));
-        tracking
-            .zip(self.declaration.as_ref())
-            .is_some_and(|(tracking, declaration)| tracking.digest == declaration.digest)
-    }
-
-    /// One addition that must stay does not keep the others: they are tried one at a time.
-    fn refused_tidy(&mut self, mut additions: Vec<(diff::Path, serde_json::Value)>) -> Option<Event> {
-        self.tidy_singly = true;
-        self.irremovable.extend(additions.pop().filter(|_| additions.is_empty()));
-        None
-    }
-
     fn look_for_obstacles(&mut self, intent: Intent, refusal: Refusal, writes: bool, sent: &Sent) -> Option<Event> {
         let (plan, live) = (sent.plan.as_ref()?, sent.live?);
         let rewrite = || {
@@ -292,7 +292,7 @@ impl Entry {
             (rewrite.target, rewrite.declared)
         };
         let (mut clearing, was_patch) = match intent {
-            _ if !writes => return self.then(Next::Validate(refusal)),
+            _ if !writes || self.awaits_apply => return self.then(Next::Validate(refusal)),
             Intent::Settle => return self.then(Next::Apply(Some(Vec::new()))),
             Intent::Repair(_, drift) if refusal.causes.is_empty() => return self.then(Next::Apply(Some(drift))),
             Intent::Repair(target, drift) => {
@@ -317,11 +317,7 @@ impl Entry {
         let (declaration, live) = (self.declaration.as_ref()?, sent.live?);
         let why = &change.message;
         if !writes {
-            let held = sent.context.options().held_until(&self.key, sent.now).is_some();
-            return self.rest_until_change(
-                if held { Held } else { Drifted },
-                format!("it differs, in a way that no update can undo: {why}"),
-            );
+            return self.only_report(format!("it differs, and the server would refuse a plain update: {why}"), sent);
         }
         if change.causes.iter().all(|cause| cause.field.is_empty() || cause.field == "patch") {
             return self.fail(
@@ -383,8 +379,11 @@ impl Entry {
         None
     }
 
-    fn rest_until_change(&mut self, reason: SyncReason, message: String) -> Option<Event> {
-        self.trouble = Some(Box::new(Trouble { reason, message, retry_at: None, retry_on_change: true }));
+    /// Reports a difference that is not to be written, until the object changes or its hold ends.
+    fn only_report(&mut self, message: String, sent: &Sent) -> Option<Event> {
+        let retry_at = sent.context.options().held_until(&self.key, sent.now);
+        let reason = if retry_at.is_some() { Held } else { Drifted };
+        self.trouble = Some(Box::new(Trouble { reason, message, retry_at, retry_on_change: true }));
         None
     }
 

@@ -14,6 +14,7 @@ mod ledger;
 mod prune;
 mod send;
 mod status;
+mod tidying;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -256,8 +257,8 @@ impl Reconciler {
     fn evaluate(&mut self, key: Key, now: Timestamp, room: &mut Room) -> Option<Dispatch> {
         let entry = self.entries.get_mut(&key)?;
         // The stored status is all that tells, after a restart, that a missing object was once applied.
-        entry.passed_gates |=
-            self.context.stored_status().is_some_and(|status| status.is(SYNCED, self.context.desired.generation));
+        entry.passed_gates |= self.context.options().writes()
+            && self.context.stored_status().is_some_and(|status| status.is(SYNCED, self.context.desired.generation));
         let job = self.reporter.job(&key).cloned();
         let evaluation = entry.evaluate(&self.context, &self.ledger, job, now, room);
         if let Some(due) = std::mem::replace(&mut entry.wake, evaluation.wake) {

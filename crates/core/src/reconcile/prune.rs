@@ -3,7 +3,7 @@
 //! With a recreation, this is the only place from which a delete can come.
 
 use super::decide::{Decision, Look, SUSPENDED};
-use super::entry::{Entry, Intent};
+use super::entry::{Entry, Intent, Seen};
 use super::ledger::{Gate, Stage};
 use crate::bundle::PRUNE;
 use crate::bundle::SyncReason::*;
@@ -16,6 +16,10 @@ impl Entry {
     pub(super) fn decide_undeclared(&mut self, look: &mut Look, live: Option<&Live>) -> Decision {
         let context = look.context;
         let (options, deleting) = (context.options(), context.desired.deleting);
+        if self.was_protected && self.seen == Seen::Unknown && !context.is_surveyed(&self.key.group_kind()) {
+            look.report.done = true;
+            return Decision::Rest(InSync, "it is no longer declared, and is kept".into());
+        }
         let Some(live) = live.filter(|live| live.tracked_by(&context.bundle.uid).is_some()) else {
             return Decision::Drop;
         };
@@ -24,8 +28,8 @@ impl Entry {
 
         let orphaning = context.is_orphaning();
         // What a Bundle stopped declaring while it did not prune is not deleted along with it either.
-        let spared = !options.prune && !(deleting && context.was_declared(&self.key));
-        let protected = self.is_protected(live);
+        let spared = !options.prune && context.last_wish(&self.key).is_none();
+        let protected = self.is_protected(live) || context.last_wish(&self.key) == Some(false);
         if deleting && (!options.writes() || self.gives_up(look, orphaning || protected || spared)) {
             look.report.done = true;
             return Decision::Rest(InSync, "it is left as an orphan".into());

@@ -20,7 +20,7 @@ type Subject<'a> = (Option<&'a Kind>, Option<&'a Plan<'a>>, Option<&'a Live>);
 impl Intent {
     fn lane(&self) -> Lane {
         match self {
-            Self::Apply(Some(_)) | Self::Repair(..) | Self::Tidy(_) => Lane::Repair,
+            Self::Apply(Some(_)) | Self::Repair(..) | Self::Tidy { .. } => Lane::Repair,
             Self::Clear(clearing) if clearing.drift.is_some() => Lane::Repair,
             _ => Lane::Bulk,
         }
@@ -30,6 +30,7 @@ impl Intent {
         match self {
             Self::Verify | Self::VerifyClaim(_) | Self::Settle | Self::Validate(_) => true,
             Self::Clear(clearing) => !clearing.is_done(),
+            Self::Tidy { dry_run, .. } => *dry_run,
             _ => false,
         }
     }
@@ -42,7 +43,7 @@ impl Intent {
             Self::Validate(_) => Write::Create(Document::new(&plan?.declared)),
             Self::Repair(target, _) | Self::Rewrite(target) => patch(live?.patch_to(target)),
             Self::Clear(clearing) => patch(live?.patch_to(&clearing.attempt())),
-            Self::Tidy(additions) => {
+            Self::Tidy { additions, .. } => {
                 let mut target = live?.object.clone();
                 additions.iter().for_each(|(path, _)| drop(path.remove_from(&mut target)));
                 plan?.follow_twins(&live?.object, &mut target);

@@ -159,6 +159,15 @@ impl Reporter {
         self.in_flight.clone()
     }
 
+    /// Whether all that is known so far agrees with a stored status that is in sync.
+    fn may_be_as_stored(&self, ledger: &Ledger, stored: &BundleStatus) -> bool {
+        let Counts { objects, synced, healthy } = ledger.counts;
+        stored.is(SYNCED, self.generation)
+            && stored.repairs == self.repairs
+            && synced + ledger.checking >= objects
+            && healthy + ledger.checking >= stored.counts.healthy
+    }
+
     fn due_status(
         &mut self,
         context: &Context,
@@ -172,9 +181,7 @@ impl Reporter {
         let same_reasons = conditions.iter().map(|new| &new.reason).eq(stored.conditions.iter().map(|old| &old.reason));
         let due = match self.busy_since {
             _ if !context.kinds_are_stored() => now,
-            Some(since) if same_generation && ledger.writing == 0 && stored.is(SYNCED, self.generation) => {
-                after(since, WHILE_CHECKING)
-            }
+            Some(since) if self.may_be_as_stored(ledger, stored) => after(since, WHILE_CHECKING),
             Some(since) => after(since.max(self.last_write), WHILE_WRITING),
             None if same_generation && same_reasons => after(self.last_write, COALESCE),
             None => now,
@@ -232,7 +239,7 @@ fn conditions(context: &Context, ledger: &Ledger, stored: &BundleStatus, now: Ti
                 .map_or(Timestamp::from_second(now.as_second()).unwrap_or(now), |old| old.last_transition_time),
         }
     };
-    let ((sync, sync_message), (health, health_message)) = (synced(context, ledger), healthy(ledger));
+    let ((sync, sync_message), (health, health_message)) = (synced(context, ledger), healthy(context, ledger));
     let (is_synced, is_healthy) = (sync == SyncReason::InSync, health == HealthReason::Healthy);
     let ready = match (is_synced, is_healthy) {
         (true, true) => condition(READY, true, READY.into(), "every object is in sync and healthy"),
@@ -277,8 +284,11 @@ fn synced(context: &Context, ledger: &Ledger) -> (SyncReason, String) {
         .unwrap_or(in_sync)
 }
 
-fn healthy(ledger: &Ledger) -> (HealthReason, String) {
+fn healthy(context: &Context, ledger: &Ledger) -> (HealthReason, String) {
     let Some((reason, key)) = ledger.least_healthy() else {
+        if !context.desired.content.flaws.is_empty() {
+            return (HealthReason::Progressing, "it is not known until all of the declaration can be read".into());
+        }
         return (HealthReason::Healthy, format!("{} healthy", counted(ledger.counts.objects, "object")));
     };
     let health = ledger.report(key).and_then(|report| report.health.as_ref());

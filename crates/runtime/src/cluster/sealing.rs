@@ -26,7 +26,7 @@ pub async fn follow_sealing_key<F: Future<Output = ()>>(
             }
             Event::Deleted(_) => stored = None,
             Event::Found(item) | Event::Changed(item) => stored = read(&item),
-            Event::Listed | Event::Resumed => {}
+            Event::Listed(_) | Event::Resumed => {}
             Event::Failing(error) => {
                 readiness.lacks(NEED, error.to_string());
                 continue;

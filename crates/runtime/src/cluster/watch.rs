@@ -27,7 +27,8 @@ pub enum Event {
     Listing,
     /// An object of a list.
     Found(Item),
-    Listed,
+    /// With the resourceVersion of the list.
+    Listed(String),
     Changed(Item),
     Deleted(Item),
     /// A request failed, and will be retried.
@@ -229,7 +230,7 @@ impl Watch {
         self.ready
             .extend(token.is_none().then_some(Event::Listing).into_iter().chain(items.into_iter().map(Event::Found)));
         if page.metadata.next_page.is_empty() {
-            self.ready.push_back(Event::Listed);
+            self.ready.push_back(Event::Listed(page.metadata.resource_version.clone()));
             (self.phase, self.resource_version, self.failing) =
                 (Phase::Connecting, page.metadata.resource_version, false);
         } else {

@@ -93,8 +93,12 @@ impl World {
         let Some(desired) = self.desired(uid) else { return };
         let Some(bundle) = self.bundles.get_mut(uid) else { return };
         let declarations = desired.content.declarations.iter().filter(|_| !desired.deleting);
-        let declared: BTreeMap<_, _> =
-            declarations.map(|declaration| (declaration.key.clone(), declaration.version.clone())).collect();
+        // What cannot be read may still declare all that was declared before.
+        let doubtful =
+            bundle.declared.clone().into_iter().filter(|_| !desired.content.flaws.is_empty() && !desired.deleting);
+        let declared: BTreeMap<_, _> = doubtful
+            .chain(declarations.map(|declaration| (declaration.key.clone(), declaration.version.clone())))
+            .collect();
         bundle.declared_kinds = declared.iter().map(|(key, version)| key.at_version(version)).collect();
         let before = std::mem::take(&mut bundle.declared);
         let changed = self.move_claims(uid, &before, &declared);

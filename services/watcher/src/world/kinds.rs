@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 
 use tokio::task::JoinSet;
-use trueup_core::message::{Kind, KindState, Presence, Update};
-use trueup_core::object::{GroupKind, Gvk};
+use trueup_core::message::{Kind, KindState, Update};
+use trueup_core::object::{GroupKind, Gvk, is_older};
 use trueup_runtime::cluster::Event;
 
 use super::bundles::Followed;
+use super::objects::Arrival;
 use super::{Uid, World};
 use crate::feeds::KindNews;
-use crate::store::{Known, Store};
+use crate::store::Store;
 
 pub(super) struct Watched {
     pub run: u64,
@@ -129,21 +130,24 @@ impl World {
                 self.set_state(gvk, KindState::Failing(error.refusal(false).message));
             }
             (KindNews::Watch(Event::Listing), _) => watched.store.start_list(),
-            (KindNews::Watch(Event::Listed), Some(listed)) => {
-                watched.complete = true;
+            (KindNews::Watch(Event::Listed(position)), Some(listed)) => {
+                // After etcd is restored versions start over, and the differs must forget what seems newer.
+                let went_back = is_older(&position, &watched.store.position);
+                (watched.complete, watched.store.position) = (true, position);
                 let gone = watched.store.end_list(gvk);
                 gone.into_iter().for_each(|change| self.spread(gvk, change));
+                if went_back {
+                    self.set_state(gvk, KindState::Pending);
+                }
                 self.set_state(gvk, listed);
             }
             (KindNews::Watch(Event::Resumed), Some(listed)) => self.set_state(gvk, listed),
-            (KindNews::Watch(Event::Found(item)), _) => self.store(gvk, &item, Some(Presence::Listed), false),
-            (KindNews::Watch(Event::Changed(item)), _) => self.store(gvk, &item, Some(Presence::Changed), true),
-            (KindNews::Watch(Event::Deleted(item)), _) => self.store(gvk, &item, None, true),
+            (KindNews::Watch(Event::Found(item)), _) => self.store(gvk, &item, Arrival::Listed),
+            (KindNews::Watch(Event::Changed(item)), _) => self.store(gvk, &item, Arrival::Changed),
+            (KindNews::Watch(Event::Deleted(item)), _) => self.store(gvk, &item, Arrival::Deleted),
             (KindNews::Fetched(item), _) => {
                 while watched.tasks.try_join_next().is_some() {}
-                if matches!(watched.store.get(&gvk.key(&item.metadata.namespace, &item.metadata.name)), Known::Named) {
-                    self.store(gvk, &item, Some(Presence::Changed), true);
-                }
+                self.store(gvk, &item, Arrival::Fetched);
             }
             (KindNews::Watch(_), _) => {}
         }

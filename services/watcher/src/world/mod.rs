@@ -69,7 +69,8 @@ impl World {
         match input {
             Input::Bundle(stored) => self.put_bundle(*stored),
             Input::BundleGone(id) => self.remove_bundle(&id.uid),
-            Input::BundlesListed(listed) => {
+            Input::BundlesListed(read, listed) => {
+                read.into_iter().for_each(|stored| self.put_bundle(stored));
                 let gone = self.bundles.values().filter(|bundle| !listed.contains(&bundle.stored.id));
                 gone.map(|bundle| bundle.stored.id.uid.clone())
                     .collect::<Vec<_>>()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use trueup_core::live::Live;
-use trueup_core::message::{BundleId, KindState, Observed, Presence, Snapshot, Update};
+use trueup_core::message::{BundleId, KindState, Observed, Presence, Update};
 use trueup_core::object::{GroupKind, Gvk, ObjectKey};
 use trueup_runtime::cluster::Item;
 
@@ -11,22 +11,28 @@ use super::kinds::Watched;
 use super::{Uid, World};
 use crate::store::{Change, Known};
 
+/// How an object has come.
+#[derive(Clone, Copy)]
+pub(super) enum Arrival {
+    Listed,
+    Changed,
+    Deleted,
+    Fetched,
+}
+
 impl World {
-    /// Takes in an object, or with no `wrap` its deletion. What a list has is taken even if it seems older.
-    pub(super) fn store(
-        &mut self,
-        gvk: &Gvk,
-        item: &Item,
-        wrap: Option<fn(Snapshot) -> Presence>,
-        only_if_newer: bool,
-    ) {
+    pub(super) fn store(&mut self, gvk: &Gvk, item: &Item, arrival: Arrival) {
         let key = gvk.key(&item.metadata.namespace, &item.metadata.name);
         let declared = self.claims.contains_key(&key);
         let Some(Watched { store, served: Some(kind), .. }) = self.kinds.get_mut(gvk) else { return };
-        let change = match wrap {
-            _ if only_if_newer && store.is_ahead_of(&key, item) => None,
-            Some(wrap) => store.put(key, item, &kind.resource.gvk, declared, &self.feeds.key, wrap),
-            None => store.delete(key, item, &kind.resource.gvk, declared, &self.feeds.key),
+        if matches!(arrival, Arrival::Changed | Arrival::Deleted) {
+            store.position.clone_from(&item.metadata.resource_version);
+        }
+        let change = match arrival {
+            Arrival::Fetched if !matches!(store.get(&key), Known::Named) => None,
+            Arrival::Fetched | Arrival::Changed | Arrival::Deleted if store.is_ahead_of(&key, item) => None,
+            Arrival::Deleted => store.delete(key, item, &kind.resource.gvk, declared, &self.feeds.key),
+            _ => store.put(key, item, &kind.resource.gvk, declared, &self.feeds.key),
         };
         change.into_iter().for_each(|change| self.spread(gvk, change));
     }
@@ -66,8 +72,8 @@ impl World {
             return;
         };
         let presence = match watched.store.get(key) {
-            Known::Absent => Presence::Absent,
-            Known::Held(Ok(snapshot)) => Presence::Changed(snapshot.clone()),
+            Known::Absent => watched.store.absence(),
+            Known::Held(Ok(snapshot)) => Presence::Present(snapshot.clone()),
             Known::Held(Err(why)) => Presence::Unreadable(why.clone()),
             Known::Named if bundle.declared.contains_key(key) => return self.fetch(&gvk, key),
             Known::Named => return,
@@ -140,6 +146,6 @@ impl World {
 
 /// Whether it was trueup that wrote an object's tracking annotation.
 fn is_trusted(presence: &Presence) -> bool {
-    let (Presence::Listed(snapshot) | Presence::Changed(snapshot)) = presence else { return false };
+    let Presence::Present(snapshot) = presence else { return false };
     Live::parse(&snapshot.object).is_ok_and(|live| live.tracking.is_some())
 }

@@ -1,0 +1,104 @@
+//! The rules of `trueup doctor`.
+
+use serde_json::{Value, json};
+use trueup_core::crd::Rule::*;
+use trueup_core::crd::Severity::*;
+use trueup_core::crd::{Crd, Rule, Severity};
+
+fn crd(properties: Value, version: Value) -> Value {
+    let mut version = version;
+    (version["name"], version["served"]) = ("v1".into(), true.into());
+    version["schema"] = json!({"openAPIV3Schema": {"type": "object", "properties": properties}});
+    let versions = json!([{"name": "v0", "served": false}, version]);
+    json!({"metadata": {"name": "kilns.example.com"}, "spec": {"group": "example.com", "names": {"kind": "Kiln", "plural": "kilns"}, "versions": versions}})
+}
+
+fn with(properties: Value) -> Value {
+    json!({"type": "object", "properties": properties})
+}
+
+#[test]
+fn each_fault_is_found_once_and_its_patch_cures_it() {
+    let bare = json!({"type": "object"});
+    let free = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let status = with(
+        json!({"phase": {"type": "string"}, "conditions": {"type": "array", "items": with(json!({"type": {"type": "string"}}))}}),
+    );
+    let column = |path: &str| json!({"subresources": {"status": {}}, "additionalPrinterColumns": [{"jsonPath": path}]});
+    let scale = json!({"scale": {"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.phase"}});
+    let no_subresource = |subresources: &Value| json!({"subresources": subresources, "additionalPrinterColumns": [{"jsonPath": ".status.phase"}]});
+    let none = json!({});
+    let table: [(Value, Value, Value, &[(Severity, Rule)]); 17] = [
+        (
+            json!({"spec": bare, "status": bare, "metadata": bare}),
+            json!({"subresources": {"status": {}}}),
+            json!(null),
+            &[],
+        ),
+        (json!({"status": status}), none.clone(), json!(null), &[]),
+        (json!({"status": status}), no_subresource(&none), json!(null), &[(Warning, NoStatusSubresource)]),
+        (
+            json!({"spec": free, "status": status}),
+            no_subresource(&scale),
+            json!(null),
+            &[(Warning, NoStatusSubresource)],
+        ),
+        (json!({"spec": free}), json!({"subresources": {"status": {}}}), json!(null), &[(Warning, NoStatusSchema)]),
+        (json!({"status": status}), column(r#".status.conditions[?(@.type=="a.b")].type"#), json!(null), &[]),
+        (json!({"status": status}), column(r".metadata.labels.example\.com/a"), json!(null), &[]),
+        (json!({"status": status}), column(".status.conditions[0].reason"), json!(null), &[(Error, PathPruned)]),
+        (json!({"status": bare}), column(".status.phase"), json!(null), &[(Error, PathPruned)]),
+        (
+            json!({"spec": status, "status": status}),
+            json!({"subresources": scale}),
+            json!(null),
+            &[(Error, PathPruned)],
+        ),
+        (
+            json!({"spec": {"type": "object", "required": ["size"], "properties": {"a": free}}}),
+            none.clone(),
+            json!(null),
+            &[(Error, RequiredPruned)],
+        ),
+        (json!({"spec": with(json!({"log": bare}))}), none.clone(), json!({"log": {}}), &[(Hint, BareObject)]),
+        (json!({"spec": with(json!({"vendorConfig": bare}))}), none.clone(), json!(null), &[(Warning, BareObject)]),
+        (
+            json!({"spec": with(json!({"log": bare}))}),
+            none.clone(),
+            json!({"log": {"a": 1, "b": 2}}),
+            &[(Error, FieldsDropped)],
+        ),
+        (json!({"spec": with(json!({"metadata": bare}))}), none.clone(), json!({"metadata": {}}), &[]),
+        (
+            json!({"spec": with(json!({"metadata": bare}))}),
+            none.clone(),
+            json!({"metadata": {"labels": {}}}),
+            &[(Error, FieldsDropped)],
+        ),
+        (
+            json!({"spec": {"type": "object", "additionalProperties": status}}),
+            none,
+            json!({"a/b": {"phaze": "x"}}),
+            &[(Error, FieldsDropped)],
+        ),
+    ];
+    for (properties, version, spec, expected) in table {
+        let mut definition = crd(properties, version);
+        let objects =
+            [json!({"apiVersion": "example.com/v1", "kind": "Kiln", "metadata": {"name": "a"}, "spec": spec})];
+        let findings = Crd::from_json(&definition).unwrap().check(&objects);
+        assert_eq!(
+            findings.iter().map(|finding| (finding.severity, finding.rule)).collect::<Vec<_>>(),
+            expected,
+            "{definition}"
+        );
+        for finding in findings {
+            json_patch::patch(
+                &mut definition,
+                &serde_json::from_value::<json_patch::Patch>(json!(finding.patch)).unwrap(),
+            )
+            .unwrap();
+        }
+        assert_eq!(Crd::from_json(&definition).unwrap().check(&objects), [], "{definition}");
+    }
+}

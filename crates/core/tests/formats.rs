@@ -1,0 +1,30 @@
+//! What a release has stored in a cluster must open in every later one. The fixtures are never regenerated.
+
+use serde_json::{Value, json};
+use trueup_core::bundle::{BundleSpec, BundleStatus};
+use trueup_core::declaration::Content;
+use trueup_core::live::Live;
+use trueup_core::revision;
+
+fn fixture(text: &str) -> Value {
+    serde_json::from_str(text).unwrap()
+}
+
+#[test]
+fn a_bundle_its_revision_and_its_tracking_open_whole() {
+    let bundle = fixture(include_str!("formats/bundle-v1alpha1.json"));
+    let spec: BundleSpec = serde_json::from_value(bundle["spec"].clone()).unwrap();
+    let status: BundleStatus = serde_json::from_value(bundle["status"].clone()).unwrap();
+    assert_eq!((&json!(spec), &json!(status)), (&bundle["spec"], &bundle["status"]));
+
+    let part = revision::part_of(&fixture(include_str!("formats/revision-1.json")), "shop").unwrap();
+    let content = Content::read(&revision::unpack(&spec.packed.unwrap().current, &part).unwrap(), "default", None);
+    let kinds: Vec<_> = content.declarations.iter().map(|declaration| &declaration.key.kind).collect();
+    assert_eq!(kinds, ["ServiceAccount", "Deployment", "Service"]);
+
+    let account = Live::new(fixture(include_str!("formats/tracking-1.json")));
+    let tracking = account.tracked_by(bundle["metadata"]["uid"].as_str().unwrap()).unwrap();
+    assert_eq!(tracking.pull_secrets, ["depot"]);
+    // With another digest, an upgrade would write every object again.
+    assert_eq!(tracking.digest, content.declarations[0].digest);
+}

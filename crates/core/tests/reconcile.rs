@@ -1,0 +1,138 @@
+//! Orders of events that a real cluster seldom shows, played to the state machine by hand.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use trueup_core::bundle::{BundleStatus, FINALIZER, GroupKind};
+use trueup_core::declaration::Content;
+use trueup_core::message::*;
+use trueup_core::object::{Document, Gvk, Resource};
+use trueup_core::reconcile::{Reconciler, Room, Ticket};
+
+fn gvk() -> Gvk {
+    Gvk::new("v1", "ConfigMap")
+}
+
+fn map(name: &str, annotations: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "ns", "annotations": annotations}})
+}
+
+fn desired(objects: &[Value], deleting: bool) -> Update {
+    let content = Content::read(&objects.iter().map(Document::new).collect::<Vec<_>>(), "ns", None);
+    Update::Desired(Desired { generation: 1, deleting, content, ..Desired::default() })
+}
+
+fn listed() -> Update {
+    Update::Kind(
+        gvk(),
+        KindState::Listed(Kind {
+            resource: Resource { gvk: gvk(), plural: "configmaps".into(), namespaced: true },
+            crd: None,
+        }),
+    )
+}
+
+fn observed(name: &str, presence: Presence) -> Update {
+    Update::Observed(Observed { key: gvk().key("ns", name), presence, owner: None, claimants: Vec::new() })
+}
+
+fn snapshot(mut object: Value, version: u64) -> Snapshot {
+    (object["metadata"]["uid"], object["metadata"]["resourceVersion"]) = ("object".into(), version.to_string().into());
+    Snapshot { resource_version: version.to_string(), object: Document::new(&object) }
+}
+
+/// The object `old`, with a tracking annotation that names a Bundle and an object and that `writer` owns.
+fn leftover(bundle_uid: &str, object: &str, writer: &str) -> Update {
+    let tracking = json!({"v": 1, "bundle": "ns/app", "uid": bundle_uid, "object": format!("/ConfigMap/ns/{object}"), "digest": "d"});
+    let mut old = map("old", json!({"trueup.dev/tracking": tracking.to_string()}));
+    old["metadata"]["managedFields"] =
+        json!([{"manager": writer, "fieldsV1": {"f:metadata": {"f:annotations": {"f:trueup.dev/tracking": {}}}}}]);
+    observed("old", Presence::Present(snapshot(old, 5)))
+}
+
+fn absent(name: &str, as_of: u64) -> Update {
+    observed(name, Presence::Absent { as_of: as_of.to_string() })
+}
+
+fn started() -> Reconciler {
+    let mut status = BundleStatus::default();
+    status.kinds = vec![GroupKind { group: String::new(), kind: "ConfigMap".into() }];
+    let mut reconciler = Reconciler::new(BundleId { namespace: "ns".into(), name: "app".into(), uid: "bundle".into() });
+    reconciler.update(Update::Standing(Standing {
+        resource_version: "1".into(),
+        finalizers: vec![FINALIZER.into()],
+        status,
+        ..Standing::default()
+    }));
+    reconciler
+}
+
+/// The writes to objects that follow from some updates.
+fn writes(reconciler: &mut Reconciler, updates: impl IntoIterator<Item = Update>) -> Vec<(Ticket, Write)> {
+    updates.into_iter().for_each(|update| reconciler.update(update));
+    let dispatches = reconciler.poll(Timestamp::UNIX_EPOCH, Room { repair: 9, bulk: 9 }).into_iter();
+    dispatches
+        .filter_map(|dispatch| match dispatch.command.action {
+            Action::Object { write, dry_run: false, .. } => Some((dispatch.ticket, write)),
+            _ => None,
+        })
+        .collect()
+}
+
+#[test]
+fn an_object_is_deleted_only_when_nothing_speaks_against_it() {
+    let ours = || leftover("bundle", "old", "trueup");
+    let table = [
+        ("it is ours and undeclared", vec![desired(&[], false), listed(), ours()], true),
+        ("its Bundle is being deleted", vec![desired(&[map("old", json!({}))], true), listed(), ours()], true),
+        ("its kind is not listed", vec![desired(&[], false), ours()], false),
+        ("another Bundle tracks it", vec![desired(&[], false), listed(), leftover("other", "old", "trueup")], false),
+        ("it is a copy", vec![desired(&[], false), listed(), leftover("bundle", "original", "trueup")], false),
+        (
+            "somebody else wrote its tracking",
+            vec![desired(&[], false), listed(), leftover("bundle", "old", "kubectl-create")],
+            false,
+        ),
+        (
+            "an entry has no name",
+            vec![desired(&[json!({"apiVersion": "v1", "kind": "ConfigMap"})], false), listed(), ours()],
+            false,
+        ),
+        (
+            "a declared object is not applied",
+            vec![desired(&[map("new", json!({}))], false), listed(), absent("new", 5), ours()],
+            false,
+        ),
+        ("a declared object is not observed", vec![desired(&[map("new", json!({}))], false), listed(), ours()], false),
+        (
+            "the last declaration protects it",
+            vec![desired(&[map("old", json!({"trueup.dev/prune": "false"}))], true), listed(), ours()],
+            false,
+        ),
+    ];
+    for (circumstance, updates, is_deleted) in table {
+        let deletes = writes(&mut started(), updates).iter().any(|(_, write)| matches!(write, Write::Delete { .. }));
+        assert_eq!(deletes, is_deleted, "when {circumstance}");
+    }
+}
+
+#[test]
+fn the_newer_of_a_reply_and_an_observation_counts() {
+    for (absent_as_of, is_created_again) in [(9, false), (11, true)] {
+        for is_reply_first in [true, false] {
+            let mut reconciler = started();
+            let sent = writes(&mut reconciler, [desired(&[map("new", json!({}))], false), listed(), absent("new", 5)]);
+            let [(ticket, Write::Apply(body))] = &sent[..] else { panic!("it should be created: {sent:?}") };
+            assert_eq!(body.parse().unwrap()["metadata"]["resourceVersion"], "1");
+            if !is_reply_first {
+                assert_eq!(writes(&mut reconciler, [absent("new", absent_as_of)]), []);
+            }
+            reconciler.finish(ticket, Ok(snapshot(body.parse().unwrap(), 10)), Timestamp::UNIX_EPOCH);
+            let later = is_reply_first.then(|| absent("new", absent_as_of));
+            assert_eq!(
+                writes(&mut reconciler, later).len(),
+                usize::from(is_created_again),
+                "absent as of {absent_as_of}"
+            );
+        }
+    }
+}

@@ -1,0 +1,105 @@
+# shellcheck shell=bash
+# Finds or installs the servers that the demo and the tests run. Each comes from PATH, else from a package manager that
+# is present, else from its makers' release, checked against the checksum that they publish.
+
+kubernetes_version=1.34.3
+etcd_conda_version=3.4.16
+etcd_release_version=3.6.5
+nats_release_version=2.11.9
+
+# The programs look here too, after PATH.
+tools=${TRUEUP_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/trueup}
+
+fail() {
+  echo "dev: $*" >&2
+  exit 2
+}
+
+have() {
+  PATH=$PATH:$tools/bin:/usr/sbin command -v "$1" >/dev/null
+}
+
+sha256() {
+  if command -v sha256sum >/dev/null; then sha256sum "$1"; else shasum -a 256 "$1"; fi | cut -d' ' -f1
+}
+
+apt_install() {
+  local run=()
+  command -v apt-get >/dev/null || return 1
+  [[ $EUID == 0 ]] || run=(sudo -n)
+  "${run[@]}" apt-get update -qq >&2 && "${run[@]}" apt-get install -y -qq "$@" >&2
+}
+
+from_conda() {
+  local conda name
+  conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
+  echo "dev: installing Kubernetes $kubernetes_version and etcd in $tools" >&2
+  rm -rf "$tools/conda"
+  "$conda" create -y -q -p "$tools/conda" --override-channels -c conda-forge \
+    "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" "etcd=$etcd_conda_version" >&2 || return 1
+  for name in "$@"; do
+    ln -sf "$tools/conda/bin/$name" "$tools/bin/$name"
+  done
+}
+
+# Unpacks the distribution's package instead of installing it, which would also start a server for the whole machine.
+nats_from_apt() {
+  command -v apt-get >/dev/null || return 1
+  local lists=(-o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch/cache" -o "APT::Sandbox::User=$(id -un)")
+  mkdir -p "$scratch/lists/partial" "$scratch/cache/archives/partial"
+  echo "dev: installing nats-server in $tools" >&2
+  apt-get "${lists[@]}" update -qq >&2 &&
+    (cd "$scratch" && apt-get "${lists[@]}" download -qq nats-server >&2 && dpkg-deb -x nats-server_*.deb nats) &&
+    mv "$scratch"/nats/usr/*bin/nats-server "$tools/bin/"
+}
+
+# Downloads $1 into the scratch folder, and checks it against the list of checksums at $2.
+download() {
+  local file=$scratch/${1##*/}
+  echo "dev: downloading $1" >&2
+  { curl -fsSL --retry 2 -o "$file" "$1" && curl -fsSL --retry 2 -o "$file.sums" "$2"; } ||
+    fail "cannot download $1; put the program on PATH by hand, or install micromamba"
+  grep -q "^$(sha256 "$file")" "$file.sums" || fail "$1 does not match the checksum that its makers publish"
+}
+
+from_release() {
+  local arch base archive
+  case $(uname -sm) in
+    'Linux x86_64') arch=amd64 ;;
+    'Linux aarch64') arch=arm64 ;;
+    *) fail "there is no release of $1 for $(uname -sm); put it on PATH, or install micromamba" ;;
+  esac
+  case $1 in
+    etcd)
+      base=https://github.com/etcd-io/etcd/releases/download/v$etcd_release_version
+      archive=etcd-v$etcd_release_version-linux-$arch
+      ;;
+    nats-server)
+      base=https://github.com/nats-io/nats-server/releases/download/v$nats_release_version
+      archive=nats-server-v$nats_release_version-linux-$arch
+      ;;
+    *) base=https://dl.k8s.io/release/v$kubernetes_version/bin/linux/$arch archive= ;;
+  esac
+  if [[ $archive ]]; then
+    download "$base/$archive.tar.gz" "$base/SHA256SUMS"
+    tar -C "$scratch" --strip-components=1 -xzf "$scratch/$archive.tar.gz" "$archive/$1"
+  else
+    download "$base/$1" "$base/$1.sha256"
+  fi
+  chmod +x "$scratch/$1"
+  mv "$scratch/$1" "$tools/bin/"
+}
+
+install_tools() (
+  local name missing=()
+  mkdir -p "$tools/bin"
+  scratch=$(mktemp -d "$tools/scratch.XXXXXX")
+  trap 'rm -rf "$scratch"' EXIT
+  for name in etcd kube-apiserver kube-controller-manager kubectl; do
+    have "$name" || missing+=("$name")
+  done
+  if ((${#missing[@]})) && ! from_conda "${missing[@]}"; then
+    for name in "${missing[@]}"; do from_release "$name"; done
+  fi
+  have nats-server || nats_from_apt || from_release nats-server
+)

@@ -1,0 +1,151 @@
+//! A control plane, a bus and the three services as separate processes.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use trueup_runtime::cluster::{Cluster, Settings};
+use trueup_sandbox::{ControlPlane, Folder, Nats, Server, Signal, free_port, tool};
+
+use crate::{Audit, Run, Space, binary, eventually};
+
+pub const SERVICES: [&str; 3] = ["trueup-watcher", "trueup-differ", "trueup-applier"];
+
+pub struct World {
+    pub services: Vec<Service>,
+    pub nats: Nats,
+    pub control_plane: ControlPlane,
+    pub cluster: Cluster,
+    pub folder: Folder,
+}
+
+pub struct Service {
+    pub server: Server,
+    port: u16,
+}
+
+impl Service {
+    /// Starts `run`, which must take the flags of a service.
+    pub fn start(mut run: Run, folder: &Folder) -> anyhow::Result<Self> {
+        let port = free_port()?;
+        run.command.env("TRUEUP_ADMIN_ADDR", format!("127.0.0.1:{port}"));
+        Ok(Self { server: Server::start(run.command, folder.path().join(format!("{port}.log")))?, port })
+    }
+
+    /// The whole reply to a request to its admin port.
+    pub async fn probe(&self, path: &str) -> anyhow::Result<String> {
+        let (mut stream, mut reply) = (tokio::net::TcpStream::connect(("127.0.0.1", self.port)).await?, String::new());
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
+        stream.read_to_string(&mut reply).await?;
+        Ok(reply)
+    }
+
+    /// Waits until `/readyz` answers with this text in it.
+    pub async fn readyz_says(&self, wanted: &str) -> anyhow::Result<()> {
+        let says = async || {
+            self.probe("/readyz")
+                .await
+                .and_then(|reply| if reply.contains(wanted) { Ok(()) } else { anyhow::bail!(reply) })
+        };
+        eventually(says)
+            .await
+            .with_context(|| format!("/readyz should say {wanted:?}. The log:\n{}", self.server.log()))
+    }
+
+    pub async fn ready(&self) -> anyhow::Result<()> {
+        self.readyz_says("200 OK").await
+    }
+
+    /// Sends SIGTERM, and expects a clean exit.
+    pub async fn stop(&mut self) -> anyhow::Result<()> {
+        self.server.signal(Signal::TERM)?;
+        let status = eventually(async || self.server.exit_status().context("it has not stopped")).await?;
+        ensure!(status.success(), "it has ended with {status}:\n{}", self.server.log());
+        Ok(())
+    }
+}
+
+impl World {
+    /// The servers alone, with nothing installed.
+    pub async fn bare() -> anyhow::Result<Self> {
+        let (control_plane, nats) = tokio::try_join!(ControlPlane::start(true), Nats::start())?;
+        let cluster = Cluster::new(
+            &Settings { kubeconfig: Some(control_plane.kubeconfig.clone().into()), context: None },
+            "test",
+        )
+        .await?;
+        Ok(Self { services: Vec::new(), nats, control_plane, cluster, folder: Folder::new()? })
+    }
+
+    pub async fn start() -> anyhow::Result<Self> {
+        let mut world = Self::bare().await?;
+        world.trueup("install").ok().await?;
+        world.add_services()?;
+        world.ready().await?;
+        Ok(world)
+    }
+
+    /// Starts one more replica of each service, with debug logs.
+    pub fn add_services(&mut self) -> anyhow::Result<()> {
+        for name in SERVICES {
+            // The differ must do without a cluster.
+            let kubeconfig =
+                if name == "trueup-differ" { Path::new("/nonexistent") } else { &self.control_plane.kubeconfig };
+            let mut run = Run::new(binary(name)?, kubeconfig, "");
+            run.command.env("TRUEUP_NATS_URL", &self.nats.url).env("RUST_LOG", "debug,hyper_util=info,tower=info");
+            self.services.push(Service::start(run, &self.folder)?);
+        }
+        Ok(())
+    }
+
+    pub async fn ready(&self) -> anyhow::Result<()> {
+        futures::future::try_join_all(self.services.iter().map(Service::ready)).await.map(drop)
+    }
+
+    /// Stops and starts every service, and expects that to write nothing: to no object, and to no Bundle that is in sync.
+    pub async fn restart_writes_nothing(&mut self, counts: impl Fn(&crate::Call) -> bool) -> anyhow::Result<()> {
+        for service in &mut self.services {
+            service.stop().await?;
+        }
+        let mut audit = self.audit()?;
+        self.services.iter_mut().try_for_each(|service| service.server.restart())?;
+        self.ready().await?;
+        eventually(async || {
+            audit
+                .calls()?
+                .iter()
+                .any(|call| call.uri.contains("dryRun="))
+                .then_some(())
+                .context("nothing is being checked")
+        })
+        .await?;
+        eventually(async || self.audit()?.expect_none(&counts).await).await?;
+        audit.expect_none(|call| counts(call) && call.is_write()).await
+    }
+
+    pub fn logs(&self) -> String {
+        self.services.iter().map(|service| service.server.log()).collect()
+    }
+
+    pub fn audit(&self) -> anyhow::Result<Audit> {
+        Audit::from_now(&self.control_plane.audit_log)
+    }
+
+    pub fn trueup(&self, arguments: &str) -> Run {
+        Run::new(binary("trueup").expect("trueup is built"), &self.control_plane.kubeconfig, arguments)
+    }
+
+    pub fn kubectl(&self, arguments: &str) -> Run {
+        Run::new(tool("kubectl").expect("kubectl is installed"), &self.control_plane.kubeconfig, arguments)
+    }
+
+    /// A new namespace, whose account may do anything.
+    pub async fn space(&self, namespace: &str) -> anyhow::Result<Space> {
+        self.trueup(&format!("grant --cluster -n {namespace}")).ok().await?;
+        Ok(self.existing_space(namespace))
+    }
+
+    pub fn existing_space(&self, namespace: &str) -> Space {
+        Space::new(namespace, &self.cluster, &self.control_plane)
+    }
+}

@@ -1,0 +1,85 @@
+//! The demo and the example operator.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use trueup_e2e::{Run, World, binary, eventually, project};
+use trueup_sandbox::{Folder, Server, Signal};
+
+use crate::command_line::offline;
+
+/// The processes that have a file or their working folder below `folder`.
+fn processes_in(folder: &Path) -> Result<usize> {
+    let is_inside = |process: &std::fs::DirEntry| {
+        ["cwd", "fd/1"]
+            .iter()
+            .any(|link| process.path().join(link).read_link().is_ok_and(|target| target.starts_with(folder)))
+    };
+    Ok(std::fs::read_dir("/proc")?.flatten().filter(is_inside).count())
+}
+
+fn leaves_nothing(folder: &Path) -> Result<()> {
+    ensure!(
+        processes_in(folder)? == 0 && std::fs::read_dir(folder)?.count() == 0,
+        "something is left in {}",
+        folder.display()
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_demo_plays_every_story_and_leaves_nothing_however_it_ends() -> Result<()> {
+    let (scratch, logs) = (Folder::new()?, Folder::new()?);
+    let demo = || {
+        let mut run = offline("demo")?;
+        run.command.env("TMPDIR", scratch.path());
+        anyhow::Ok(run)
+    };
+    demo()?.ok().await?.says(&[
+        r#""path":"/spec/template/spec/containers/0/env/1""#,
+        "ms after the edit",
+        "NoStatusYet: Pipeline default/orders",
+        "FieldsDropped: Site default/harbour",
+        r#"providerConfig is {"network""#,
+        "has no status subresource",
+        "shows the phase Running",
+        r#"[{"op":"remove","path":"/spec/template/spec/containers/0/env/2"}]"#,
+        "REGION, CURRENCY, THEME, TRACING",
+    ])?;
+    leaves_nothing(scratch.path())?;
+
+    for signal in [Signal::INT, Signal::KILL] {
+        let mut server = Server::start(demo()?.command, logs.path().join("demo.log"))?;
+        eventually(async || (processes_in(scratch.path())? >= 3).then_some(()).context("the servers have not started"))
+            .await?;
+        server.signal(signal)?;
+        eventually(async || server.exit_status().context("it has not stopped")).await?;
+        eventually(async || leaves_nothing(scratch.path())).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_example_operator_mirrors_its_childs_phase() -> Result<()> {
+    let world = World::start().await?;
+    let space = world.space("default").await?;
+    space
+        .kubectl(&format!(
+            "apply -f {} -f {}",
+            project("examples/no-status/crd.yaml"),
+            project("examples/operator/crd.yaml")
+        ))
+        .ok()
+        .await?;
+    space.kubectl("wait crd --all --for=condition=Established").ok().await?;
+    let operator = Run::new(binary("trueup-example-operator")?, &world.control_plane.kubeconfig, "");
+    let _operator = Server::start(operator.command, world.folder.path().join("operator.log"))?;
+    space.kubectl(&format!("apply -f {}", project("examples/operator/rollout.yaml"))).ok().await?;
+    space.has("rollouts/orders", "/status/reason", "NoStatusYet").await?;
+    space
+        .kubectl(r#"patch pipeline orders --subresource=status --type=merge -p '{"status":{"phase":"Running"}}'"#)
+        .ok()
+        .await?;
+    space.has("rollouts/orders", "/status/childPhase", "Running").await?;
+    space.has("rollouts/orders", "/status/reason", "Ready").await
+}

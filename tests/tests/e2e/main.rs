@@ -1,0 +1,9 @@
+mod cases;
+mod command_line;
+mod demo;
+mod input;
+mod oracle;
+mod removal;
+mod revisions;
+mod services;
+mod tenants;

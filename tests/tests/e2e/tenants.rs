@@ -1,0 +1,115 @@
+//! What must stay hidden: the values of Secrets, and the objects of other tenants.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+use trueup_e2e::{World, config_map};
+
+const CANARY: &str = "canary-of-the-coal-mine-";
+
+fn secret(name: &str, fields: Value) -> Value {
+    let mut secret = fields;
+    (secret["apiVersion"], secret["kind"], secret["metadata"]) = ("v1".into(), "Secret".into(), json!({"name": name}));
+    secret
+}
+
+#[tokio::test]
+async fn a_secret_value_is_on_no_bus_in_no_log_and_in_no_status() -> Result<()> {
+    let world = World::start().await?;
+    let (space, bus) = (world.space("vault").await?, crate::services::bus(&world).await?);
+    let (mut messages, heard) = (bus.subscribe(">").await?, Arc::new(Mutex::new(String::new())));
+    let transcript = heard.clone();
+    tokio::spawn(async move {
+        while let Some(message) = messages.next().await {
+            *transcript.lock().unwrap() += &String::from_utf8_lossy(&message.payload);
+        }
+    });
+    let encoded = STANDARD.encode(CANARY);
+    space
+        .kubectl("apply -f -")
+        .stdin(secret("adopted", json!({"stringData": {"key": CANARY}})).to_string())
+        .ok()
+        .await?;
+    space
+        .kubectl("create -f -")
+        .stdin(secret("frozen", json!({"immutable": true, "stringData": {"key": format!("{CANARY}old")}})).to_string())
+        .ok()
+        .await?;
+    let objects = json!([
+        secret("adopted", json!({"data": {"key": encoded}})),
+        secret("frozen", json!({"immutable": true, "stringData": {"key": CANARY}})),
+        secret("not-base64", json!({"data": {"key": format!("{CANARY}!")}})),
+        secret("nested", json!({"stringData": {"key": {"inner": CANARY}}})),
+        secret("misspelt", json!({"stringdata": {"key": CANARY}})),
+        secret("not-json", json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": CANARY}})),
+        {"apiVersion": "trueup.dev/v1alpha1", "kind": "Bundle", "metadata": {"name": "inner"}, "spec": {"resources": [secret("inner", json!({"stringData": {"key": CANARY}}))]}},
+    ]);
+    space.declare("vault", &objects, &json!({})).await?;
+    space.has("bundles.trueup.dev/vault", "/status/objects/name=frozen/sync", "Immutable").await?;
+    space.has("bundles.trueup.dev/vault", "/status/objects/name=misspelt/sync", "FieldsDropped").await?;
+    space.has("secret/inner", "/data/key", encoded.clone()).await?;
+
+    // Neither a repair nor the loss of the key shows a value, and the second costs nothing.
+    for round in 0..2 {
+        space.edit("secret/adopted", json!({"stringData": {"key": format!("{CANARY}{round}")}})).await?;
+        space.has("secret/adopted", "/data/key", encoded.clone()).await?;
+        world.existing_space("trueup-system").has("secret/trueup-sealing-key", "/type", "Opaque").await?;
+        world.kubectl("delete secret -n trueup-system trueup-sealing-key --wait=false").ok().await?;
+    }
+    let status = space.reports("vault", "Synced", "Invalid").await?.to_string();
+    let shown =
+        space.trueup("diff vault").exits(1).await?.stdout + &space.trueup("status vault -o json").ok().await?.stdout;
+    let heard = heard.lock().unwrap().clone();
+    ensure!(heard.contains("adopted"), "the bus was not overheard");
+    for (place, text) in [("the bus", heard), ("a log", world.logs()), ("the status", status), ("the terminal", shown)]
+    {
+        ensure!(!text.contains(CANARY) && !text.contains(&encoded), "{place} shows the value");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_tenant_learns_nothing_of_another_and_cannot_disturb_it() -> Result<()> {
+    let world = World::start().await?;
+    for namespace in ["owner", "nosy"] {
+        world.trueup(&format!("grant -n {namespace}")).ok().await?;
+    }
+    let (owner, nosy) = (world.existing_space("owner"), world.existing_space("nosy"));
+    let theirs = |name: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "owner"}, "data": {"a": "b"}});
+    for mode in ["Enforce", "Observe"] {
+        owner.trueup("apply private-name -f -").objects(&[config_map("there", json!({"a": "z"}))]).ok().await?;
+        nosy.declare("probe", &json!([theirs("there"), theirs("ghost")]), &json!({"mode": mode})).await?;
+        for name in ["there", "ghost"] {
+            nosy.has("bundles.trueup.dev/probe", &format!("/status/objects/name={name}/sync"), "Forbidden").await?;
+        }
+        let status = nosy.reports("probe", "Synced", "Forbidden").await?;
+        let objects = &status["objects"];
+        assert_eq!(objects[0].to_string().replace("ghost", "there"), objects[1].to_string());
+        ensure!(objects[0]["health"].is_null() && !status.to_string().contains("private-name"), "{status}");
+        owner.trueup("apply private-name -f - --allow-empty").ok().await?;
+        ensure!(
+            owner.find("configmap/there").await?.is_none(),
+            "a claim without rights has kept an object from being pruned"
+        );
+    }
+
+    // A revision is read only from the Bundle's own namespace, and only if it is one.
+    let packed = owner.field("bundles.trueup.dev/private-name", "/spec/packed").await?.unwrap_or_default();
+    nosy.kubectl("create secret generic plain --from-literal=part=x").ok().await?;
+    for name in [
+        packed["secrets"][0].clone(),
+        json!("plain"),
+        json!(format!("../../owner/secrets/{}", packed["secrets"][0].as_str().unwrap_or_default())),
+    ] {
+        let mut forged = packed.clone();
+        forged["secrets"] = json!([name]);
+        let bundle = json!({"apiVersion": "trueup.dev/v1alpha1", "kind": "Bundle", "metadata": {"name": "private-name"}, "spec": {"packed": forged}});
+        nosy.kubectl("apply -f -").stdin(bundle.to_string()).ok().await?;
+        let status = nosy.reports("private-name", "Synced", "Invalid").await?;
+        ensure!(status.to_string().contains("is missing, or is not a revision of this Bundle"), "{status}");
+    }
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! Other projects' manifests, unedited, from the folder that `TRUEUP_REALWORLD` names.
+//!
+//! `docs/development.md` says what that folder must hold.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use trueup_core::object::{items, text};
+use trueup_e2e::{Space, World, eventually, yaml};
+
+fn path(below: &str) -> Result<String> {
+    Ok(format!(
+        "{}/{below}",
+        std::env::var("TRUEUP_REALWORLD").context("set TRUEUP_REALWORLD to the folder of the manifests")?
+    ))
+}
+
+#[tokio::test]
+async fn each_project_goes_in_as_one_bundle_and_then_rests() -> Result<()> {
+    let mut world = World::start().await?;
+    let projects = [
+        ("microservices-demo", "shop", 35),
+        ("argo-cd", "argocd", 59),
+        ("ingress-nginx", "default", 19),
+        ("metallb", "default", 26),
+        ("kube-prometheus", "default", 131),
+    ];
+    for (project, namespace, objects) in projects {
+        let space = world.space(namespace).await?;
+        let applied = space.trueup(&format!("apply {project} -f {} -o json", path(project)?)).ok().await?.json()?;
+        assert_eq!(applied["status"]["counts"]["synced"], objects, "{project}");
+        space.trueup(&format!("diff {project} -f {}", path(project)?)).ok().await?;
+    }
+    let shop = world.existing_space("shop");
+    let env = "/spec/template/spec/containers/0/env";
+    let declared = shop.field("deployment/frontend", env).await?;
+    shop.kubectl("set env deployment/frontend CART_SERVICE_ADDR-").ok().await?;
+    shop.has("deployment/frontend", env, declared).await?;
+    shop.kubectl("delete service cartservice").ok().await?;
+    shop.has("service/cartservice", "/kind", "Service").await?;
+    shop.has("bundles.trueup.dev/microservices-demo", "/status/repairs/count", 2).await?;
+
+    eventually(async || world.audit()?.expect_none(|_| true).await).await?;
+    let mut audit = world.audit()?;
+    for _ in 0..6 {
+        audit.expect_none(|_| true).await?;
+    }
+    world.restart_writes_nothing(|_| true).await?;
+    for project in ["kube-prometheus", "metallb"] {
+        world.trueup(&format!("doctor -f {}", path(project)?)).ok().await?;
+    }
+    Ok(())
+}
+
+async fn define(space: &Space, crds: &str) -> Result<()> {
+    space.kubectl(&format!("apply --server-side -f {}", path(crds)?)).ok().await.map(drop)
+}
+
+#[tokio::test]
+async fn three_reported_faults_are_named_and_cured() -> Result<()> {
+    let world = World::start().await?;
+    let space = world.space("faults").await?;
+
+    define(&space, "numaflow/crds-full").await?;
+    let rollout = yaml(&std::fs::read_to_string(path("numaflow/rollout-samples/pipelinerollout.yaml")?)?)?
+        .pop()
+        .context("no sample")?;
+    let pipeline = json!({"apiVersion": "numaflow.numaproj.io/v1alpha1", "kind": "Pipeline", "metadata": {"name": "my-pipeline"}, "spec": rollout["spec"]["pipeline"]});
+    space.trueup("apply numaflow -f -").objects(&[pipeline]).ok().await?;
+    space.reports("numaflow", "Healthy", "NoStatusYet").await?;
+    ensure!(!world.logs().contains("ERROR") && !world.logs().contains("WARN"), "{}", world.logs());
+    space
+        .kubectl(r#"patch pipeline my-pipeline --subresource=status --type=merge -p '{"status":{"phase":"Running"}}'"#)
+        .ok()
+        .await?;
+    assert_eq!(space.reports("numaflow", "Healthy", "Healthy").await?["objects"][0]["phase"], "Running");
+
+    define(&space, "kuberaw/crd.yaml").await?;
+    space.trueup(&format!("apply kuberaw --wait=none -f {}", path("kuberaw/sample.yaml")?)).ok().await?;
+    ensure!(space.reports("kuberaw", "Synced", "FieldsDropped").await?.to_string().contains("infrastructureConfig"));
+    world.audit()?.expect_none(|call| call.uri.contains("/rawtests/")).await?;
+    let found = space.trueup(&format!("doctor -o json -f {}", path("kuberaw")?)).exits(1).await?.json()?;
+    for finding in items(&found["findings"]).iter().filter(|finding| finding["severity"] == "error") {
+        space
+            .kubectl(&format!("patch crd {} --type=json -p '{}'", text(&finding["crd"]), finding["patch"]))
+            .ok()
+            .await?;
+    }
+    let sample = yaml(&std::fs::read_to_string(path("kuberaw/sample.yaml")?)?)?.pop().context("no sample")?;
+    space.has("rawtests/rawtest-sample", "/spec", sample["spec"].clone()).await?;
+    space.quiet("kuberaw").await?;
+
+    define(&space, "zookeeper/crd-v0.2.11.yaml").await?;
+    space.trueup(&format!("apply zookeeper -f {}", path("zookeeper/sample.yaml")?)).ok().await?;
+    let blames_crd = async || {
+        anyhow::Ok(
+            space.reports("zookeeper", "Healthy", "NoStatusYet").await?.to_string().contains("no status subresource"),
+        )
+    };
+    ensure!(blames_crd().await?);
+    space
+        .trueup(&format!("doctor -f {}", path("zookeeper/crd-v0.2.11.yaml")?))
+        .exits(1)
+        .await?
+        .says(&["no status subresource"])?;
+    define(&space, "zookeeper/crd-fixed.yaml").await?;
+    eventually(async || (!blames_crd().await?).then_some(()).context("the fixed CRD is still blamed")).await?;
+    space.trueup(&format!("doctor -f {}", path("zookeeper/crd-fixed.yaml")?)).ok().await.map(drop)
+}
