@@ -5,6 +5,8 @@ use trueup_core::crd::Rule::*;
 use trueup_core::crd::Severity::*;
 use trueup_core::crd::{Crd, Rule, Severity};
 
+type Expected = (Severity, Rule);
+
 fn crd(properties: Value, version: Value) -> Value {
     let mut version = version;
     (version["name"], version["served"]) = ("v1".into(), true.into());
@@ -28,7 +30,7 @@ fn each_fault_is_found_once_and_its_patch_cures_it() {
     let scale = json!({"scale": {"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.phase"}});
     let no_subresource = |subresources: &Value| json!({"subresources": subresources, "additionalPrinterColumns": [{"jsonPath": ".status.phase"}]});
     let none = json!({});
-    let table: [(Value, Value, Value, &[(Severity, Rule)]); 17] = [
+    let table: [(Value, Value, Value, &[Expected]); 17] = [
         (
             json!({"spec": bare, "status": bare, "metadata": bare}),
             json!({"subresources": {"status": {}}}),

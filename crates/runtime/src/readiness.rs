@@ -44,8 +44,10 @@ impl Readiness {
     pub fn has(&self, what: &'static str) {
         self.lacking.send_if_modified(|lacking| {
             let last = lacking.remove(&(self.scope, what));
-            last.inspect(|why| (why != STARTING).then(|| tracing::info!("{what}: available again")).unwrap_or_default())
-                .is_some()
+            if last.as_ref().is_some_and(|why| why != STARTING) {
+                tracing::info!("{what}: available again");
+            }
+            last.is_some()
         });
     }
 
