@@ -6,6 +6,7 @@ kubernetes_version=1.34.3
 etcd_conda_version=3.4.16
 etcd_release_version=3.6.5
 nats_release_version=2.11.9
+helm_version=4.2.0
 
 # The programs look here too, after PATH.
 tools=${TRUEUP_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/trueup}
@@ -30,15 +31,20 @@ apt_install() {
   "${run[@]}" apt-get update -qq >&2 && "${run[@]}" apt-get install -y -qq "$@" >&2
 }
 
+# Installs the packages $2 in an environment named $1, and links the programs that follow.
 from_conda() {
-  local conda name
+  local conda name environment=$tools/$1 packages
+  read -ra packages <<<"$2"
+  shift 2
   conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
-  echo "dev: installing Kubernetes $kubernetes_version and etcd in $tools" >&2
-  rm -rf "$tools/conda"
-  "$conda" create -y -q -p "$tools/conda" --override-channels -c conda-forge \
-    "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" "etcd=$etcd_conda_version" >&2 || return 1
+  if [[ ! -f $environment/complete ]]; then
+    echo "dev: installing ${packages[*]} in $tools" >&2
+    rm -rf "$environment"
+    "$conda" create -y -q -p "$environment" --override-channels -c conda-forge "${packages[@]}" >&2 || return 1
+    touch "$environment/complete"
+  fi
   for name in "$@"; do
-    ln -sf "$tools/conda/bin/$name" "$tools/bin/$name"
+    ln -sf "$environment/bin/$name" "$tools/bin/$name"
   done
 }
 
@@ -63,43 +69,50 @@ download() {
 }
 
 from_release() {
-  local arch base archive
+  local arch url sums member=
   case $(uname -sm) in
     'Linux x86_64') arch=amd64 ;;
     'Linux aarch64') arch=arm64 ;;
     *) fail "there is no release of $1 for $(uname -sm); put it on PATH, or install micromamba" ;;
   esac
   case $1 in
-    etcd)
-      base=https://github.com/etcd-io/etcd/releases/download/v$etcd_release_version
-      archive=etcd-v$etcd_release_version-linux-$arch
+    etcd | etcdctl)
+      member=etcd-v$etcd_release_version-linux-$arch
+      url=https://github.com/etcd-io/etcd/releases/download/v$etcd_release_version/$member.tar.gz
+      sums=${url%/*}/SHA256SUMS
       ;;
     nats-server)
-      base=https://github.com/nats-io/nats-server/releases/download/v$nats_release_version
-      archive=nats-server-v$nats_release_version-linux-$arch
+      member=nats-server-v$nats_release_version-linux-$arch
+      url=https://github.com/nats-io/nats-server/releases/download/v$nats_release_version/$member.tar.gz
+      sums=${url%/*}/SHA256SUMS
       ;;
-    *) base=https://dl.k8s.io/release/v$kubernetes_version/bin/linux/$arch archive= ;;
+    helm)
+      member=linux-$arch
+      url=https://get.helm.sh/helm-v$helm_version-$member.tar.gz
+      sums=$url.sha256sum
+      ;;
+    *)
+      url=https://dl.k8s.io/release/v$kubernetes_version/bin/linux/$arch/$1
+      sums=$url.sha256
+      ;;
   esac
-  if [[ $archive ]]; then
-    download "$base/$archive.tar.gz" "$base/SHA256SUMS"
-    tar -C "$scratch" --strip-components=1 -xzf "$scratch/$archive.tar.gz" "$archive/$1"
-  else
-    download "$base/$1" "$base/$1.sha256"
-  fi
+  download "$url" "$sums"
+  [[ -z $member ]] || tar -C "$scratch" --strip-components=1 -xzf "$scratch/${url##*/}" "$member/$1"
   chmod +x "$scratch/$1"
   mv "$scratch/$1" "$tools/bin/"
 }
 
+# Installs the servers, and the programs that are named besides.
 install_tools() (
-  local name missing=()
+  local name kubernetes="kubernetes-server=$kubernetes_version kubernetes-client=$kubernetes_version etcd=$etcd_conda_version"
   mkdir -p "$tools/bin"
   scratch=$(mktemp -d "$tools/scratch.XXXXXX")
   trap 'rm -rf "$scratch"' EXIT
-  for name in etcd kube-apiserver kube-controller-manager kubectl; do
-    have "$name" || missing+=("$name")
+  for name in etcd kube-apiserver kube-controller-manager kubectl nats-server "$@"; do
+    have "$name" || case $name in
+      nats-server) nats_from_apt ;;
+      helm) from_conda helm "kubernetes-helm=$helm_version" helm ;;
+      *) from_conda kubernetes "$kubernetes" "$name" ;;
+    esac || from_release "$name"
   done
-  if ((${#missing[@]})) && ! from_conda "${missing[@]}"; then
-    for name in "${missing[@]}"; do from_release "$name"; done
-  fi
-  have nats-server || nats_from_apt || from_release nats-server
 )

@@ -2,6 +2,7 @@
 
 mod audit;
 pub mod cases;
+pub mod chart;
 mod command;
 mod space;
 mod world;

@@ -69,7 +69,11 @@ pub enum Command {
     Install,
     /// Remove the CRD, every Bundle and the sealing key, and delete no workload
     #[command(after_help = example!("trueup uninstall --context staging"))]
-    Uninstall,
+    Uninstall {
+        /// Do not ask first. It asks only on a terminal
+        #[arg(short, long)]
+        yes: bool,
+    },
     /// Run the watcher, the differ and the applier in one process
     ///
     /// Without --nats-url it starts a private nats-server on loopback.
@@ -135,6 +139,12 @@ pub enum Command {
     /// Print the command reference
     #[command(hide = true)]
     Reference,
+    /// Print the Bundle CRD
+    #[command(hide = true)]
+    Crd,
+    /// Ask whether the service on this host is ready, for the health check of a container
+    #[command(hide = true)]
+    Probe(probe::Arguments),
 }
 
 /// Reads a duration such as `90s`, `5m` or `1h30m`.

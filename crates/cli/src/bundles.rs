@@ -81,6 +81,7 @@ impl std::fmt::Display for Handle {
 
 impl Handle {
     pub async fn new(global: &Global, name: &str) -> anyhow::Result<Self> {
+        let name = name.strip_prefix("bundle/").unwrap_or(name);
         let is_label = |label: &str| {
             !label.is_empty()
                 && label.trim_matches('-') == label

@@ -202,7 +202,7 @@ impl Collector {
         if !unprotected.is_empty() {
             let objects = some_of(&unprotected);
             output::note(format_args!(
-                "warning: another tool's annotation keeps {objects} from being deleted; for trueup, add {PRUNE}: \"false\""
+                "warning: trueup does not honour another tool's mark to keep {objects}, and would prune that; add {PRUNE}: \"false\""
             ));
         }
         objects

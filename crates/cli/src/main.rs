@@ -49,7 +49,7 @@ async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<En
     match command {
         Command::Demo => demo::run(&global).await,
         Command::Install => install::install(&global).await,
-        Command::Uninstall => install::uninstall(&global).await,
+        Command::Uninstall { yes } => install::uninstall(&global, yes).await,
         Command::Run(settings) => run::run(&global, settings).await,
         Command::Grant(arguments) => grant::run(&global, arguments).await,
         Command::Apply(arguments) => apply::run(&global, *arguments).await,
@@ -65,5 +65,7 @@ async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<En
         Command::Delete(arguments) => delete::run(&global, arguments).await,
         Command::Completions { shell } => Ok(manual::completions(shell)),
         Command::Reference => Ok(manual::reference()),
+        Command::Crd => Ok(manual::crd()),
+        Command::Probe(arguments) => probe::run(&arguments).await,
     }
 }

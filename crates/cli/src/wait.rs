@@ -21,7 +21,7 @@ const NO_ANSWER: &str = "no service has answered yet; check that trueup is runni
 #[derive(Clone, Copy, clap::Args)]
 pub struct Waiting {
     /// What to wait for. It fails at once on Invalid or Immutable
-    #[arg(long, value_enum, default_value_t, value_name = "GOAL", num_args = 0..=1, default_missing_value = "synced")]
+    #[arg(long, value_enum, default_value_t, value_name = "GOAL")]
     pub wait: Until,
     /// How long to wait
     #[arg(long, default_value = "5m", value_parser = duration, value_name = "DURATION")]
@@ -32,10 +32,12 @@ pub struct Waiting {
 pub enum Until {
     /// Every object is as declared
     #[default]
+    #[value(alias = "true")]
     Synced,
     /// Every object is healthy as well
     Ready,
     /// Only store the declaration
+    #[value(alias = "false")]
     None,
 }
 

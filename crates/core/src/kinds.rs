@@ -1,7 +1,11 @@
 //! All that trueup knows about particular kinds, apart from their health.
 
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
 use crate::bundle;
-use crate::object::ObjectKey;
+use crate::object::{ObjectKey, items};
 
 /// The ways in which a kind is unlike the others.
 #[derive(Debug, Clone, Copy)]
@@ -81,6 +85,27 @@ pub const STRING_MAPS: [&str; 4] = ["labels", "annotations", "data", "binaryData
 
 /// What a person adds with kubectl, but never as a change to the declared state.
 pub const NEVER_MANUAL: [&str; 2] = ["finalizers", "kubectl.kubernetes.io/restartedAt"];
+
+/// Whether a field that a predecessor owns is only the server's usual default, or the tool's own bookkeeping.
+pub fn is_noise(field: &str, value: &Value) -> bool {
+    static DEFAULTS: LazyLock<Value> = LazyLock::new(|| {
+        json!({
+            "dnsPolicy": ["ClusterFirst"], "restartPolicy": ["Always"], "schedulerName": ["default-scheduler"],
+            "terminationGracePeriodSeconds": [30], "terminationMessagePath": ["/dev/termination-log"],
+            "terminationMessagePolicy": ["File"], "imagePullPolicy": ["IfNotPresent"], "defaultMode": [420],
+            "timeoutSeconds": [1], "periodSeconds": [10], "successThreshold": [1], "failureThreshold": [3],
+            "scheme": ["HTTP"], "protocol": ["TCP"], "apiVersion": ["v1"], "type": ["ClusterIP", "Opaque", "RollingUpdate"],
+            "progressDeadlineSeconds": [600], "revisionHistoryLimit": [10], "maxSurge": ["25%"], "maxUnavailable": ["25%"],
+            "sessionAffinity": ["None"], "internalTrafficPolicy": ["Cluster"], "app.kubernetes.io/managed-by": ["Helm"],
+        })
+    });
+    const BOOKKEEPING: [&str; 3] =
+        ["meta.helm.sh/", "argocd.argoproj.io/tracking-id", "kustomize.toolkit.fluxcd.io/name"];
+    match value {
+        Value::Object(fields) => fields.iter().all(|(field, value)| is_noise(field, value)),
+        _ => items(&DEFAULTS[field]).contains(value) || BOOKKEEPING.iter().any(|prefix| field.starts_with(prefix)),
+    }
+}
 
 /// The tools that trueup takes over from.
 pub fn is_predecessor(manager: &str) -> bool {

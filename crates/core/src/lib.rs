@@ -25,6 +25,8 @@ pub mod manifest;
 #[doc(hidden)]
 pub mod backoff;
 #[doc(hidden)]
+pub mod clearing;
+#[doc(hidden)]
 pub mod declaration;
 #[doc(hidden)]
 pub mod kinds;

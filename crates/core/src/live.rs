@@ -37,6 +37,9 @@ pub fn for_bus(json: &[u8], gvk: &Gvk, sealing: &SealingKey) -> serde_json::Resu
     })
 }
 
+/// Fields that have drifted, each with the manager that changed it if that is known.
+pub type Drift = Vec<(Path, Option<String>)>;
+
 /// A normalized object, with the ownership of its fields worked out.
 #[derive(Debug, Clone)]
 pub struct Live {
@@ -76,9 +79,12 @@ impl Live {
         self.tracking.as_ref().filter(|tracking| tracking.uid == bundle_uid)
     }
 
-    /// The field manager that last wrote a path.
-    pub fn last_writer(&self, path: &Path) -> Option<&str> {
-        self.owners.last_writer(&self.object, path)
+    /// Finds the field manager that last wrote each path.
+    pub fn blame(&self, paths: impl IntoIterator<Item = Path>) -> Drift {
+        paths
+            .into_iter()
+            .map(|path| (path.clone(), self.owners.last_writer(&self.object, &path).map(Into::into)))
+            .collect()
     }
 
     /// The patch that turns this very version of this very object into `target`, and that fails on any other.

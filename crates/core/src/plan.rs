@@ -37,6 +37,7 @@ pub struct Rewrite {
 
 pub struct Preview {
     pub target: Value,
+    pub declared: Settled,
     /// Whether fields are removed, some of which the server may fill in again.
     pub removes: bool,
     /// The fields that were added by hand.
@@ -179,7 +180,7 @@ impl<'a> Plan<'a> {
         let removes = self.follow_twins(&live.object, &mut target)
             | !retired.is_empty()
             | (remove_additions && !added.is_empty());
-        Preview { target, removes, added }
+        Preview { target, declared, removes, added: diff::notable(added, &live.object) }
     }
 
     /// Names the declared fields that the kind's CRD prunes, with the fix.

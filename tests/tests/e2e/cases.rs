@@ -25,8 +25,8 @@ fn files() -> Result<Vec<PathBuf>> {
 }
 
 #[tokio::test]
-async fn every_case_passes_and_a_restart_after_them_writes_nothing() -> Result<()> {
-    let (files, mut world) = (files()?, World::start().await?);
+async fn every_case_passes_with_the_charts_accounts_and_a_restart_after_them_writes_nothing() -> Result<()> {
+    let (files, mut world) = (files()?, World::from_chart().await?);
     let play = async |(number, file): (usize, &PathBuf)| {
         let played = async { cases::play(&world.space(&format!("case-{number:03}")).await?, file).await };
         played.await.err().map(|error| format!("{} in case-{number:03}: {error:#}", file.display()))

@@ -55,9 +55,7 @@ async fn each_missing_piece_is_named_with_its_fix_and_nothing_is_written() -> Re
         .says(&["cannot connect to NATS"])?;
 
     world.kubectl("create serviceaccount visitor").ok().await?;
-    let mut visitor: serde_json::Value = serde_json::from_str(&config)?;
-    visitor["users"][0]["user"]["token"] = world.kubectl("create token visitor").ok().await?.stdout.trim().into();
-    let visitor = world.folder.write("visitor", visitor.to_string())?;
+    let visitor = world.folder.write("visitor", world.kubeconfig_of("default", "visitor").await?)?;
     for command in ["apply app -f -", "install", "grant"] {
         world
             .trueup(&format!("{command} --kubeconfig {}", visitor.display()))

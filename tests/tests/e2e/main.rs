@@ -1,4 +1,5 @@
 mod cases;
+mod chart;
 mod command_line;
 mod demo;
 mod input;

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use trueup_core::object::{items, text};
-use trueup_e2e::{Space, World, config_map, eventually};
+use trueup_e2e::{Space, World, config_map, eventually, project, yaml};
 
 /// The data of every ConfigMap and declared Secret.
 async fn contents(space: &Space) -> Result<Value> {
@@ -85,6 +85,52 @@ async fn a_change_is_previewed_applied_and_rolled_back_exactly() -> Result<()> {
         if revision_secrets(&space).await? == 0 { Ok(()) } else { anyhow::bail!("revisions outlive their Bundle") }
     })
     .await
+}
+
+#[tokio::test]
+async fn the_preview_of_a_refused_change_agrees_with_the_apply() -> Result<()> {
+    let world = World::start().await?;
+    let space = world.space("shop").await?;
+    let file = project("examples/drift/shop.yaml");
+    let shop = yaml(&std::fs::read_to_string(&file)?)?;
+    let with = |change: fn(&mut Value)| {
+        let mut objects = shop.clone();
+        change(&mut objects[0]);
+        objects
+    };
+    space.kubectl(&format!("apply -f {file}")).ok().await?;
+    world
+        .trueup(&format!("diff shop -f {file}"))
+        .exits(1)
+        .await?
+        .says(&["default/trueup may not write Service default/shop"])?;
+    space.trueup(&format!("apply shop -f {file}")).ok().await?;
+    space.trueup("diff shop").ok().await?.hides(&["by hand"])?;
+
+    let recreating = with(|it| {
+        it["metadata"]["annotations"] = json!({"trueup.dev/recreate": "true"});
+        it["spec"]["template"]["metadata"]["labels"]["tier"] = "web".into();
+        it["spec"]["selector"]["matchLabels"]["tier"] = "web".into();
+    });
+    let table: [(Vec<Value>, &[&str], i32); 4] = [
+        (
+            with(|it| it["spec"]["replicas"] = (-1).into()),
+            &["! Deployment", "spec.replicas", "1 that cannot be applied"],
+            1,
+        ),
+        (
+            with(|it| it["spec"]["strategy"] = json!({"type": "Recreate"})),
+            &["- /spec/strategy/rollingUpdate", "1 to change"],
+            0,
+        ),
+        (recreating, &["(delete, and create anew)", "1 to create, 0 to change, 1 to delete"], 0),
+        (shop.clone(), &["! Deployment", "spec.selector"], 1),
+    ];
+    for (objects, texts, applied) in table {
+        space.trueup("diff shop -f -").objects(&objects).exits(1).await?.says(texts)?.hides(&["cpu"])?;
+        space.trueup("apply shop -f -").objects(&objects).exits(applied).await?;
+    }
+    Ok(())
 }
 
 #[tokio::test]

@@ -79,19 +79,19 @@ async fn a_repair_is_one_request_and_rest_is_none() -> Result<()> {
 }
 
 /// Declares a revision with no wait, and meddles with an object that it keeps.
-async fn disturb(space: &Space, round: usize) -> Result<()> {
+pub async fn disturb(space: &Space, round: usize) -> Result<()> {
     let objects = [config_map("kept", json!({"value": "right"})), config_map(&format!("round-{round}"), json!({}))];
     space.trueup("apply app -f - --wait=none").objects(&objects).ok().await?;
     space.edit("configmap/kept", json!({"data": {"value": "wrong"}})).await
 }
 
-async fn recovered(space: &Space, round: usize) -> Result<()> {
+pub async fn recovered(space: &Space, round: usize) -> Result<()> {
     space.has("configmap/kept", "/data/value", "right").await?;
     space.has(&format!("configmap/round-{round}"), "/kind", "ConfigMap").await?;
     space.lacks(&format!("configmap/round-{}", round - 1)).await
 }
 
-async fn seeded(world: &World) -> Result<(Space, Option<Value>)> {
+pub async fn seeded(world: &World) -> Result<(Space, Option<Value>)> {
     let space = world.space("app").await?;
     space
         .trueup("apply app -f -")

@@ -44,8 +44,12 @@ pub async fn run(global: &Global, Arguments { name, sources, allow_empty }: Argu
     let previews = Previewer::preview(&handle, bundle.as_ref(), &content).await?;
 
     let count = |effect| previews.iter().filter(|preview| preview.effect == effect).count();
-    let (create, change, delete, blocked) =
-        (count(Effect::Create), count(Effect::Change), count(Effect::Delete), count(Effect::Blocked));
+    let (create, change, delete, blocked) = (
+        count(Effect::Create) + count(Effect::Recreate),
+        count(Effect::Change),
+        count(Effect::Delete) + count(Effect::Recreate),
+        count(Effect::Blocked),
+    );
     let differs = create + change + delete + blocked > 0;
     if global.is_json() {
         output::json(&json!({"namespace": handle.namespace, "name": name, "differs": differs, "objects": previews}));
@@ -69,6 +73,7 @@ fn print(Previewed { object, effect, changes, added_by_hand, note }: &Previewed)
     let (style, sign, verb) = match effect {
         Effect::Create => (good(), '+', " (create)"),
         Effect::Change => (notable(), '~', ""),
+        Effect::Recreate => (bad(), '±', " (delete, and create anew)"),
         Effect::Delete => (bad(), '-', " (delete)"),
         Effect::Blocked => (bad(), '!', ""),
         Effect::None => (bold(), ' ', ""),

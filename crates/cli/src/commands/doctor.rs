@@ -83,7 +83,7 @@ async fn installed(cluster: &Cluster) -> anyhow::Result<Vec<Crd>> {
     Ok(crds)
 }
 
-pub fn print(finding: &Finding) {
+fn print(finding: &Finding) {
     let severity = match finding.severity {
         Severity::Error => styled(bad().bold(), "error"),
         Severity::Warning => styled(notable().bold(), "warning"),

@@ -43,7 +43,7 @@ pub async fn show(global: &Global, name: &str) -> anyhow::Result<Ending> {
         return Ok(Ending::Fine);
     }
     let row = |kept: &Revision| {
-        let restores = kept.restores.map(|number| format!("rollback to {number}")).unwrap_or_default();
+        let restores = kept.restores.map(|number| format!("(restores {number})")).unwrap_or_default();
         let note = if is_current(kept) { styled(good(), "current ") } else { plain("") }.plain(restores);
         vec![plain(kept.revision), plain(kept.created_at), plain(kept.objects), note]
     };

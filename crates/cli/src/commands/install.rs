@@ -1,8 +1,9 @@
 //! `trueup install` and `trueup uninstall`.
 
+use std::io::IsTerminal;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use serde_json::json;
 use trueup_core::bundle::{self, CRD_NAME, FINALIZER};
 use trueup_core::object::{Document, items, text};
@@ -71,10 +72,18 @@ pub async fn put(cluster: &Cluster) -> anyhow::Result<()> {
         .await
 }
 
-pub async fn uninstall(global: &Global) -> anyhow::Result<Ending> {
+pub async fn uninstall(global: &Global, is_confirmed: bool) -> anyhow::Result<Ending> {
     let cluster = global.connect().await?;
     let (crd, listing) = (Url::crds().join(CRD_NAME), Request::get(Url::bundles("")).metadata_list());
     let bundles = absent_is_fine(cluster.json(listing.clone()).await)?.map_or(0, |list| items(&list["items"]).len());
+    if bundles > 0 && !is_confirmed && std::io::stdin().is_terminal() {
+        output::note(format_args!(
+            "This deletes {} and all revisions, and no workload. Go on? [y/N]",
+            counted(bundles, "Bundle")
+        ));
+        let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+        ensure!(answer.trim().to_lowercase().starts_with('y'), "nothing was changed");
+    }
     // The CRD goes first. Once it is marked, no service deletes an object for a Bundle that goes.
     absent_is_fine(cluster.send(Request::delete(crd.clone(), json!({}))).await)?;
     let is_gone = async || {

@@ -1,4 +1,4 @@
-//! What is generated from the definition of the commands.
+//! What is generated from the code: completions, the command reference and the CRD.
 
 use clap::CommandFactory;
 
@@ -14,6 +14,11 @@ pub fn completions(shell: clap_complete::Shell) -> Ending {
 
 pub fn reference() -> Ending {
     output::raw(markdown().trim_end());
+    Ending::Fine
+}
+
+pub fn crd() -> Ending {
+    output::json(&trueup_core::bundle::definition());
     Ending::Fine
 }
 
@@ -45,7 +50,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_reference_in_the_docs_is_current() {
+    fn what_is_generated_is_current() {
+        let crd: serde_json::Value =
+            serde_json::from_str(include_str!("../../../../deploy/helm/trueup/files/crd.json")).unwrap();
+        assert!(crd == trueup_core::bundle::definition(), "run ./dev docs");
         assert!(markdown() == include_str!("../../../../docs/commands.md"), "run ./dev docs");
     }
 

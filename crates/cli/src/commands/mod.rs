@@ -8,6 +8,7 @@ pub mod history;
 pub mod hold;
 pub mod install;
 pub mod manual;
+pub mod probe;
 pub mod run;
 pub mod status;
 pub mod suspend;

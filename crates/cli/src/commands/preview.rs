@@ -1,5 +1,6 @@
 //! Works out what a declaration would do, by the differ's own plans and by dry runs. It writes nothing.
 
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -9,19 +10,21 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use trueup_core::bundle::{MANAGER, ManualAdditions, ObjectRef, Options};
+use trueup_core::clearing::Clearing;
 use trueup_core::crd::Crd;
 use trueup_core::declaration::{Content, Declaration, is_deletable};
-use trueup_core::diff::Change;
+use trueup_core::diff::{Change, Settled};
 use trueup_core::live::{self, Live};
 use trueup_core::message::{BundleId, Kind};
-use trueup_core::object::{Document, Gvk, ObjectKey, Resource, map_at};
-use trueup_core::plan::Plan;
+use trueup_core::object::{Document, Gvk, ObjectKey, Resource, is_zero, map_at};
+use trueup_core::plan::{Plan, Preview};
 use trueup_core::refusal::{Category, Refusal};
+use trueup_core::text::some_of;
 use trueup_core::{kinds, tracking};
 use trueup_runtime::cluster::{Cluster, Item, Request, Url};
 
 use crate::bundles::{Bundle, Handle};
-use crate::changes;
+use crate::{changes, output};
 
 const AT_ONCE: usize = 16;
 
@@ -30,6 +33,8 @@ const AT_ONCE: usize = 16;
 pub enum Effect {
     Create,
     Change,
+    /// It is deleted and created anew.
+    Recreate,
     Delete,
     /// It cannot be applied.
     Blocked,
@@ -63,6 +68,10 @@ pub struct Previewer<'a> {
     kinds: BTreeMap<Gvk, Kind>,
     /// The Bundles that can be seen. Tracking that names another counts as none.
     bundles: BTreeSet<String>,
+    /// Dry runs are made as the Bundle's account, unless the user may not impersonate it.
+    impersonates: Cell<bool>,
+    /// The objects that the Bundle's account may not write.
+    forbidden: RefCell<BTreeSet<ObjectKey>>,
 }
 
 impl<'a> Previewer<'a> {
@@ -89,6 +98,8 @@ impl<'a> Previewer<'a> {
             options,
             kinds,
             bundles: everywhere.into_iter().map(|item| item.metadata.uid).collect(),
+            impersonates: Cell::new(true),
+            forbidden: RefCell::default(),
         };
 
         let content = content.scoped(|gvk| previewer.kinds.get(gvk).is_some_and(|kind| !kind.resource.namespaced));
@@ -99,6 +110,15 @@ impl<'a> Previewer<'a> {
         previews.retain(|preview| {
             preview.effect != Effect::None || preview.note.is_some() || !preview.added_by_hand.is_empty()
         });
+        let forbidden: Vec<_> = previewer.forbidden.take().into_iter().collect();
+        if !forbidden.is_empty() {
+            let (namespace, account) = (&handle.namespace, &previewer.options.service_account_name);
+            let way_out = format!("see `trueup grant -n {namespace} --help`");
+            output::note(format_args!(
+                "warning: the Bundle's account {namespace}/{account} may not write {}; {way_out}",
+                some_of(&forbidden)
+            ));
+        }
         Ok(previews)
     }
 
@@ -127,44 +147,112 @@ impl<'a> Previewer<'a> {
             return said(Effect::Blocked, format!("the Bundle {} has it", tracking.bundle));
         }
         let plan = Plan::new(declaration, &self.id, &self.options, kind.crd.as_deref(), live.as_ref())?;
-        let reply = self.dry_run(Request::apply(url.clone(), Document::new(&plan.body())), key, &kind.resource).await?;
-        let refused = reply.as_ref().err().filter(|refusal| refusal.category != Category::NoNamespace).map(describe);
-        let note = refused.or_else(|| plan.explain_pruned()).or_else(|| self.hold(key));
-
-        let Some(live) = &live else {
-            let mut jobs = self.bundle.iter().flat_map(|bundle| &bundle.status.jobs);
-            let has_run = jobs.any(|job| ObjectKey::from(&job.object) == *key && job.digest == declaration.digest);
-            return Ok(if has_run {
-                Previewed::new(key, Effect::None, None)
-            } else {
-                Previewed::new(key, Effect::Create, note)
-            });
+        let reply = self.dry_run(Request::apply(url, Document::new(&plan.body())), key, &kind.resource).await?;
+        let mut previewed = match (&live, reply) {
+            (Some(live), reply) => self.existing(declaration, &kind.resource, &plan, live, reply).await?,
+            (None, _) if self.has_run(declaration) => Previewed::new(key, Effect::None, None),
+            (None, Err(refusal)) if is_final(&refusal) => {
+                Previewed::new(key, Effect::Blocked, Some(describe(&refusal)))
+            }
+            (None, _) => Previewed::new(key, Effect::Create, None),
         };
-        let removes_additions = self.options.manual_additions == ManualAdditions::Remove;
-        let mut preview = plan.preview(live, reply.as_ref().ok(), removes_additions);
-        let mut note = note;
-        if preview.removes || reply.is_err() {
+        if let Some(pruned) = plan.explain_pruned() {
+            (previewed.effect, previewed.note) = (Effect::Blocked, Some(pruned));
+        }
+        previewed.note = previewed.note.or_else(|| self.hold(key).filter(|_| previewed.effect != Effect::None));
+        Ok(previewed)
+    }
+
+    fn has_run(&self, declaration: &Declaration) -> bool {
+        let mut jobs = self.bundle.iter().flat_map(|bundle| &bundle.status.jobs);
+        jobs.any(|job| ObjectKey::from(&job.object) == declaration.key && job.digest == declaration.digest)
+    }
+
+    /// `reply` is that of a dry run of applying the declaration.
+    async fn existing(
+        &self,
+        declaration: &Declaration,
+        resource: &Resource,
+        plan: &Plan<'_>,
+        live: &Live,
+        reply: Result<Live, Refusal>,
+    ) -> anyhow::Result<Previewed> {
+        let (key, removes_additions) = (&declaration.key, self.options.manual_additions == ManualAdditions::Remove);
+        let Preview { target, declared, removes, added } = plan.preview(live, reply.as_ref().ok(), removes_additions);
+        let after = match reply {
+            Ok(_) if !removes => Ok(target.clone()),
+            Err(refusal) if refusal.category != Category::Invalid => Err(refusal),
+            _ => self.patched(key, resource, plan, live, (target.clone(), declared)).await?,
+        };
+        let mut changes =
+            changes::between(comparable(live.object.clone()), comparable(after.as_ref().cloned().unwrap_or(target)));
+        let (effect, note) = match after {
+            Ok(_) if changes.is_empty() => (Effect::None, None),
+            Ok(_) => (Effect::Change, None),
+            Err(refusal) => {
+                // The server has not shown how it would store these, and most likely they are only spelt differently.
+                changes.retain(|change| match (&change.actual, &change.desired) {
+                    (None, Some(desired)) => !is_zero(desired),
+                    (actual, desired) => {
+                        !(actual.as_ref().is_some_and(Value::is_string)
+                            && desired.as_ref().is_some_and(Value::is_number))
+                    }
+                });
+                let (effect, note) = self.refused(declaration, resource, plan, &refusal).await?;
+                (if effect == Effect::Change && changes.is_empty() { Effect::None } else { effect }, Some(note))
+            }
+        };
+        let note = note.or_else(|| (!plan.is_tracked).then(|| "it exists, and would be adopted".into()));
+        let added_by_hand = added.iter().filter(|_| !removes_additions).map(ToString::to_string).collect();
+        Ok(Previewed { changes, added_by_hand, ..Previewed::new(key, effect, note) })
+    }
+
+    /// The object after a patch to `wanted`, less whatever is in the way of that.
+    async fn patched(
+        &self,
+        key: &ObjectKey,
+        resource: &Resource,
+        plan: &Plan<'_>,
+        live: &Live,
+        wanted: (Value, Settled),
+    ) -> anyhow::Result<Result<Value, Refusal>> {
+        let url = Url::of(resource, &key.namespace).join(&key.name);
+        let attempt = async |target: &Value| {
             let patch =
-                Request::json_patch(url, Document::new(&trueup_core::diff::patch(&live.object, &preview.target)));
-            if let Ok(after) = self.dry_run(patch.with("fieldValidation", "Strict"), key, &kind.resource).await? {
-                (preview.target, note) = (after.object, plan.explain_pruned().or_else(|| self.hold(key)));
+                Request::json_patch(url.clone(), Document::new(&trueup_core::diff::patch(&live.object, target)));
+            anyhow::Ok(
+                self.dry_run(patch.with("fieldValidation", "Strict"), key, resource).await?.map(|after| after.object),
+            )
+        };
+        let mut reply = attempt(&wanted.0).await?;
+        let Err(first) = reply.clone() else { return Ok(reply) };
+        let mut clearing = Clearing::new(live, plan, wanted, None, first);
+        loop {
+            match reply {
+                Ok(after) if clearing.is_done() => return Ok(Ok(after)),
+                Ok(_) => clearing.accepted(),
+                Err(refusal) if !clearing.refused(&refusal) => return Ok(Err(clearing.refusal)),
+                Err(_) => {}
+            }
+            reply = attempt(&clearing.attempt()).await?;
+        }
+    }
+
+    async fn refused(
+        &self,
+        declaration: &Declaration,
+        resource: &Resource,
+        plan: &Plan<'_>,
+        refusal: &Refusal,
+    ) -> anyhow::Result<(Effect, String)> {
+        let key = &declaration.key;
+        if refusal.category == Category::Invalid && declaration.recreate && declaration.deletable {
+            let create = Request::create(Url::of(resource, &key.namespace), Document::new(&plan.declared));
+            if self.dry_run(create, key, resource).await?.is_err_and(|refusal| refusal.category == Category::Exists) {
+                return Ok((Effect::Recreate, format!("it cannot be changed in place: {}", refusal.message)));
             }
         }
-        let changes = changes::between(comparable(live.object.clone()), comparable(preview.target));
-        let note = note
-            .filter(|_| !changes.is_empty() || self.hold(key).is_none())
-            .or_else(|| (!plan.is_tracked).then(|| "it exists, and would be adopted".into()));
-        Ok(Previewed {
-            effect: if changes.is_empty() { Effect::None } else { Effect::Change },
-            added_by_hand: preview
-                .added
-                .iter()
-                .filter(|_| !removes_additions && plan.is_tracked)
-                .map(ToString::to_string)
-                .collect(),
-            changes,
-            ..Previewed::new(key, Effect::None, note)
-        })
+        Ok((if is_final(refusal) { Effect::Blocked } else { Effect::Change }, describe(refusal)))
     }
 
     /// What the Bundle tracks and would no longer declare.
@@ -211,12 +299,28 @@ impl<'a> Previewer<'a> {
         key: &ObjectKey,
         resource: &Resource,
     ) -> anyhow::Result<Result<Live, Refusal>> {
-        match self.cluster.json(request.manager(MANAGER).dry_run()).await {
+        let request = request.manager(MANAGER).dry_run();
+        let send = async |request| match self.cluster.json(request).await {
             Ok(reply) => Ok(Ok(normalized(reply, resource))),
-            Err(error) if error.code().is_none() => Err(error.into()),
+            Err(error) if error.code().is_none() => Err(error),
             Err(error) => Ok(Err(error.refusal(kinds::is_confidential(key)))),
+        };
+        if self.impersonates.get() {
+            match send(request.clone().as_account(&self.id.namespace, &self.options.service_account_name)).await? {
+                Err(refusal) if refusal.message.contains("cannot impersonate") => self.impersonates.set(false),
+                Err(refusal) if refusal.category == Category::Forbidden => {
+                    self.forbidden.borrow_mut().insert(key.clone());
+                }
+                reply => return Ok(reply),
+            }
         }
+        Ok(send(request).await?)
     }
+}
+
+/// Whether it is the declaration that the server objects to.
+fn is_final(refusal: &Refusal) -> bool {
+    matches!(refusal.category, Category::Invalid | Category::Denied | Category::UnknownField)
 }
 
 fn describe(refusal: &Refusal) -> String {
@@ -225,7 +329,7 @@ fn describe(refusal: &Refusal) -> String {
         Category::Forbidden | Category::Unavailable => {
             format!("this is not checked by the server, so defaults may show as changes: {}", refusal.message)
         }
-        _ => format!("as it stands, the server refuses this: {}", refusal.message),
+        _ => format!("the server refuses this: {}", refusal.message),
     }
 }
 

@@ -1,10 +1,11 @@
 //! Waits for a new declaration to take effect, and says what came of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::json;
 use tokio::time::Instant;
 use trueup_core::bundle::{HealthReason, SyncReason};
+use trueup_core::declaration::{flatten, is_deletable};
 use trueup_core::object::{Document, ObjectKey};
 use trueup_core::text::counted;
 
@@ -31,6 +32,8 @@ struct Difference {
     added: Vec<String>,
     changed: Vec<String>,
     removed: Vec<String>,
+    /// No longer declared, and not deleted.
+    kept: Vec<String>,
 }
 
 impl Release {
@@ -95,43 +98,50 @@ impl Release {
 
     fn difference(&self) -> Difference {
         let Some(earlier) = &self.earlier else { return Difference::default() };
-        let unmatched = |documents: &[Document], others: &[Document]| -> BTreeMap<ObjectKey, String> {
-            let others: std::collections::HashSet<_> = others.iter().map(|other| &other.0[..]).collect();
-            let unmatched = documents
-                .iter()
-                .filter(|document| !others.contains(&document.0[..]))
-                .filter_map(|document| document.parse().ok());
-            let keys = unmatched.flat_map(trueup_core::declaration::flatten).map(|object| ObjectKey::of(&object));
-            let home = &self.written.metadata.namespace;
-            keys.map(|key| {
-                (
-                    ObjectKey {
-                        namespace: if key.namespace.is_empty() { home.clone() } else { key.namespace.clone() },
-                        ..key.clone()
-                    },
-                    key.to_string(),
-                )
-            })
-            .collect()
-        };
-        let (old, new) = (unmatched(earlier, &self.objects), unmatched(&self.objects, earlier));
-        let names = |keys: &BTreeMap<ObjectKey, String>, others: &BTreeMap<ObjectKey, String>, shared: bool| {
-            keys.iter().filter(|(key, _)| others.contains_key(key) == shared).map(|(_, name)| name.clone()).collect()
-        };
-        Difference {
-            added: names(&new, &old, false),
-            changed: names(&new, &old, true),
-            removed: names(&old, &new, false),
+        let (old, new) = (self.unmatched(earlier, &self.objects), self.unmatched(&self.objects, earlier));
+        let mut difference = Difference::default();
+        for (key, (name, _)) in &new {
+            if old.contains_key(key) { &mut difference.changed } else { &mut difference.added }.push(name.clone());
         }
+        for (_, (name, deletable)) in old.into_iter().filter(|(key, _)| !new.contains_key(key)) {
+            if deletable && self.written.spec.options.prune { &mut difference.removed } else { &mut difference.kept }
+                .push(name);
+        }
+        difference
+    }
+
+    /// The objects that are not in `others` just as they are, each with its name as written and whether it may be deleted.
+    fn unmatched(&self, documents: &[Document], others: &[Document]) -> BTreeMap<ObjectKey, (String, bool)> {
+        let others: HashSet<_> = others.iter().map(|other| &other.0[..]).collect();
+        let unmatched = documents.iter().filter(|document| !others.contains(&document.0[..]));
+        let entry = |object| {
+            let mut key = ObjectKey::of(&object);
+            let facts = (key.to_string(), is_deletable(&key, &object));
+            if key.namespace.is_empty() {
+                key.namespace.clone_from(&self.written.metadata.namespace);
+            }
+            (key, facts)
+        };
+        unmatched.filter_map(|document| document.parse().ok()).flat_map(flatten).map(entry).collect()
     }
 }
 
 impl Difference {
     fn print(&self) {
-        for (style, sign, names) in
-            [(good(), '+', &self.added), (notable(), '~', &self.changed), (bad(), '-', &self.removed)]
-        {
-            names.iter().take(MOST_LINES).for_each(|name| styled(style.clone(), format_args!("{sign} {name}")).print());
+        let sorts = [
+            (good(), '+', &self.added, ""),
+            (notable(), '~', &self.changed, ""),
+            (bad(), '-', &self.removed, ""),
+            (dim(), '=', &self.kept, " is no longer declared, and is not deleted"),
+        ];
+        if sorts.iter().any(|(_, _, names, _)| !names.is_empty()) {
+            plain("In the declaration:").print();
+        }
+        for (style, sign, names, remark) in sorts {
+            names
+                .iter()
+                .take(MOST_LINES)
+                .for_each(|name| styled(style.clone(), format_args!("{sign} {name}{remark}")).print());
             if names.len() > MOST_LINES {
                 styled(dim(), format_args!("{sign} and {} more", names.len() - MOST_LINES)).print();
             }

@@ -81,7 +81,12 @@ pub async fn run(
         match (global.is_json(), name.is_some()) {
             (true, false) if !follow => output::json(&shown.iter().map(|bundle| bundle.summary()).collect::<Vec<_>>()),
             (true, _) => shown.iter().for_each(|bundle| output::json(&bundle.summary())),
-            (false, true) => shown.iter().for_each(|bundle| print_detail(bundle)),
+            (false, true) => {
+                if changed.is_some() && !redraws {
+                    styled(dim(), format_args!("--- {:.0}", jiff::Timestamp::now())).print();
+                }
+                shown.iter().for_each(|bundle| print_detail(bundle));
+            }
             (false, false) if bundles.is_empty() && changed.is_none() => {
                 output::note("There are no Bundles here. `trueup apply` makes one, and -A looks in every namespace.")
             }
@@ -120,7 +125,7 @@ fn print_table(bundles: &[&Bundle], with_namespace: bool, with_header: bool) {
     output::table_with(&header[usize::from(!with_namespace)..], with_header, bundles.iter().map(row).collect());
 }
 
-pub fn print_detail(bundle: &Bundle) {
+fn print_detail(bundle: &Bundle) {
     let (status, counts) = (&bundle.status, bundle.status.counts);
     let revision = bundle.revision().map(|current| format!("revision {}, ", current.revision)).unwrap_or_default();
     let totals = format!(

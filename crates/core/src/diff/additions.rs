@@ -6,7 +6,7 @@ use super::fields::FieldSet;
 use super::owners::Owners;
 use super::path::{Mask, Path, Trail};
 use super::settled::{Node, Settled};
-use crate::kinds::{NEVER_MANUAL, is_predecessor};
+use crate::kinds::{NEVER_MANUAL, is_noise, is_predecessor};
 
 /// The undeclared fields of `live` that only predecessors own.
 pub(crate) fn additions(settled: &Settled, live: &Value, owners: &Owners, mask: &Mask) -> Vec<Path> {
@@ -17,6 +17,13 @@ pub(crate) fn additions(settled: &Settled, live: &Value, owners: &Owners, mask: 
         walk(live, Some(&settled.0), &manual, &rest, mask, Trail::Root, &mut found);
     }
     found
+}
+
+/// The additions that are worth a person's attention.
+pub(crate) fn notable(mut additions: Vec<Path>, live: &Value) -> Vec<Path> {
+    additions
+        .retain(|path| !path.steps().last().zip(path.get(live)).is_some_and(|(field, value)| is_noise(field, value)));
+    additions
 }
 
 fn walk(

@@ -36,7 +36,7 @@ pub use settled::Settled;
 #[doc(hidden)]
 pub use {fields::FieldSet, owners::Owners};
 
-pub(crate) use additions::additions;
+pub(crate) use additions::{additions, notable};
 pub(crate) use carry::carry;
 pub(crate) use drift::{Enforced, enforce};
 pub(crate) use obstacles::obstacles;

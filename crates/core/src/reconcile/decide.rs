@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Room;
 use super::context::Context;
-use super::entry::{Entry, Evaluation, Intent, Next, Seen, blame};
+use super::entry::{Entry, Evaluation, Intent, Next, Seen};
 use super::ledger::{Gate, Ledger, Report};
 use crate::bundle::SyncReason::{self, *};
 use crate::bundle::{HealthReason, JobRecord, ManualAdditions};
@@ -282,16 +282,17 @@ impl Entry {
         let (waiting, due): (Vec<_>, Vec<_>) = drifted.into_iter().partition(|path| spared.contains(path));
         look.report.drifted = waiting;
         if due.contains(&bookkeeping()) && is_disowned {
-            return Decision::Send(Intent::Apply(Some(blame(live, due))));
+            return Decision::Send(Intent::Apply(Some(live.blame(due))));
         }
         if !due.is_empty() {
             plan.follow_twins(&live.object, &mut target);
-            return Decision::Send(Intent::Repair(target, blame(live, due)));
+            return Decision::Send(Intent::Repair(target, live.blame(due)));
         }
 
-        look.report.added = diff::additions(&settlement.settled, &live.object, &live.owners, &plan.mask());
+        let added = diff::additions(&settlement.settled, &live.object, &live.owners, &plan.mask());
+        look.report.added = diff::notable(added.clone(), &live.object);
         if look.context.options().manual_additions == ManualAdditions::Remove {
-            let mut additions = self.tidying.removable(&look.report.added, &live.object);
+            let mut additions = self.tidying.removable(&added, &live.object);
             look.wake_at(
                 self.fights.review(&additions.iter().map(|(path, _)| path.clone()).collect::<Vec<_>>(), look.now),
             );
@@ -328,7 +329,8 @@ impl Entry {
             if !settlement.in_force {
                 drifted.extend(plan.rewrite(live, self.retiring.as_deref()).retired);
             }
-            look.report.added = diff::additions(&settlement.settled, &live.object, &live.owners, &plan.mask());
+            let added = diff::additions(&settlement.settled, &live.object, &live.owners, &plan.mask());
+            look.report.added = diff::notable(added, &live.object);
         }
         let difference =
             if live.is_some() { format!("it differs at {}", some_of(&drifted)) } else { "it does not exist".into() };

@@ -4,15 +4,15 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Key;
-use super::clearing::Clearing;
 use super::fights::Fights;
 use super::ledger::{Gate, Report, Stage};
 use super::tidying::{Addition, Tidying};
 use crate::backoff::Backoff;
 use crate::bundle::{JobRecord, SyncReason};
+use crate::clearing::Clearing;
 use crate::declaration::Declaration;
 use crate::diff::{FieldSet, Path, Settled};
-use crate::live::Live;
+use crate::live::{Drift, Live};
 use crate::message::{BundleId, Command, Lane, Observed, Presence, Snapshot};
 use crate::object::is_older;
 use crate::refusal::Refusal;
@@ -86,13 +86,6 @@ pub(super) struct Settlement {
     pub expires: Option<Timestamp>,
     /// The drift that the server has confirmed, where drift is only reported.
     pub confirmed: Option<Vec<Path>>,
-}
-
-/// Fields that have drifted, each with the manager that changed it if that is known.
-pub(super) type Drift = Vec<(Path, Option<String>)>;
-
-pub(super) fn blame(live: &Live, paths: impl IntoIterator<Item = Path>) -> Drift {
-    paths.into_iter().map(|path| (path.clone(), live.last_writer(&path).map(Into::into))).collect()
 }
 
 /// What a command is to achieve.

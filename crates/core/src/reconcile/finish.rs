@@ -2,17 +2,17 @@
 
 use jiff::Timestamp;
 
-use super::clearing::Clearing;
 use super::context::Context;
-use super::entry::{Drift, Entry, Intent, Next, Pending, Seen, Settlement, Trouble, blame};
+use super::entry::{Entry, Intent, Next, Pending, Seen, Settlement, Trouble};
 use super::{Event, after};
 use crate::backoff::LONGEST;
 use crate::bundle::SyncReason::{self, *};
 use crate::bundle::{RECREATE, Repair};
+use crate::clearing::Clearing;
 use crate::crd::Version;
 use crate::diff::{self, Settled};
 use crate::kinds;
-use crate::live::Live;
+use crate::live::{Drift, Live};
 use crate::message::{KindState, Outcome, Snapshot};
 use crate::plan::Plan;
 use crate::refusal::{Category, Cause, Refusal};
@@ -111,7 +111,7 @@ impl Entry {
             }
             Intent::Clear(clearing) => match clearing.drift.clone() {
                 Some(mut drift) => {
-                    drift.extend(blame(sent.live?, clearing.removed().iter().cloned()));
+                    drift.extend(sent.live?.blame(clearing.removed().iter().cloned()));
                     self.patched(drift, changed, reply, sent)
                 }
                 None => self.rewritten(),
@@ -120,7 +120,7 @@ impl Entry {
             Intent::Validate(_) => self.await_change("the object has changed meanwhile", sent),
             Intent::Tidy { additions, dry_run } => {
                 let removed = self.tidying.accepted(additions, &reply.object);
-                if dry_run { None } else { self.repaired(blame(sent.live?, removed), changed, sent.now) }
+                if dry_run { None } else { self.repaired(sent.live?.blame(removed), changed, sent.now) }
             }
             Intent::Disown if self.declaration.is_some() => self.then(Next::Apply(None)),
             Intent::Disown | Intent::HandOver(_) if reply.tracked_by(&sent.context.bundle.uid).is_some() => self.fail(

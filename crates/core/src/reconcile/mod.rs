@@ -4,7 +4,6 @@
 //! `send` builds the command, and `finish` takes in the outcome. `ledger` keeps the sums that `status` reports, so that
 //! the work for one event does not grow with the Bundle.
 
-mod clearing;
 mod context;
 mod decide;
 mod entry;

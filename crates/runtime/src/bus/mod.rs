@@ -34,6 +34,9 @@ pub struct Settings {
     /// The NATS user's password
     #[arg(long, env = "TRUEUP_NATS_PASSWORD", value_name = "TEXT", hide_env_values = true)]
     pub nats_password: Option<String>,
+    /// A file that holds that password
+    #[arg(long, env = "TRUEUP_NATS_PASSWORD_FILE", value_name = "FILE", conflicts_with = "nats_password")]
+    pub nats_password_file: Option<PathBuf>,
     /// Require TLS, and trust the authority in this PEM file
     #[arg(long, env = "TRUEUP_NATS_CA", value_name = "FILE")]
     pub nats_ca: Option<PathBuf>,
@@ -95,8 +98,15 @@ impl Bus {
             });
         let decoded = |part: &str| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned();
         let user = settings.nats_user.clone().or_else(|| servers.iter().find_map(ServerAddr::username).map(decoded));
-        let password =
-            settings.nats_password.clone().or_else(|| servers.iter().find_map(ServerAddr::password).map(decoded));
+        let read = |file: &PathBuf| {
+            std::fs::read_to_string(file).with_context(|| format!("cannot read the password in {}", file.display()))
+        };
+        let stored = settings.nats_password_file.as_ref().map(read).transpose()?.map(|password| password.trim().into());
+        let password = settings
+            .nats_password
+            .clone()
+            .or(stored)
+            .or_else(|| servers.iter().find_map(ServerAddr::password).map(decoded));
         options = match (user, password) {
             (Some(user), Some(password)) => options.user_and_password(user, password),
             (Some(token), None) => options.token(token),

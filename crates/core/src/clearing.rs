@@ -5,9 +5,8 @@
 
 use serde_json::Value;
 
-use super::entry::Drift;
 use crate::diff::{FieldSet, Mask, Path, Settled, obstacles};
-use crate::live::Live;
+use crate::live::{Drift, Live};
 use crate::plan::Plan;
 use crate::refusal::Refusal;
 
@@ -15,7 +14,7 @@ const MOST_ROUNDS: usize = 8;
 const MOST_SUSPECTS: usize = 32;
 
 #[derive(Debug, Clone)]
-pub(super) struct Clearing {
+pub struct Clearing {
     /// The version of the object for which the search holds.
     pub resource_version: String,
     /// The drift that the write undoes; none for a new declaration.

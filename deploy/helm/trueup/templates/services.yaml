@@ -1,0 +1,76 @@
+{{- $nats := .Values.nats }}
+{{- range $service := list "watcher" "differ" "applier" }}
+{{- $it := list $ $service }}
+{{- $values := get $.Values $service }}
+{{- $autoscaled := dig "autoscaling" "enabled" false $values }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "trueup.namespacedMetadata" $it | nindent 2 }}
+spec:
+  {{- if not $autoscaled }}
+  replicas: {{ $values.replicas }}
+  {{- end }}
+  selector:
+    matchLabels: {{- include "trueup.selector" $it | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "trueup.selector" $it | nindent 8 }}
+      annotations: {{ toJson $.Values.podAnnotations }}
+    spec:
+      {{- include "trueup.pod" $it | nindent 6 }}
+      serviceAccountName: {{ include "trueup.name" $it }}
+      automountServiceAccountToken: {{ ne $service "differ" }}
+      containers:
+        - name: {{ $service }}
+          image: "{{ $.Values.image.repository }}:{{ $.Values.image.tag | default $.Chart.AppVersion }}"
+          imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          command: [trueup-{{ $service }}]
+          env:
+            - {name: TRUEUP_ADMIN_ADDR, value: "0.0.0.0:8080"}
+            - {name: TRUEUP_LOG_FORMAT, value: {{ quote $.Values.log.format }}}
+            - {name: RUST_LOG, value: {{ quote $.Values.log.level }}}
+            - name: TRUEUP_NATS_URL
+              value: {{ $nats.externalUrl | default (printf "nats://%s.%s.svc:4222" (include "trueup.name" (list $ "nats")) $.Release.Namespace) | quote }}
+            - {name: TRUEUP_NATS_USER, value: {{ $service }}}
+            - name: TRUEUP_NATS_PASSWORD
+              {{- include "trueup.password" $it | nindent 14 }}
+            {{- if $nats.tlsSecret }}
+            - {name: TRUEUP_NATS_CA, value: /etc/trueup/tls/ca.crt}
+            {{- end }}
+            {{- if $.Values.otlp.endpoint }}
+            - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ quote $.Values.otlp.endpoint }}}
+            - {name: OTEL_EXPORTER_OTLP_PROTOCOL, value: {{ quote $.Values.otlp.protocol }}}
+            - {name: OTEL_TRACES_SAMPLER, value: parentbased_traceidratio}
+            - {name: OTEL_TRACES_SAMPLER_ARG, value: {{ quote $.Values.otlp.sampleRatio }}}
+            {{- end }}
+            {{- with $.Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports: [{name: admin, containerPort: 8080}]
+          livenessProbe: {httpGet: {path: /healthz, port: admin}, timeoutSeconds: 5}
+          readinessProbe: {httpGet: {path: /readyz, port: admin}, timeoutSeconds: 5, periodSeconds: 5}
+          resources: {{ toJson $values.resources }}
+          {{- include "trueup.containerSecurity" $it | nindent 10 }}
+          {{- if $nats.tlsSecret }}
+          volumeMounts: [{name: tls, mountPath: /etc/trueup/tls, readOnly: true}]
+      volumes:
+        - name: tls
+          secret: {secretName: {{ $nats.tlsSecret }}, items: [{key: ca.crt, path: ca.crt}]}
+          {{- end }}
+---
+{{ include "trueup.disruptionBudget" $it }}
+{{- if $autoscaled }}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {{- include "trueup.namespacedMetadata" $it | nindent 2 }}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: {{ include "trueup.name" $it }}}
+  minReplicas: {{ $values.replicas }}
+  maxReplicas: {{ $values.autoscaling.maxReplicas }}
+  metrics:
+    - type: Resource
+      resource: {name: cpu, target: {type: Utilization, averageUtilization: {{ $values.autoscaling.targetCPUUtilizationPercentage }}}}
+{{- end }}
+{{- end }}

@@ -1,0 +1,154 @@
+# trueup for development: NATS, a Kubernetes control plane with no nodes, the services and Jaeger.
+# docs/deploying.md lists the settings.
+
+x-build-arguments: &build-arguments
+  BUILDER_IMAGE: ${BUILDER_IMAGE:-rust:1.95.0-bookworm}
+  SHELL_IMAGE: ${SHELL_IMAGE:-debian:12.12-slim}
+  RUNTIME_IMAGE: ${RUNTIME_IMAGE:-gcr.io/distroless/cc-debian12:nonroot}
+
+x-setup: &setup
+  image: ${TRUEUP_SETUP_IMAGE:-trueup-setup:dev}
+  build: {context: ., dockerfile: deploy/Dockerfile, target: setup, args: *build-arguments}
+  environment:
+    API_PORT: ${TRUEUP_API_PORT:-6443}
+  volumes:
+    - ./deploy/compose:/setup:ro
+    - ./examples/drift:/example:ro
+    - ./.compose:/host
+    - ${TRUEUP_KUBECONFIG:-./deploy/compose/no-kubeconfig}:/own-kubeconfig:ro
+    - control-plane:/credentials/control-plane
+    - nats:/credentials/nats
+    - watcher:/credentials/watcher
+    - differ:/credentials/differ
+    - applier:/credentials/applier
+
+x-environment: &environment
+  KUBECONFIG: /credentials/kubeconfig
+  TRUEUP_NATS_URL: nats://nats:4222
+  TRUEUP_NATS_PASSWORD_FILE: /credentials/nats-password
+  OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4317
+  OTEL_EXPORTER_OTLP_PROTOCOL: grpc
+  RUST_LOG: ${RUST_LOG:-info}
+
+x-checks: &checks {interval: 3s, timeout: 3s, retries: 40}
+
+x-service: &service
+  image: ${TRUEUP_IMAGE:-trueup:dev}
+  build: {context: ., dockerfile: deploy/Dockerfile, target: services, args: *build-arguments}
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  healthcheck: {<<: *checks, test: [CMD, trueup, probe]}
+  depends_on:
+    nats: {condition: service_healthy}
+    install: {condition: service_completed_successfully}
+
+services:
+  watcher:
+    <<: *service
+    command: [trueup-watcher]
+    environment: {<<: *environment, TRUEUP_NATS_USER: watcher}
+    volumes: ["watcher:/credentials:ro"]
+    networks: [bus, cluster]
+
+  differ:
+    <<: *service
+    command: [trueup-differ]
+    environment: {<<: *environment, TRUEUP_NATS_USER: differ}
+    volumes: ["differ:/credentials:ro"]
+    networks: [bus]
+
+  applier:
+    <<: *service
+    command: [trueup-applier]
+    environment: {<<: *environment, TRUEUP_NATS_USER: applier}
+    volumes: ["applier:/credentials:ro"]
+    networks: [bus, cluster]
+
+  credentials:
+    <<: *setup
+    command: [sh, /setup/credentials.sh]
+    network_mode: none
+
+  install:
+    <<: *setup
+    command: [sh, /setup/install.sh]
+    networks: [cluster]
+    depends_on:
+      kubernetes: {condition: service_started}
+
+  nats:
+    image: ${NATS_IMAGE:-nats:2.11.9-alpine}
+    command: [sh, -c, ". /credentials/passwords && exec nats-server --config /etc/trueup/users.conf --http_port 8222"]
+    restart: unless-stopped
+    volumes:
+      - ./deploy/helm/trueup/files/users.conf:/etc/trueup/users.conf:ro
+      - nats:/credentials:ro
+    networks: [bus]
+    healthcheck: {<<: *checks, test: [CMD, wget, -qO-, "http://127.0.0.1:8222/healthz"]}
+    depends_on:
+      credentials: {condition: service_completed_successfully}
+
+  jaeger:
+    image: ${JAEGER_IMAGE:-jaegertracing/all-in-one:1.74.0}
+    ports: ["127.0.0.1:${TRUEUP_JAEGER_PORT:-16686}:16686"]
+    networks: [bus, viewer]
+    healthcheck: {<<: *checks, test: [CMD, wget, -qO-, "http://127.0.0.1:14269/"]}
+
+  etcd:
+    image: ${ETCD_IMAGE:-registry.k8s.io/etcd:3.6.4-0}
+    command: [etcd, --data-dir=/data, "--listen-client-urls=http://0.0.0.0:2379", "--advertise-client-urls=http://etcd:2379"]
+    volumes: ["etcd:/data"]
+    networks: [store]
+    healthcheck: {<<: *checks, test: [CMD, etcdctl, endpoint, health]}
+
+  # Its own certificate is valid for this name. Its image has nothing to run a health check with, so `install` waits for it.
+  kubernetes:
+    image: ${KUBE_APISERVER_IMAGE:-registry.k8s.io/kube-apiserver:v1.34.3}
+    command:
+      - kube-apiserver
+      - --etcd-servers=http://etcd:2379
+      - --cert-dir=/credentials
+      - --token-auth-file=/credentials/tokens.csv
+      - --service-account-key-file=/credentials/apiserver.key
+      - --service-account-signing-key-file=/credentials/apiserver.key
+      - --service-account-issuer=https://kubernetes.default.svc
+      - --authorization-mode=RBAC
+      - --service-cluster-ip-range=10.96.0.0/16
+      - --advertise-address=127.0.0.1
+      - --endpoint-reconciler-type=none
+      - --enable-aggregator-routing=true
+      - --allow-privileged=true
+    ports: ["127.0.0.1:${TRUEUP_API_PORT:-6443}:6443"]
+    volumes: ["control-plane:/credentials"]
+    networks: [cluster, store]
+    depends_on:
+      etcd: {condition: service_healthy}
+      credentials: {condition: service_completed_successfully}
+
+  controllers:
+    image: ${KUBE_CONTROLLER_MANAGER_IMAGE:-registry.k8s.io/kube-controller-manager:v1.34.3}
+    command:
+      - kube-controller-manager
+      - --kubeconfig=/credentials/kubeconfig
+      - --controllers=namespace,garbagecollector,serviceaccount,clusterrole-aggregation
+      - --leader-elect=false
+      - --secure-port=0
+    volumes: ["control-plane:/credentials:ro"]
+    networks: [cluster]
+    depends_on:
+      install: {condition: service_completed_successfully}
+
+networks:
+  bus: {internal: true}
+  store: {internal: true}
+  cluster: {}
+  viewer: {}
+
+volumes:
+  etcd: {}
+  control-plane: {}
+  nats: {}
+  watcher: {}
+  differ: {}
+  applier: {}

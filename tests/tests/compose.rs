@@ -1,0 +1,139 @@
+//! The real `docker-compose.yaml` and Dockerfile, on the images from `scripts/stand-in-images.sh`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use trueup_core::object::{items, text};
+use trueup_e2e::{Run, binary, eventually, project};
+use trueup_sandbox::{Folder, free_port, tool};
+
+const IMAGES: [(&str, &str); 8] = [
+    ("BUILDER", "builder"),
+    ("SHELL", "shell"),
+    ("RUNTIME", "runtime"),
+    ("NATS", "nats"),
+    ("JAEGER", "jaeger"),
+    ("ETCD", "etcd"),
+    ("KUBE_APISERVER", "kube-apiserver"),
+    ("KUBE_CONTROLLER_MANAGER", "kube-controller-manager"),
+];
+
+/// A copy of the project, so that a developer's own stack and kubeconfig are left alone.
+struct Stack {
+    folder: Folder,
+    name: String,
+    ports: [u16; 2],
+    own_kubeconfig: Option<PathBuf>,
+}
+
+impl Stack {
+    async fn new() -> Result<Self> {
+        let (folder, ports) = (Folder::new()?, [free_port()?, free_port()?]);
+        let parts = ["docker-compose.yaml", ".dockerignore", "deploy", "examples"].map(project).join(" ");
+        Run::new("cp", Path::new("/nonexistent"), &format!("-R {parts} {}", folder.path().display())).ok().await?;
+        Ok(Self { folder, name: format!("trueup-test-{}", ports[0]), ports, own_kubeconfig: None })
+    }
+
+    fn kubeconfig(&self) -> PathBuf {
+        self.folder.path().join(".compose/kubeconfig")
+    }
+
+    fn run(&self, program: impl AsRef<std::ffi::OsStr>, arguments: &str) -> Run {
+        Run::new(program, &self.kubeconfig(), arguments)
+    }
+
+    fn compose(&self, arguments: &str) -> Run {
+        let mut run = match tool("docker-compose") {
+            Ok(program) => self.run(program, arguments),
+            Err(_) => self.run("docker", &format!("compose {arguments}")),
+        };
+        run.command
+            .current_dir(self.folder.path())
+            .env("COMPOSE_PROJECT_NAME", &self.name)
+            .env("COMPOSE_HTTP_TIMEOUT", "300");
+        run.command
+            .envs(IMAGES.map(|(variable, image)| (format!("{variable}_IMAGE"), format!("trueup-stand-in/{image}"))));
+        run.command.env("TRUEUP_IMAGE", &self.name).env("TRUEUP_SETUP_IMAGE", format!("{}-setup", self.name));
+        run.command
+            .env("TRUEUP_API_PORT", self.ports[0].to_string())
+            .env("TRUEUP_JAEGER_PORT", self.ports[1].to_string());
+        run.command.envs(self.own_kubeconfig.iter().map(|path| ("TRUEUP_KUBECONFIG", path)));
+        run
+    }
+
+    async fn containers(&self, service: &str) -> Result<Vec<Value>> {
+        let ids = self.compose(&format!("ps -q {service}")).ok().await?.stdout;
+        Ok(items(&self.run("docker", &format!("inspect {ids}")).ok().await?.json()?).to_vec())
+    }
+
+    async fn repairs(&self, replicas: usize) -> Result<()> {
+        let kubectl = |arguments: &str| anyhow::Ok(self.run(tool("kubectl")?, &format!("-n example {arguments}")));
+        kubectl(&format!("scale deployment/shop --replicas={replicas}"))?.ok().await?;
+        kubectl("wait deployment/shop --for=jsonpath={.spec.replicas}=2 --timeout=60s")?.ok().await.map(drop)
+    }
+}
+
+impl Drop for Stack {
+    fn drop(&mut self) {
+        let _ = self.compose("down --volumes --timeout 1").command.output();
+        let _ = self.run("docker", &format!("rmi {0} {0}-setup", self.name)).command.output();
+    }
+}
+
+async fn play(stack: &mut Stack) -> Result<()> {
+    stack.compose("up --detach --build --scale watcher=2 --scale differ=3 --scale applier=3").ok().await?;
+    eventually(async || {
+        let containers = stack.containers("watcher differ applier nats jaeger etcd").await?;
+        let healthy = containers.iter().filter(|container| container["State"]["Health"]["Status"] == "healthy").count();
+        ensure!(healthy == 11, "{healthy} of 11 containers are healthy");
+        Ok(())
+    })
+    .await?;
+    for container in stack.containers("").await? {
+        let bindings = container["HostConfig"]["PortBindings"].as_object().into_iter().flat_map(|ports| ports.values());
+        ensure!(
+            bindings.flat_map(items).all(|binding| binding["HostIp"] == "127.0.0.1"),
+            "{} is open to the network",
+            container["Name"]
+        );
+    }
+    let trueup = |arguments: &str| anyhow::Ok(stack.run(binary("trueup")?, arguments));
+    eventually(async || trueup("status -n example")?.ok().await?.says(&["InSync"])).await?;
+    stack.repairs(5).await?;
+
+    let mut victims = Vec::new();
+    for service in ["watcher", "differ", "applier"] {
+        for container in stack.containers(service).await? {
+            ensure!(container["Config"]["User"] == "65532:65532");
+            let log = stack.run("docker", &format!("logs {}", text(&container["Id"]))).ok().await?.stderr;
+            if service == "applier"
+                || log.contains("watcher is active") && !log.contains("standing by")
+                || log.contains("repaired")
+            {
+                victims.push(text(&container["Id"]).to_owned());
+                break;
+            }
+        }
+    }
+    ensure!(victims.len() == 3, "the replicas that did the work were not found");
+    stack.run("docker", &format!("kill {}", victims.join(" "))).ok().await?;
+    stack.repairs(6).await?;
+
+    // The stack's own cluster stands in for the user's. The example must not be put there again.
+    trueup("delete shop -n example")?.ok().await?;
+    let own = std::fs::read_to_string(stack.kubeconfig())?
+        .replace(&format!("127.0.0.1:{}", stack.ports[0]), "kubernetes:6443");
+    stack.own_kubeconfig = Some(stack.folder.write("own", own)?);
+    stack.compose("run --rm --no-deps install").ok().await?.says(&["the cluster that TRUEUP_KUBECONFIG names"])?;
+    stack.run(binary("trueup")?, "status shop -n example").exits(2).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_scaled_stack_repairs_drift_before_and_after_losing_a_replica_of_each_service() -> Result<()> {
+    let mut stack = Stack::new().await?;
+    match play(&mut stack).await {
+        Ok(()) => Ok(()),
+        Err(error) => Err(error).context(stack.compose("logs --no-color --tail 8").run().await?.stdout),
+    }
+}
