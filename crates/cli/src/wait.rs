@@ -16,6 +16,8 @@ use crate::output;
 
 /// After this long with no answer from the services, it is worth asking whether they are running.
 const SUSPICIOUS: Duration = Duration::from_secs(10);
+/// Work that is over within this needs no report of its progress.
+const BRIEF: Duration = Duration::from_millis(700);
 const NO_ANSWER: &str = "no service has answered yet; check that trueup is running, or start it with `trueup run`";
 
 #[derive(Clone, Copy, clap::Args)]
@@ -74,7 +76,9 @@ pub async fn wait(handle: &Handle, written: Bundle, goal: Goal, timeout: Duratio
             break verdict.err();
         }
         let obstacle = obstacle(&bundle, goal);
-        if obstacle.is_some() || started.elapsed() >= SUSPICIOUS {
+        let is_routine =
+            obstacle.as_ref().is_some_and(|why| why.starts_with("Progressing")) && started.elapsed() < BRIEF;
+        if (obstacle.is_some() && !is_routine) || started.elapsed() >= SUSPICIOUS {
             progress.show(&bundle, goal, obstacle.as_deref().unwrap_or(NO_ANSWER));
         }
         if started.elapsed() >= timeout {

@@ -59,6 +59,8 @@ async fn a_secret_value_is_on_no_bus_in_no_log_and_in_no_status() -> Result<()> 
         world.existing_space("trueup-system").has("secret/trueup-sealing-key", "/type", "Opaque").await?;
         world.kubectl("delete secret -n trueup-system trueup-sealing-key --wait=false").ok().await?;
     }
+    space.edit("secret/adopted", json!({"immutable": true, "stringData": {"key": format!("{CANARY}stuck")}})).await?;
+    space.has("bundles.trueup.dev/vault", "/status/objects/name=adopted/sync", "Immutable").await?;
     let status = space.reports("vault", "Synced", "Invalid").await?.to_string();
     let shown =
         space.trueup("diff vault").exits(1).await?.stdout + &space.trueup("status vault -o json").ok().await?.stdout;
