@@ -94,7 +94,8 @@ async fn a_bundle_is_operated_from_apply_to_delete_under_trueup_run() -> Result<
     run.ready().await?;
     let space = world.space("shop").await?;
     let apply = |flags: &str| space.trueup(&format!("apply shop -f {} {flags}", project("examples/drift")));
-    apply("--wait=ready --timeout 2s").exits(1).await?.says(&[
+    apply("").ok().await?;
+    apply("--wait=ready --timeout 1s").exits(1).await?.says(&[
         "timed out",
         "Deployment shop/shop",
         "has not written a status",

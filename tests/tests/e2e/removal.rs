@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use trueup_e2e::{World, config_map};
+use trueup_e2e::{World, config_map, eventually};
 
 async fn populate(world: &World, bundles: usize) -> Result<()> {
     let space = world.space("work").await?;
@@ -73,6 +73,11 @@ async fn a_bundle_does_not_keep_its_namespace_and_an_unreadable_revision_prunes_
     space.trueup("apply app -f -").objects(&objects).ok().await?.says(&["0 created, 0 changed, 0 pruned"])?;
 
     space.kubectl("delete rolebinding trueup").ok().await?;
-    space.trueup("delete app --timeout 3s").exits(1).await?.says(&["Forbidden", "trueup grant"])?;
+    eventually(async || {
+        space.kubectl("auth can-i delete configmaps --as system:serviceaccount:doomed:trueup").exits(1).await
+    })
+    .await?;
+    eventually(async || space.trueup("delete app --timeout 1s").exits(1).await?.says(&["Forbidden", "trueup grant"]))
+        .await?;
     world.kubectl("delete namespace doomed --timeout=90s").ok().await.map(drop)
 }

@@ -157,7 +157,8 @@ impl Builder<'_> {
 
     fn start(&mut self, value: Value, anchor: usize) -> Result<Option<Value>, String> {
         self.values += CONTAINER_VALUES;
-        let size = Size { values: CONTAINER_VALUES, bytes: 0, depth: 1 };
+        // A map allocates room for a dozen entries at once.
+        let size = Size { values: CONTAINER_VALUES, bytes: if value.is_object() { 600 } else { 0 }, depth: 1 };
         self.open.push(Open { node: Node { value, size }, anchor, key: None });
         check_limits(self.open.len(), self.values).map(|()| None)
     }
