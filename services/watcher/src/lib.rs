@@ -53,14 +53,14 @@ async fn take_turns(
         return Ok(());
     }
     let mut peers = Peers::join(&process.bus, "watcher").await?;
-    let mut session: Option<AbortOnDropHandle<anyhow::Result<()>>> = None;
+    let mut term: Option<AbortOnDropHandle<anyhow::Result<()>>> = None;
     let mut leads = None;
     loop {
         tokio::select! {
             () = process.stop.cancelled() => break,
-            Some(ended) = async { Some(session.as_mut()?.await) } => return ended?,
+            Some(ended) = async { Some(term.as_mut()?.await) } => return ended?,
             // Every sealed value changes with the key, so everything is read and told anew.
-            Ok(()) = key.changed() => session = None,
+            Ok(()) = key.changed() => term = None,
             view = peers.changed() => {
                 if leads.replace(view.leads()) != leads {
                     tracing::info!("this watcher is {}", if view.leads() { "active" } else { "standing by" });
@@ -69,13 +69,13 @@ async fn take_turns(
             }
         }
         if leads == Some(false) {
-            session = None;
+            term = None;
             [STARTED].iter().chain(&feeds::NEEDS).for_each(|need| process.readiness.has(need));
-        } else if let (Some(true), None, Some(key)) = (leads, &session, key.borrow_and_update().clone()) {
-            session = Some(AbortOnDropHandle::new(tokio::spawn(be_active(process.clone(), cluster.clone(), key))));
+        } else if let (Some(true), None, Some(key)) = (leads, &term, key.borrow_and_update().clone()) {
+            term = Some(AbortOnDropHandle::new(tokio::spawn(be_active(process.clone(), cluster.clone(), key))));
         }
     }
-    drop(session);
+    drop(term);
     peers.leave().await;
     Ok(())
 }
