@@ -5,6 +5,8 @@ use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
@@ -26,8 +28,13 @@ pub fn tool(name: &str) -> anyhow::Result<PathBuf> {
 }
 
 /// A port that is free, and that the system will not hand to an outgoing connection meanwhile.
+///
+/// Its server binds it only later, so ports are taken in turn and none is returned twice.
 pub fn free_port() -> anyhow::Result<u16> {
-    let mut ports = std::iter::repeat_with(|| rand::random_range(10_000..32_000)).take(1000);
+    const FIRST: u16 = 10_000;
+    const COUNT: u16 = 22_000;
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| rand::random_range(0..COUNT).into());
+    let mut ports = std::iter::repeat_with(|| FIRST + NEXT.fetch_add(1, Ordering::Relaxed) % COUNT).take(1000);
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).context("there is no free port on 127.0.0.1")
 }
 
