@@ -21,6 +21,7 @@ x-setup: &setup
     - watcher:/credentials/watcher
     - differ:/credentials/differ
     - applier:/credentials/applier
+    - gateway:/credentials/gateway
 
 x-environment: &environment
   KUBECONFIG: /credentials/kubeconfig
@@ -63,6 +64,18 @@ services:
     command: [trueup-applier]
     environment: {<<: *environment, TRUEUP_NATS_USER: applier}
     volumes: ["applier:/credentials:ro"]
+    networks: [bus, cluster]
+
+  gateway:
+    <<: *service
+    command: [trueup-gateway]
+    environment:
+      <<: *environment
+      TRUEUP_NATS_USER: gateway
+      TRUEUP_GATEWAY_ADDR: 0.0.0.0:7783
+      TRUEUP_TRACE_URL: http://127.0.0.1:${TRUEUP_JAEGER_PORT:-16686}/trace/{traceId}
+    ports: ["127.0.0.1:${TRUEUP_GATEWAY_PORT:-7783}:7783"]
+    volumes: ["gateway:/credentials:ro"]
     networks: [bus, cluster]
 
   credentials:
@@ -152,3 +165,4 @@ volumes:
   watcher: {}
   differ: {}
   applier: {}
+  gateway: {}

@@ -6,10 +6,10 @@ ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian12:nonroot
 FROM ${BUILDER_IMAGE} AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --locked --release -p trueup -p trueup-watcher -p trueup-differ -p trueup-applier \
+RUN cargo build --locked --release -p trueup -p trueup-watcher -p trueup-differ -p trueup-applier -p trueup-gateway \
  && mkdir /out \
  && cd target/release \
- && cp trueup trueup-watcher trueup-differ trueup-applier /out/
+ && cp trueup trueup-watcher trueup-differ trueup-applier trueup-gateway /out/
 
 # The command line with a shell, for the steps that set up docker-compose.
 FROM ${SHELL_IMAGE} AS setup
@@ -19,5 +19,5 @@ FROM ${RUNTIME_IMAGE} AS services
 COPY --from=build /out/ /usr/local/bin/
 USER 65532:65532
 ENV PATH=/usr/local/bin TRUEUP_ADMIN_ADDR=0.0.0.0:8080
-EXPOSE 8080
+EXPOSE 7783 8080
 CMD ["trueup", "--help"]

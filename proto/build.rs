@@ -1,6 +1,6 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=trueup");
-    let files = ["command", "presence", "state"].map(|name| format!("trueup/bus/v1/{name}.proto"));
+    let files = ["command", "insight", "presence", "state"].map(|name| format!("trueup/bus/v1/{name}.proto"));
     prost_build::Config::new().bytes(["."]).compile_fds(protox::compile(files, ["."])?)?;
     Ok(())
 }

@@ -43,7 +43,7 @@ finish() {
 begin
 shell
 mkdir "$root/built"
-for name in trueup trueup-watcher trueup-differ trueup-applier; do
+for name in trueup trueup-watcher trueup-differ trueup-applier trueup-gateway; do
   strip -o "$root/built/$name" "$built/$name"
 done
 printf '#!/bin/sh\nmkdir -p target && ln -s /built target/release\n' >"$root/usr/local/bin/cargo"

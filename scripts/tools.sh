@@ -7,6 +7,8 @@ etcd_conda_version=3.4.16
 etcd_release_version=3.6.5
 nats_release_version=2.11.9
 helm_version=4.2.0
+grpcurl_version=1.9.3
+prometheus_release_version=3.5.0
 
 # The programs look here too, after PATH.
 tools=${TRUEUP_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/trueup}
@@ -48,15 +50,15 @@ from_conda() {
   done
 }
 
-# Unpacks the distribution's package instead of installing it, which would also start a server for the whole machine.
-nats_from_apt() {
+# Unpacks the programs of the distribution's package $1 instead of installing it, which would start a server too.
+from_apt() {
   command -v apt-get >/dev/null || return 1
   local lists=(-o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch/cache" -o "APT::Sandbox::User=$(id -un)")
   mkdir -p "$scratch/lists/partial" "$scratch/cache/archives/partial"
-  echo "dev: installing nats-server in $tools" >&2
+  echo "dev: installing $1 in $tools" >&2
   apt-get "${lists[@]}" update -qq >&2 &&
-    (cd "$scratch" && apt-get "${lists[@]}" download -qq nats-server >&2 && dpkg-deb -x nats-server_*.deb nats) &&
-    mv "$scratch"/nats/usr/*bin/nats-server "$tools/bin/"
+    (cd "$scratch" && apt-get "${lists[@]}" download -qq "$1" >&2 && dpkg-deb -x "$1"_*.deb "$1.unpacked") &&
+    mv "$scratch/$1.unpacked"/usr/*bin/* "$tools/bin/"
 }
 
 # Downloads $1 into the scratch folder, and checks it against the list of checksums at $2.
@@ -91,6 +93,16 @@ from_release() {
       url=https://get.helm.sh/helm-v$helm_version-$member.tar.gz
       sums=$url.sha256sum
       ;;
+    prometheus | promtool)
+      member=prometheus-$prometheus_release_version.linux-$arch
+      url=https://github.com/prometheus/prometheus/releases/download/v$prometheus_release_version/$member.tar.gz
+      sums=${url%/*}/sha256sums.txt
+      ;;
+    grpcurl)
+      url=https://github.com/fullstorydev/grpcurl/releases/download/v$grpcurl_version/grpcurl_${grpcurl_version}_linux_${arch/amd64/x86_64}.tar.gz
+      sums=${url%/*}/grpcurl_${grpcurl_version}_checksums.txt
+      ;;
+    chromedriver) fail "the test of the web page needs Chromium and chromedriver; install them" ;;
     *)
       url=https://dl.k8s.io/release/v$kubernetes_version/bin/linux/$arch/$1
       sums=$url.sha256
@@ -98,6 +110,7 @@ from_release() {
   esac
   download "$url" "$sums"
   [[ -z $member ]] || tar -C "$scratch" --strip-components=1 -xzf "$scratch/${url##*/}" "$member/$1"
+  [[ -f $scratch/$1 ]] || tar -C "$scratch" -xzf "$scratch/${url##*/}" "$1"
   chmod +x "$scratch/$1"
   mv "$scratch/$1" "$tools/bin/"
 }
@@ -110,8 +123,11 @@ install_tools() (
   trap 'rm -rf "$scratch"' EXIT
   for name in etcd kube-apiserver kube-controller-manager kubectl nats-server "$@"; do
     have "$name" || case $name in
-      nats-server) nats_from_apt ;;
+      nats-server) from_apt nats-server ;;
       helm) from_conda helm "kubernetes-helm=$helm_version" helm ;;
+      grpcurl) from_conda grpcurl "grpcurl=$grpcurl_version" grpcurl ;;
+      prometheus | promtool) from_apt prometheus ;;
+      chromedriver) apt_install --no-install-recommends chromium chromium-driver ;;
       *) from_conda kubernetes "$kubernetes" "$name" ;;
     esac || from_release "$name"
   done

@@ -2,7 +2,6 @@
 # Makes the passwords of the bus and the token of the cluster, once. Each service can read only its own volume.
 set -eu
 cd /credentials
-[ ! -s control-plane/tokens.csv ] || exit 0
 
 # NATS would read one that starts with a digit as a number.
 secret() {
@@ -10,8 +9,8 @@ secret() {
   od -An -N16 -tx1 /dev/urandom | tr -d ' \n'
 }
 
-for service in watcher differ applier; do
-  secret >"$service/nats-password"
+for service in watcher differ applier gateway; do
+  [ -s "$service/nats-password" ] || secret >"$service/nats-password"
   echo "export $(echo "$service" | tr '[:lower:]' '[:upper:]')_PASSWORD=$(cat "$service/nats-password")"
 done >nats/passwords
-echo "$(secret),admin,admin,system:masters" >control-plane/tokens.csv
+[ -s control-plane/tokens.csv ] || echo "$(secret),admin,admin,system:masters" >control-plane/tokens.csv

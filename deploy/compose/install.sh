@@ -30,7 +30,7 @@ chown -R "$(stat -c %u:%g /setup)" /host
 
 export KUBECONFIG=/credentials/control-plane/kubeconfig
 [ ! -s /own-kubeconfig ] || KUBECONFIG=/own-kubeconfig
-for service in watcher applier; do
+for service in watcher applier gateway; do
   cat "$KUBECONFIG" >"$service/kubeconfig"
 done
 patiently trueup install
@@ -42,4 +42,5 @@ else
   trueup grant -n example
   trueup status shop -n example >/dev/null 2>&1 || trueup apply shop -n example -f /example --wait=none
   echo "Try: export KUBECONFIG=.compose/kubeconfig; kubectl get bundles -A"
+  echo "The web page takes the token from: kubectl create token trueup -n example"
 fi

@@ -48,6 +48,9 @@ impl Wire for Command {
             Action::Finalizers { resource_version, finalizers } => {
                 command::Action::Finalizers(v1::FinalizersWrite { resource_version, finalizers })
             }
+            Action::Event { record, left_out } => {
+                command::Action::Event(v1::EventWrite { record: Document::new(&record).0, left_out })
+            }
         });
         let (bundle, deadline) = (Some(self.bundle.into()), self.deadline.as_millisecond());
         v1::Command { bundle, generation: self.generation, deadline, action }.encode_to_vec().into()
@@ -78,6 +81,9 @@ impl Wire for Command {
             }
             command::Action::Finalizers(v1::FinalizersWrite { resource_version, finalizers }) => {
                 Action::Finalizers { resource_version, finalizers }
+            }
+            command::Action::Event(v1::EventWrite { record, left_out }) => {
+                Action::Event { record: serde_json::from_slice(&record)?, left_out }
             }
         };
         let deadline = required(Timestamp::from_millisecond(deadline).ok(), "deadline")?;

@@ -2,6 +2,7 @@
 
 mod command;
 mod common;
+mod insight;
 mod state;
 
 use bytes::Bytes;
@@ -32,6 +33,19 @@ pub mod subject {
             Lane::Bulk => "trueup.command.bulk",
         }
     }
+
+    pub const ANY_EVENT: &str = "trueup.event.*";
+
+    pub fn event(partition: usize) -> String {
+        format!("trueup.event.{partition}")
+    }
+
+    pub fn query(partition: usize) -> String {
+        format!("trueup.query.{partition}")
+    }
+
+    /// Carries, as text, the id of a trace in which something has been done.
+    pub const TRACED: &str = "trueup.traced";
 
     pub fn presence(service: &str) -> String {
         format!("trueup.presence.{service}")

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use jiff::Timestamp;
 use prost::Message;
 use trueup_core::declaration::{Content, Declaration};
 use trueup_core::message::{BundleId, Desired, Kind, KindState, Observed, Presence, Standing, Update};
@@ -16,6 +17,8 @@ pub struct State {
     pub epoch: u64,
     pub sequence: u64,
     pub body: Body,
+    /// When the watch event behind the news arrived.
+    pub seen_at: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -36,11 +39,12 @@ impl Wire for State {
                 Some(state::Body::News(v1::News { bundle: Some(bundle.into()), updates: each(updates) }))
             }
         };
-        v1::State { epoch: self.epoch, sequence: self.sequence, body }.encode_to_vec().into()
+        let seen_at = self.seen_at.map(Timestamp::as_microsecond);
+        v1::State { epoch: self.epoch, sequence: self.sequence, body, seen_at }.encode_to_vec().into()
     }
 
     fn decode(bytes: Bytes) -> Result<Self, Malformed> {
-        let v1::State { epoch, sequence, body } = Message::decode(bytes)?;
+        let v1::State { epoch, sequence, body, seen_at } = Message::decode(bytes)?;
         let body = match body {
             None => Body::Heartbeat,
             Some(state::Body::Replay(bound)) => match v1::Replay::try_from(bound) {
@@ -53,7 +57,7 @@ impl Wire for State {
                 Body::News(required(news.bundle, "Bundle")?.into(), updates)
             }
         };
-        Ok(Self { epoch, sequence, body })
+        Ok(Self { epoch, sequence, body, seen_at: seen_at.and_then(|time| Timestamp::from_microsecond(time).ok()) })
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use trueup_core::object::{items, text};
 use trueup_sandbox::{Server, free_port, tool};
 
-use crate::{Run, SERVICES, Service, World, binary, project};
+use crate::{GATEWAY, Run, SERVICES, Service, World, binary, project};
 
 pub const NAMESPACE: &str = "trueup-system";
 
@@ -40,7 +40,7 @@ impl World {
         world.nats.server = Server::start(nats.command, world.folder.path().join("nats.log"))?;
         world.nats.url = format!("nats://127.0.0.1:{port}");
 
-        for name in SERVICES {
+        for name in SERVICES.into_iter().chain([GATEWAY]) {
             let pod =
                 world.existing_space(NAMESPACE).get(&format!("deployment/{name}")).await?["spec"]["template"]["spec"]
                     .take();

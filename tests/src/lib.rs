@@ -1,8 +1,10 @@
 //! The harness of the end-to-end tests. Each test gets a control plane, a bus and services of its own.
 
 mod audit;
+pub mod browser;
 pub mod cases;
 pub mod chart;
+pub mod collector;
 mod command;
 mod space;
 mod world;
@@ -12,7 +14,7 @@ use std::time::{Duration, Instant};
 pub use audit::{Audit, Call};
 pub use command::{Ran, Run, binary};
 pub use space::Space;
-pub use world::{SERVICES, Service, World};
+pub use world::{GATEWAY, SERVICES, Service, World};
 
 /// Only a test that fails waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -45,4 +47,10 @@ pub fn config_map(name: &str, data: serde_json::Value) -> serde_json::Value {
 /// The path of a file of the project.
 pub fn project(path: &str) -> String {
     format!("{}/../{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A client for servers on loopback.
+pub fn http() -> anyhow::Result<reqwest::Client> {
+    trueup_runtime::tls::provider();
+    Ok(reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build()?)
 }

@@ -11,6 +11,8 @@ use crate::{Audit, Run, Space, binary, eventually};
 
 pub const SERVICES: [&str; 3] = ["trueup-watcher", "trueup-differ", "trueup-applier"];
 
+pub const GATEWAY: &str = "trueup-gateway";
+
 pub struct World {
     pub services: Vec<Service>,
     pub nats: Nats,
@@ -21,15 +23,19 @@ pub struct World {
 
 pub struct Service {
     pub server: Server,
-    port: u16,
+    /// Of its probes and metrics.
+    pub port: u16,
+    /// Where it serves the API and the web page, if it is or holds a gateway.
+    pub gateway_port: u16,
 }
 
 impl Service {
     /// Starts `run`, which must take the flags of a service.
     pub fn start(mut run: Run, folder: &Folder) -> anyhow::Result<Self> {
-        let port = free_port()?;
+        let (port, gateway_port) = (free_port()?, free_port()?);
+        run.command.env("TRUEUP_GATEWAY_ADDR", format!("127.0.0.1:{gateway_port}"));
         run.command.env("TRUEUP_ADMIN_ADDR", format!("127.0.0.1:{port}"));
-        Ok(Self { server: Server::start(run.command, folder.path().join(format!("{port}.log")))?, port })
+        Ok(Self { server: Server::start(run.command, folder.path().join(format!("{port}.log")))?, port, gateway_port })
     }
 
     /// The whole reply to a request to its admin port.
@@ -87,15 +93,32 @@ impl World {
 
     /// Starts one more replica of each service, with debug logs.
     pub fn add_services(&mut self) -> anyhow::Result<()> {
-        for name in SERVICES {
-            // The differ must do without a cluster.
-            let kubeconfig =
-                if name == "trueup-differ" { Path::new("/nonexistent") } else { &self.control_plane.kubeconfig };
-            let mut run = Run::new(binary(name)?, kubeconfig, "");
-            run.command.env("TRUEUP_NATS_URL", &self.nats.url).env("RUST_LOG", "debug,hyper_util=info,tower=info");
-            self.services.push(Service::start(run, &self.folder)?);
+        SERVICES.into_iter().try_for_each(|name| self.add_service(name, &[]).map(drop))
+    }
+
+    pub fn add_service(&mut self, name: &str, environment: &[(&str, &str)]) -> anyhow::Result<&Service> {
+        // The differ must do without a cluster.
+        let kubeconfig =
+            if name == "trueup-differ" { Path::new("/nonexistent") } else { &self.control_plane.kubeconfig };
+        let mut run = Run::new(binary(name)?, kubeconfig, "");
+        run.command.env("TRUEUP_NATS_URL", &self.nats.url).env("RUST_LOG", "debug,h2=info,hyper_util=info,tower=info");
+        run.command.envs(environment.iter().copied());
+        Ok(self.services.push_mut(Service::start(run, &self.folder)?))
+    }
+
+    /// The token of a new account that may read the Bundles of a namespace.
+    pub async fn reader_of(&self, namespace: &str) -> anyhow::Result<String> {
+        let space = self.existing_space(namespace);
+        for command in [
+            "create serviceaccount reader".to_owned(),
+            "create role reader --verb=get,list --resource=bundles.trueup.dev".to_owned(),
+            format!("create rolebinding reader --role=reader --serviceaccount={namespace}:reader"),
+        ] {
+            space.kubectl(&command).ok().await?;
         }
-        Ok(())
+        let may_list = format!("auth can-i list bundles.trueup.dev --as system:serviceaccount:{namespace}:reader");
+        eventually(async || space.kubectl(&may_list).ok().await).await?;
+        Ok(space.kubectl("create token reader").ok().await?.stdout.trim().into())
     }
 
     pub async fn ready(&self) -> anyhow::Result<()> {

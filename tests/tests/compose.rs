@@ -23,13 +23,13 @@ const IMAGES: [(&str, &str); 8] = [
 struct Stack {
     folder: Folder,
     name: String,
-    ports: [u16; 2],
+    ports: [u16; 3],
     own_kubeconfig: Option<PathBuf>,
 }
 
 impl Stack {
     async fn new() -> Result<Self> {
-        let (folder, ports) = (Folder::new()?, [free_port()?, free_port()?]);
+        let (folder, ports) = (Folder::new()?, [free_port()?, free_port()?, free_port()?]);
         let parts = ["docker-compose.yaml", ".dockerignore", "deploy", "examples"].map(project).join(" ");
         Run::new("cp", Path::new("/nonexistent"), &format!("-R {parts} {}", folder.path().display())).ok().await?;
         Ok(Self { folder, name: format!("trueup-test-{}", ports[0]), ports, own_kubeconfig: None })
@@ -57,7 +57,8 @@ impl Stack {
         run.command.env("TRUEUP_IMAGE", &self.name).env("TRUEUP_SETUP_IMAGE", format!("{}-setup", self.name));
         run.command
             .env("TRUEUP_API_PORT", self.ports[0].to_string())
-            .env("TRUEUP_JAEGER_PORT", self.ports[1].to_string());
+            .env("TRUEUP_JAEGER_PORT", self.ports[1].to_string())
+            .env("TRUEUP_GATEWAY_PORT", self.ports[2].to_string());
         run.command.envs(self.own_kubeconfig.iter().map(|path| ("TRUEUP_KUBECONFIG", path)));
         run
     }
@@ -84,9 +85,9 @@ impl Drop for Stack {
 async fn play(stack: &mut Stack) -> Result<()> {
     stack.compose("up --detach --build --scale watcher=2 --scale differ=3 --scale applier=3").ok().await?;
     eventually(async || {
-        let containers = stack.containers("watcher differ applier nats jaeger etcd").await?;
+        let containers = stack.containers("watcher differ applier gateway nats jaeger etcd").await?;
         let healthy = containers.iter().filter(|container| container["State"]["Health"]["Status"] == "healthy").count();
-        ensure!(healthy == 11, "{healthy} of 11 containers are healthy");
+        ensure!(healthy == 12, "{healthy} of 12 containers are healthy");
         Ok(())
     })
     .await?;
@@ -101,6 +102,13 @@ async fn play(stack: &mut Stack) -> Result<()> {
     let trueup = |arguments: &str| anyhow::Ok(stack.run(binary("trueup")?, arguments));
     eventually(async || trueup("status -n example")?.ok().await?.says(&["InSync"])).await?;
     stack.repairs(5).await?;
+    let token = stack.run(tool("kubectl")?, "create token trueup -n example").ok().await?.stdout;
+    eventually(async || {
+        let mut events = trueup(&format!("events -n example --gateway http://127.0.0.1:{}", stack.ports[2]))?;
+        events.command.env("TRUEUP_TOKEN", &token);
+        events.ok().await?.says(&["Repaired"])
+    })
+    .await?;
 
     let mut victims = Vec::new();
     for service in ["watcher", "differ", "applier"] {

@@ -62,8 +62,12 @@ macro_rules! example {
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show drift and four well-known faults being dealt with, on a throwaway cluster
-    #[command(after_help = example!("trueup demo"))]
-    Demo,
+    #[command(after_help = example!("trueup demo --stay"))]
+    Demo {
+        /// Keep the cluster and the web page running afterwards, until Ctrl-C
+        #[arg(long)]
+        stay: bool,
+    },
     /// Put the Bundle CRD, the trueup-system namespace and the sealing key in the cluster
     #[command(after_help = example!("trueup install --context staging"))]
     Install,
@@ -74,11 +78,11 @@ pub enum Command {
         #[arg(short, long)]
         yes: bool,
     },
-    /// Run the watcher, the differ and the applier in one process
+    /// Run the watcher, the differ, the applier and the gateway in one process
     ///
     /// Without --nats-url it starts a private nats-server on loopback.
     #[command(after_help = example!("trueup run --admin-addr 127.0.0.1:8080"))]
-    Run(trueup_runtime::Settings),
+    Run(Box<run::Arguments>),
     /// Make the account as which a namespace's Bundles write, and give it rights
     #[command(after_help = example!("trueup grant -n shop", "trueup grant -n platform --cluster"))]
     Grant(grant::Arguments),
@@ -107,6 +111,11 @@ pub enum Command {
     /// List Bundles, or show one in detail
     #[command(after_help = example!("trueup status -A", "trueup status shop --watch"))]
     Status(status::Arguments),
+    /// Show what trueup has repaired, pruned and found
+    ///
+    /// It reads the Kubernetes Events of Bundles, which are rate-limited and expire, or else the full feed of a gateway.
+    #[command(after_help = example!("trueup events shop --follow", "TRUEUP_TOKEN=$(kubectl create token viewer) trueup events -A --gateway http://127.0.0.1:7783"))]
+    Events(events::Arguments),
     /// List the revisions of a Bundle
     #[command(after_help = example!("trueup history shop"))]
     History {

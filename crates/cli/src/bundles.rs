@@ -10,6 +10,7 @@ use trueup_core::bundle::{self, BundleSpec, BundleStatus, Packed, Revision};
 use trueup_core::message::BundleId;
 use trueup_core::object::Document;
 use trueup_runtime::cluster::{Cluster, Error, Request, Url, Watch, explain_bundle_error};
+use trueup_runtime::telemetry::TraceContext;
 
 use crate::arguments::Global;
 
@@ -92,7 +93,9 @@ impl Handle {
             "{name:?} cannot name a Bundle; use lower-case letters, digits, - and ."
         );
         let cluster = global.connect().await?;
-        Ok(Self { namespace: global.namespace(&cluster), cluster, name: name.into() })
+        let handle = Self { namespace: global.namespace(&cluster), cluster, name: name.into() };
+        tracing::Span::current().record("trueup.bundle", handle.to_string());
+        Ok(handle)
     }
 
     pub fn url(&self) -> Url {
@@ -124,15 +127,18 @@ impl Handle {
         spec: &Value,
         dry_run: bool,
     ) -> anyhow::Result<Option<Bundle>> {
+        let mut metadata =
+            seen.map_or(json!({"name": self.name}), |seen| json!({"resourceVersion": seen.metadata.resource_version}));
+        if let Some(traceparent) = TraceContext::current().traceparent() {
+            // The generation keeps a later change by other means out of this trace.
+            let generation = seen.map_or(1, |seen| seen.metadata.generation + 1);
+            metadata["annotations"] = json!({bundle::TRACE: format!("{generation} {traceparent}")});
+        }
+        let written =
+            json!({"apiVersion": bundle::API_VERSION, "kind": bundle::KIND, "metadata": metadata, "spec": spec});
         let request = match seen {
-            Some(seen) => Request::merge_patch(
-                self.url(),
-                &json!({"metadata": {"resourceVersion": seen.metadata.resource_version}, "spec": spec}),
-            ),
-            None => {
-                let new = json!({"apiVersion": bundle::API_VERSION, "kind": bundle::KIND, "metadata": {"name": self.name}, "spec": spec});
-                Request::create(Url::bundles(&self.namespace), Document::new(&new))
-            }
+            Some(_) => Request::merge_patch(self.url(), &written),
+            None => Request::create(Url::bundles(&self.namespace), Document::new(&written)),
         };
         match self.cluster.send(if dry_run { request.dry_run() } else { request }.manager(MANAGER)).await {
             Ok(json) => Bundle::parse(&json).map(Some),

@@ -7,6 +7,7 @@ mod commands;
 mod demo;
 mod input;
 mod output;
+mod trace;
 mod wait;
 
 use std::process::ExitCode;
@@ -15,6 +16,7 @@ use clap::Parser;
 
 use self::arguments::{Arguments, Command};
 use self::commands::*;
+use self::trace::traced;
 
 /// How a command that met no error has ended.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -47,18 +49,19 @@ fn main() -> ExitCode {
 
 async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<Ending> {
     match command {
-        Command::Demo => demo::run(&global).await,
+        Command::Demo { stay } => demo::run(&global, stay).await,
         Command::Install => install::install(&global).await,
         Command::Uninstall { yes } => install::uninstall(&global, yes).await,
-        Command::Run(settings) => run::run(&global, settings).await,
+        Command::Run(arguments) => run::run(&global, *arguments).await,
         Command::Grant(arguments) => grant::run(&global, arguments).await,
-        Command::Apply(arguments) => apply::run(&global, *arguments).await,
+        Command::Apply(arguments) => traced("apply", apply::run(&global, *arguments)).await,
         Command::Diff(arguments) => diff::run(&global, arguments).await,
         Command::Compare(arguments) => compare::run(&global, &arguments),
         Command::Doctor(arguments) => doctor::run(&global, arguments).await,
         Command::Status(arguments) => status::run(&global, arguments).await,
+        Command::Events(arguments) => events::run(&global, arguments).await,
         Command::History { name } => history::show(&global, &name).await,
-        Command::Rollback(arguments) => history::roll_back(&global, arguments).await,
+        Command::Rollback(arguments) => traced("rollback", history::roll_back(&global, arguments)).await,
         Command::Hold(arguments) => hold::run(&global, arguments).await,
         Command::Suspend(arguments) => suspend::run(&global, arguments, true).await,
         Command::Resume(arguments) => suspend::run(&global, arguments, false).await,

@@ -29,7 +29,11 @@ pub mod clearing;
 #[doc(hidden)]
 pub mod declaration;
 #[doc(hidden)]
+pub mod history;
+#[doc(hidden)]
 pub mod kinds;
+#[doc(hidden)]
+pub mod listing;
 #[doc(hidden)]
 pub mod live;
 #[doc(hidden)]

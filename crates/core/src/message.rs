@@ -1,5 +1,6 @@
 //! What the services tell each other. The crate `trueup-proto` gives these their form on the bus.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::{fmt, hash::Hash};
 
@@ -9,6 +10,7 @@ use sha2::{Digest, Sha256};
 use crate::bundle::{BundleStatus, Options};
 use crate::crd::Version;
 use crate::declaration::Content;
+use crate::history::Record;
 use crate::object::{Document, Gvk, ObjectKey, Resource};
 use crate::refusal::Refusal;
 
@@ -42,6 +44,17 @@ pub enum Update {
     Kind(Gvk, KindState),
     Observed(Observed),
     Gone,
+}
+
+/// The watch event that some news comes from. The commands that follow from it carry it on.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Origin {
+    /// When the watcher saw it.
+    pub seen_at: Timestamp,
+    /// Absent where the trace is not sampled.
+    pub trace_id: Option<String>,
+    /// The trace context, as headers.
+    pub trace: HashMap<String, String>,
 }
 
 /// One generation of a Bundle's spec.
@@ -130,9 +143,26 @@ pub struct Command {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Action {
-    Object { resource: Resource, namespace: String, name: String, write: Write, dry_run: bool },
-    Status { resource_version: String, status: Box<BundleStatus> },
-    Finalizers { resource_version: String, finalizers: Vec<String> },
+    Object {
+        resource: Resource,
+        namespace: String,
+        name: String,
+        write: Write,
+        dry_run: bool,
+    },
+    Status {
+        resource_version: String,
+        status: Box<BundleStatus>,
+    },
+    Finalizers {
+        resource_version: String,
+        finalizers: Vec<String>,
+    },
+    /// A Kubernetes Event on the Bundle, after so many records that got none.
+    Event {
+        record: Box<Record>,
+        left_out: u64,
+    },
 }
 
 /// Each carries its own guards.

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use trueup_core::bundle::{BundleSpec, BundleStatus};
 use trueup_core::declaration::Content;
+use trueup_core::history::Record;
 use trueup_core::live::Live;
 use trueup_core::revision;
 
@@ -27,4 +28,13 @@ fn a_bundle_its_revision_and_its_tracking_open_whole() {
     assert_eq!(tracking.pull_secrets, ["depot"]);
     // With another digest, an upgrade would write every object again.
     assert_eq!(tracking.digest, content.declarations[0].digest);
+}
+
+#[test]
+fn an_event_opens_whole_and_only_in_its_bundles_namespace() {
+    let mut event = fixture(include_str!("formats/event-1.json"));
+    let stored = fixture(event["metadata"]["annotations"]["trueup.dev/record"].as_str().unwrap());
+    assert_eq!(json!(Record::from_event(&event).unwrap()), stored);
+    event["metadata"]["namespace"] = "another".into();
+    assert_eq!(Record::from_event(&event), None);
 }

@@ -57,18 +57,21 @@ fn started() -> Reconciler {
     let mut status = BundleStatus::default();
     status.kinds = vec![GroupKind { group: String::new(), kind: "ConfigMap".into() }];
     let mut reconciler = Reconciler::new(BundleId { namespace: "ns".into(), name: "app".into(), uid: "bundle".into() });
-    reconciler.update(Update::Standing(Standing {
-        resource_version: "1".into(),
-        finalizers: vec![FINALIZER.into()],
-        status,
-        ..Standing::default()
-    }));
+    reconciler.update(
+        Update::Standing(Standing {
+            resource_version: "1".into(),
+            finalizers: vec![FINALIZER.into()],
+            status,
+            ..Standing::default()
+        }),
+        None,
+    );
     reconciler
 }
 
 /// The writes to objects that follow from some updates.
 fn writes(reconciler: &mut Reconciler, updates: impl IntoIterator<Item = Update>) -> Vec<(Ticket, Write)> {
-    updates.into_iter().for_each(|update| reconciler.update(update));
+    updates.into_iter().for_each(|update| reconciler.update(update, None));
     let dispatches = reconciler.poll(Timestamp::UNIX_EPOCH, Room { repair: 9, bulk: 9 }).into_iter();
     dispatches
         .filter_map(|dispatch| match dispatch.command.action {

@@ -21,7 +21,7 @@ const GRACE: Duration = Duration::from_secs(8);
 pub struct Settings {
     #[command(flatten)]
     pub bus: bus::Settings,
-    /// Where to serve /healthz and /readyz. Port 0 picks a free one, which is logged
+    /// Where to serve /healthz, /readyz and /metrics. Port 0 picks a free one, which is logged
     #[arg(long, env = "TRUEUP_ADMIN_ADDR", default_value = "127.0.0.1:0", value_name = "HOST:PORT")]
     pub admin_addr: SocketAddr,
     /// The form of the log on standard error. RUST_LOG sets its level

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 
 use anyhow::Context;
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -51,18 +52,31 @@ impl Readiness {
         });
     }
 
-    /// Returns once nothing is lacking.
-    pub async fn ready(&self) {
-        let _ = self.lacking.subscribe().wait_for(BTreeMap::is_empty).await;
+    pub fn is_ready(&self) -> bool {
+        self.lacking.borrow().is_empty()
     }
 
-    /// Serves `/healthz` and `/readyz`. A process that is stopping is not ready.
+    /// Returns once the readiness is no longer as given.
+    pub async fn changed_from(&self, is_ready: bool) {
+        let _ = self.lacking.subscribe().wait_for(|lacking| lacking.is_empty() != is_ready).await;
+    }
+
+    /// Returns once nothing is lacking.
+    pub async fn ready(&self) {
+        self.changed_from(false).await;
+    }
+
+    /// Serves `/healthz`, `/readyz` and `/metrics`. A process that is stopping is not ready.
     pub async fn serve(&self, address: SocketAddr, stop: CancellationToken) -> anyhow::Result<JoinHandle<()>> {
         let listener = tokio::net::TcpListener::bind(address).await;
         let listener = listener
             .with_context(|| format!("cannot listen on {address}; choose another address with TRUEUP_ADMIN_ADDR"))?;
-        tracing::info!(address = %listener.local_addr()?, "serving /healthz and /readyz");
+        tracing::info!(address = %listener.local_addr()?, "serving /healthz, /readyz and /metrics");
         let lacking = self.lacking.subscribe();
+        let readiness = self.clone();
+        let metrics = move || async move {
+            ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], crate::metrics::render(readiness.is_ready()))
+        };
         let readyz = move || async move {
             let reasons: String = lacking.borrow().iter().map(|((_, what), why)| format!("{what}: {why}\n")).collect();
             match (stop.is_cancelled(), reasons.is_empty()) {
@@ -71,7 +85,10 @@ impl Readiness {
                 (false, true) => (StatusCode::OK, "ok\n".into()),
             }
         };
-        let routes = axum::Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readyz));
+        let routes = axum::Router::new()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(readyz))
+            .route("/metrics", get(metrics));
         Ok(tokio::spawn(async move { drop(axum::serve(listener, routes).await) }))
     }
 }

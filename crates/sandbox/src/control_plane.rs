@@ -11,6 +11,8 @@ pub struct ControlPlane {
     pub api_server: Server,
     _etcd: Server,
     pub kubeconfig: PathBuf,
+    /// The administrator's.
+    pub token: String,
     /// One line for each request, if it was started with `audit`.
     pub audit_log: PathBuf,
     _folder: Folder,
@@ -93,6 +95,7 @@ impl ControlPlane {
             api_server,
             _etcd: etcd,
             kubeconfig,
+            token,
             audit_log: folder.path().join("audit.log"),
             _folder: folder,
         })

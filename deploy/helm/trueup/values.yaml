@@ -28,6 +28,21 @@ applier:
     limits: {memory: 512Mi}
   autoscaling: {enabled: false, maxReplicas: 8, targetCPUUtilizationPercentage: 400}
 
+# The gRPC API and the web page, behind a Service on port 7783.
+gateway:
+  # true, false, or auto: on, unless nats.passwordsSecret is set, which must then have the key gateway as well.
+  enabled: auto
+  replicas: 2
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 1Gi}
+  # A Secret with tls.crt and tls.key. Callers send their tokens, so set this unless a mesh or proxy encrypts for it.
+  tlsSecret: ""
+  # Where the page links to for a trace, such as https://jaeger.example.com/trace/{traceId}
+  traceUrl: ""
+  # The NetworkPolicy peers that may call it. If it is empty, all may.
+  allowFrom: []
+
 nats:
   # The URLs of a NATS of your own, separated by commas. If it is empty, the chart runs one.
   externalUrl: ""
@@ -53,6 +68,12 @@ otlp:
   protocol: grpc
   sampleRatio: 1
 
+# For the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
 networkPolicy:
   enabled: true
 
@@ -61,5 +82,5 @@ nodeSelector: {}
 tolerations: []
 priorityClassName: ""
 podAnnotations: {}
-# For the three services.
+# For the services.
 extraEnv: []

@@ -1,10 +1,8 @@
 //! Checks a command and makes its request.
 
-use bytes::Bytes;
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::{Semaphore, watch};
-use tracing::{Instrument, field, info_span};
 use trueup_core::bundle::{self, CRD_NAME, MANAGER};
 use trueup_core::message::{Action, BundleId, Command, Outcome, Snapshot, Write};
 use trueup_core::object::{Document, ObjectKey, Resource};
@@ -68,6 +66,13 @@ impl Applier {
                 let patch = json!({"metadata": {"resourceVersion": resource_version, "finalizers": finalizers}});
                 self.write_bundle(Request::merge_patch(url, &patch), &resource_version).await
             }
+            Action::Event { mut record, left_out } => {
+                record.bundle = id.into();
+                let event = Document::new(&record.to_event(&id.uid, left_out));
+                let request = Request::create(Url::new("v1", "events", &id.namespace), event).metadata_only();
+                let reply = self.cluster.send(request.manager(MANAGER)).await;
+                reply.map(|_| Snapshot::default()).map_err(|error| error.refusal(false))
+            }
         }
     }
 
@@ -94,7 +99,7 @@ impl Applier {
     }
 
     async fn metadata(&self, url: Url) -> Result<Option<Item>, Error> {
-        match self.call(Request::get(url).metadata_only()).await {
+        match self.cluster.send(Request::get(url).metadata_only()).await {
             Err(error) if error.code() == Some(404) => Ok(None),
             reply => Ok(Item::new(reply?).ok()),
         }
@@ -104,7 +109,7 @@ impl Applier {
         if guard.is_empty() {
             return Err(stale("a write to a Bundle has no guard"));
         }
-        let reply = self.call(request.manager(MANAGER).metadata_only()).await.map_err(|error| {
+        let reply = self.cluster.send(request.manager(MANAGER).metadata_only()).await.map_err(|error| {
             let refusal = error.refusal(false);
             if !matches!(refusal.category, Category::Conflict | Category::NotFound) {
                 tracing::warn!("cannot write to a Bundle: {}", refusal.message);
@@ -159,24 +164,8 @@ impl Applier {
             }
         };
         let request = if dry_run { request.dry_run() } else { request }.as_account(account.0, account.1);
-        let reply = self.call(request).await.map_err(|error| error.refusal(confidential))?;
+        let reply = self.cluster.send(request).await.map_err(|error| error.refusal(confidential))?;
         // The differ takes a reply with no object for one that cannot be read.
         Ok(if is_delete { None } else { live::for_bus(&reply, &resource.gvk, &sealing).ok() }.unwrap_or_default())
-    }
-
-    async fn call(&self, request: Request) -> Result<Bytes, Error> {
-        let method = request.method().to_owned();
-        let span = info_span!(
-            "request",
-            otel.name = method,
-            otel.kind = "client",
-            http.request.method = method,
-            http.response.status_code = field::Empty
-        );
-        let reply = self.cluster.send(request).instrument(span.clone()).await;
-        if let Err(Error::Status { code, .. }) = &reply {
-            span.record("http.response.status_code", i64::from(*code));
-        }
-        reply
     }
 }

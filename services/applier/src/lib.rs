@@ -16,6 +16,7 @@ use trueup_proto::{Wire, subject};
 use trueup_runtime::Process;
 use trueup_runtime::bus::Message;
 use trueup_runtime::cluster::{self, Cluster, Request, Url, follow_sealing_key};
+use trueup_runtime::metrics::{self, Share};
 
 use self::bundles::Bundles;
 use self::execute::Applier;
@@ -56,6 +57,8 @@ async fn serve(process: &Process, applier: &Arc<Applier>, lane: Lane) -> anyhow:
     let mut requests = process.bus.serve(subject::command(lane)).await?;
     let (turns, backlog, tasks) =
         (Arc::new(Semaphore::new(CONCURRENCY)), Arc::new(Semaphore::new(BACKLOG)), TaskTracker::new());
+    let queue = if lane == Lane::Repair { "repair_commands" } else { "bulk_commands" };
+    metrics::QUEUE_DEPTH.with_label_values(&[queue]);
     let mut draining = false;
     loop {
         let place = backlog.clone().acquire_owned().await?;
@@ -70,11 +73,12 @@ async fn serve(process: &Process, applier: &Arc<Applier>, lane: Lane) -> anyhow:
         };
         let Some(request) = request else { break };
         let (applier, turns) = (applier.clone(), turns.clone());
+        let depth = Share::new(&metrics::QUEUE_DEPTH, &[queue], 1);
         tasks.spawn(async move {
             if let Err(error) = request.answer(async |message| handle(&applier, &turns, message).await.encode()).await {
                 tracing::debug!("a command goes unanswered: {error}");
             }
-            drop(place);
+            drop((place, depth));
         });
     }
     tasks.close();
@@ -85,8 +89,11 @@ async fn serve(process: &Process, applier: &Arc<Applier>, lane: Lane) -> anyhow:
 async fn handle(applier: &Applier, turns: &Semaphore, message: Message) -> Outcome {
     let command =
         Command::decode(message.payload).map_err(|error| Refusal::new(Category::Unavailable, error.to_string()))?;
-    let span = message.trace.parent_of(info_span!("apply", trueup.bundle = %command.bundle));
-    applier.execute(command, turns).instrument(span).await
+    let span = message.trace.child(|| info_span!("apply", otel.kind = "server", trueup.bundle = %command.bundle));
+    let outcome = applier.execute(command, turns).instrument(span.clone()).await;
+    let refusal = outcome.as_ref().err().map(|refusal| tracing::field::debug(refusal.category));
+    tracing::debug!(parent: &span, trace_id = message.trace.trace_id(), refusal, "a command is done");
+    outcome
 }
 
 /// Nothing that is stored depends on the key, so a new one is as good as the old.

@@ -1,10 +1,15 @@
 //! The Bundles of one partition, which take turns at the appliers.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::sync::Arc;
 
 use jiff::Timestamp;
-use trueup_core::message::{BundleId, Lane, Outcome, Update};
-use trueup_core::reconcile::{Dispatch, Event, Reconciler, Room, Ticket};
+use trueup_core::listing::{Answer, Query};
+use trueup_core::message::{BundleId, Lane, Origin, Outcome, Update};
+use trueup_core::reconcile::{Census, Dispatch, Reconciler, Room, Ticket};
+use trueup_runtime::metrics::{self, PLAIN};
+
+use crate::journal::{self, Journal, Quota};
 
 /// The commands for objects that one Bundle may have in flight in each lane.
 const PER_BUNDLE: usize = 16;
@@ -16,6 +21,7 @@ pub struct Sent {
     pub bundle: BundleId,
     pub ticket: Ticket,
     pub lane: Lane,
+    pub origin: Option<Arc<Origin>>,
 }
 
 struct Member {
@@ -25,10 +31,11 @@ struct Member {
     /// Whether the watcher has spoken of it since the last replay began.
     told: bool,
     waiting: bool,
+    quota: Quota,
 }
 
-#[derive(Default)]
 pub struct Fleet {
+    journal: Journal,
     members: HashMap<BundleId, Member>,
     in_flight: [usize; 2],
     touched: Vec<BundleId>,
@@ -38,7 +45,12 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn update(&mut self, bundle: BundleId, updates: Vec<Update>) {
+    pub fn new(journal: Journal) -> Self {
+        let (members, in_flight, touched, waiting, timers) = Default::default();
+        Self { journal, members, in_flight, touched, waiting, timers }
+    }
+
+    pub fn update(&mut self, bundle: BundleId, updates: Vec<Update>, origin: Option<Arc<Origin>>) {
         if updates.contains(&Update::Gone) {
             self.members.remove(&bundle);
             return;
@@ -49,10 +61,11 @@ impl Fleet {
             wake: None,
             told: true,
             waiting: false,
+            quota: Quota::default(),
         };
         let member = self.members.entry(bundle.clone()).or_insert_with(new);
         member.told = true;
-        updates.into_iter().for_each(|update| member.reconciler.update(update));
+        updates.into_iter().for_each(|update| member.reconciler.update(update, origin.as_ref()));
         self.touched.push(bundle);
     }
 
@@ -68,7 +81,7 @@ impl Fleet {
         self.members.retain(|_, member| member.told);
     }
 
-    pub fn finish(&mut self, Sent { bundle, ticket, lane }: Sent, outcome: Outcome, now: Timestamp) {
+    pub fn finish(&mut self, Sent { bundle, ticket, lane, origin }: Sent, outcome: Outcome, now: Timestamp) {
         let counted = usize::from(ticket != Ticket::Bundle);
         self.in_flight[lane as usize] -= counted;
         let Some(member) = self.members.get_mut(&bundle) else { return };
@@ -76,10 +89,29 @@ impl Fleet {
         if let (Ticket::Bundle, Err(refusal)) = (&ticket, &outcome) {
             tracing::debug!(%bundle, "a write to the Bundle will be retried: {}", refusal.message);
         }
+        let is_contested =
+            |member: &Member| matches!(&ticket, Ticket::Object(key) if member.reconciler.is_contested(key));
+        let was_contested = is_contested(member);
         if let (Some(event), Ticket::Object(object)) = (member.reconciler.finish(&ticket, outcome, now), &ticket) {
-            log(&bundle, &object.to_string(), event);
+            journal::log(&bundle, object, event, origin.as_deref(), now);
         }
+        if !was_contested && is_contested(member) {
+            metrics::FIGHTS.with_label_values(PLAIN).inc();
+        }
+        self.journal.record(&bundle, &mut member.quota, member.reconciler.take_records(), now);
         self.touched.push(bundle);
+    }
+
+    pub fn census(&self) -> Census {
+        let mut census = Census::default();
+        self.members.values().for_each(|member| member.reconciler.count_into(&mut census));
+        census
+    }
+
+    pub fn answer(&self, query: &Query) -> Answer {
+        let Query::Objects(bundle, selection) = query else { return Answer::History(self.journal.history()) };
+        let page = self.members.get(bundle).and_then(|member| member.reconciler.page(selection));
+        page.map_or(Answer::Unknown, Answer::Objects)
     }
 
     pub fn next_wake(&self) -> Option<Timestamp> {
@@ -136,20 +168,5 @@ impl Fleet {
         {
             self.waiting.push_back(bundle);
         }
-    }
-}
-
-fn log(bundle: &BundleId, object: &str, event: Event) {
-    let bundle = &bundle.to_string();
-    match event {
-        Event::Created => tracing::info!(bundle, object, "created"),
-        Event::Changed => tracing::info!(bundle, object, "changed"),
-        Event::Adopted { .. } => tracing::info!(bundle, object, "adopted"),
-        Event::Pruned => tracing::info!(bundle, object, "pruned"),
-        Event::Released => tracing::info!(bundle, object, "released"),
-        Event::Repaired(repair) => {
-            tracing::info!(bundle, object, paths = repair.paths.join(" "), manager = repair.manager, "repaired")
-        }
-        Event::Refused(reason, why) => tracing::warn!(bundle, object, %reason, why, "not in sync"),
     }
 }

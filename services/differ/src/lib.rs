@@ -1,7 +1,11 @@
 //! The differ: a thin loop around the core's state machine. It has no cluster credentials.
 
+mod command;
 mod fleet;
+mod gauges;
+mod journal;
 mod partition;
+mod queries;
 
 use std::collections::BTreeMap;
 
@@ -14,6 +18,7 @@ pub const NAME: &str = "trueup-differ";
 
 /// Runs this replica's share of the partitions, until it is told to stop.
 pub async fn run(process: Process) -> anyhow::Result<()> {
+    gauges::start_counters();
     let mut peers = Peers::join(&process.bus, "differ").await?;
     let mut partitions = BTreeMap::new();
     while let Some(view) = process.stop.run_until_cancelled(peers.changed()).await {

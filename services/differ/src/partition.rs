@@ -1,19 +1,24 @@
 //! Follows one partition's stream. There is one way to recover from anything: stop, and have it replayed.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
-use tracing::{Instrument, Span, info_span};
-use trueup_core::message::{BundleId, Outcome};
-use trueup_core::reconcile::Dispatch;
-use trueup_core::refusal::{Category, Refusal};
+use tracing::info_span;
+use trueup_core::message::{BundleId, Origin, Outcome, Update};
 use trueup_proto::{Body, State, Wire, subject};
 use trueup_runtime::bus::{Bus, Message};
+use trueup_runtime::metrics;
+use trueup_runtime::telemetry::TraceContext;
 
 use crate::fleet::{Fleet, Sent};
+use crate::gauges::Gauges;
+use crate::journal::Journal;
+use crate::{command, queries};
 
 /// The watcher sends a heartbeat every two seconds.
 const SILENCE: Duration = Duration::from_secs(5);
@@ -30,15 +35,18 @@ pub async fn run(bus: Bus, number: usize) {
 
 async fn follow(bus: Bus, number: usize) {
     let Ok(mut messages) = bus.subscribe(&subject::state(number)).await else { return };
+    let (asker, mut queries) = mpsc::channel(1);
+    let _relay = AbortOnDropHandle::new(tokio::spawn(queries::relay(bus.clone(), number, asker)));
     let mut partition = Partition {
+        fleet: Fleet::new(Journal::new(bus.clone(), number)),
+        gauges: Gauges::new(),
         bus,
         number,
-        fleet: Fleet::default(),
         position: None,
         commands: JoinSet::new(),
         resync: JoinSet::new(),
     };
-    partition.lose_track("it is starting");
+    partition.lose_track("start");
     let mut heard = Instant::now();
     loop {
         let wake = partition
@@ -47,18 +55,19 @@ async fn follow(bus: Bus, number: usize) {
             .map(|wake| Timestamp::now().duration_until(wake).try_into().unwrap_or_default());
         tokio::select! {
             biased;
-            Some(Ok((sent, outcome, span))) = partition.commands.join_next() => span.in_scope(|| {
+            Some(Ok((sent, outcome))) = partition.commands.join_next() => {
                 partition.fleet.finish(sent, outcome, Timestamp::now());
                 partition.dispatch();
-            }),
+            }
             () = std::future::ready(()), if wake == Some(Duration::ZERO) => partition.dispatch(),
             Some(message) = messages.next() => {
                 partition.receive(message);
                 heard = Instant::now();
             }
+            Some((query, reply)) = queries.recv() => drop(reply.send(partition.fleet.answer(&query))),
             () = sleep(wake.unwrap_or_default()), if wake.is_some() => partition.dispatch(),
             () = sleep_until(heard + SILENCE) => {
-                partition.lose_track("the watcher is silent");
+                partition.lose_track("silence");
                 heard = Instant::now();
             }
         }
@@ -69,15 +78,16 @@ struct Partition {
     bus: Bus,
     number: usize,
     fleet: Fleet,
+    gauges: Gauges,
     /// The epoch and sequence of the last message, while none has been missed since a replay began.
     position: Option<(u64, u64)>,
-    commands: JoinSet<(Sent, Outcome, Span)>,
+    commands: JoinSet<(Sent, Outcome)>,
     resync: JoinSet<()>,
 }
 
 impl Partition {
     fn receive(&mut self, message: Message) {
-        let State { epoch, sequence, body } = match State::decode(message.payload) {
+        let State { epoch, sequence, body, seen_at } = match State::decode(message.payload) {
             Ok(state) => state,
             // If it was the watcher's, the next message shows the gap.
             Err(error) => return tracing::warn!(partition = self.number, "{error}"),
@@ -89,26 +99,34 @@ impl Partition {
             }
             Some(last) if last == (epoch, sequence.wrapping_sub(1)) => {}
             Some((last, _)) => {
-                return self.lose_track(if last == epoch { "a message was lost" } else { "another watcher is active" });
+                return self.lose_track(if last == epoch { "gap" } else { "epoch" });
             }
             None => return,
         }
         self.position = Some((epoch, sequence));
         match body {
-            Body::Heartbeat | Body::ReplayBegins => {}
+            Body::ReplayBegins => {}
+            Body::Heartbeat => self.gauges.set(true, &self.fleet.census()),
             Body::ReplayEnds => self.fleet.drop_untold(),
-            Body::News(bundle, updates) => {
-                message.trace.parent_of(info_span!("diff", trueup.bundle = %bundle)).in_scope(|| {
-                    self.fleet.update(bundle, updates);
-                    self.dispatch();
-                })
-            }
+            Body::News(bundle, updates) => self.hear(bundle, updates, &message.trace, seen_at),
         }
     }
 
-    fn lose_track(&mut self, why: &str) {
+    fn hear(&mut self, bundle: BundleId, updates: Vec<Update>, trace: &TraceContext, seen_at: Option<Timestamp>) {
+        let provisional = !updates.iter().any(|update| matches!(update, Update::Desired(_)));
+        let span = trace.child(|| info_span!("diff", otel.kind = "consumer", provisional, trueup.bundle = %bundle));
+        let _entered = span.enter();
+        let trace = TraceContext::current();
+        let origin = seen_at.map(|seen_at| Arc::new(Origin { seen_at, trace_id: trace.trace_id(), trace: trace.0 }));
+        self.fleet.update(bundle, updates, origin);
+        self.dispatch();
+    }
+
+    fn lose_track(&mut self, cause: &str) {
         if self.position.take().is_some() {
-            tracing::debug!(partition = self.number, "resyncing, since {why}");
+            tracing::debug!(partition = self.number, cause, "resyncing");
+            metrics::RESYNCS.with_label_values(&[cause]).inc();
+            self.gauges.set(false, &self.fleet.census());
             self.fleet.forget_observations();
         } else if !self.resync.is_empty() {
             return;
@@ -125,16 +143,9 @@ impl Partition {
 
     fn dispatch(&mut self) {
         for (bundle, dispatch) in self.fleet.poll(Timestamp::now()) {
-            self.commands.spawn(send(self.bus.clone(), bundle, dispatch).in_current_span());
+            let (ticket, lane, origin) = (dispatch.ticket.clone(), dispatch.lane, dispatch.origin.clone());
+            let (bus, sent) = (self.bus.clone(), Sent { bundle, ticket, lane, origin });
+            self.commands.spawn(async move { (sent, command::send(&bus, dispatch).await) });
         }
     }
-}
-
-async fn send(bus: Bus, bundle: BundleId, Dispatch { ticket, lane, command }: Dispatch) -> (Sent, Outcome, Span) {
-    let unanswered = |why: String| Err(Refusal::new(Category::Unavailable, format!("no applier has answered: {why}")));
-    let outcome = match bus.request(subject::command(lane), command.encode()).await {
-        Ok(reply) => Outcome::decode(reply).unwrap_or_else(|error| unanswered(error.to_string())),
-        Err(error) => unanswered(error.to_string()),
-    };
-    (Sent { bundle, ticket, lane }, outcome, Span::current())
 }

@@ -15,6 +15,7 @@ use trueup_core::declaration::Content;
 use trueup_core::message::BundleId;
 use trueup_core::object::Document;
 use trueup_runtime::cluster::{Event, Item, Url, Watch, explain_bundle_error};
+use trueup_runtime::telemetry::TraceContext;
 
 use crate::feeds::{BUNDLES, Feeds, Input};
 
@@ -27,6 +28,8 @@ pub struct Stored {
     pub finalizers: Vec<String>,
     pub options: Options,
     pub status: BundleStatus,
+    /// The trace that its author has started for this generation.
+    pub trace: TraceContext,
     /// Absent if it is the same as before.
     pub content: Option<Content>,
 }
@@ -116,6 +119,7 @@ impl Loader<'_> {
             finalizers: item.metadata.finalizers.clone().unwrap_or_default(),
             options,
             status: parts.status.map(read_status).unwrap_or_default(),
+            trace: item.traceparent().map(TraceContext::from_traceparent).unwrap_or_default(),
             content: self.load(&item, source).await,
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tokio::sync::{Semaphore, mpsc};
 use trueup_core::backoff::Backoff;
 use trueup_core::crd::Crd;
@@ -58,18 +59,23 @@ pub struct Feeds {
     pub cluster: Cluster,
     pub key: SealingKey,
     pub readiness: Readiness,
-    inputs: mpsc::Sender<Input>,
+    inputs: mpsc::Sender<(Timestamp, Input)>,
     fetches: Arc<Semaphore>,
 }
 
 impl Feeds {
-    pub fn new(cluster: Cluster, inputs: mpsc::Sender<Input>, key: SealingKey, readiness: Readiness) -> Self {
+    pub fn new(
+        cluster: Cluster,
+        inputs: mpsc::Sender<(Timestamp, Input)>,
+        key: SealingKey,
+        readiness: Readiness,
+    ) -> Self {
         Self { cluster, key, readiness, inputs, fetches: Arc::new(Semaphore::new(16)) }
     }
 
     /// Waits while the world is behind, which in turn holds up the watch.
     pub async fn send(&self, input: Input) {
-        let _ = self.inputs.send(input).await;
+        let _ = self.inputs.send((Timestamp::now(), input)).await;
     }
 
     /// The next event of a watch without which the watcher is not ready.

@@ -16,9 +16,11 @@ use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use trueup_core::seal::SealingKey;
-use trueup_runtime::Process;
-use trueup_runtime::bus::Peers;
+use trueup_proto::subject;
+use trueup_runtime::bus::{Messages, Peers};
 use trueup_runtime::cluster::{self, Cluster, follow_sealing_key};
+use trueup_runtime::metrics::{self, PLAIN, Share};
+use trueup_runtime::{Process, telemetry};
 
 use self::feeds::{Feeds, Input};
 use self::publisher::Publisher;
@@ -33,6 +35,7 @@ const STARTED: &str = "a first look at the cluster";
 pub async fn run(process: Process, settings: cluster::Settings) -> anyhow::Result<()> {
     let Process { readiness, stop, .. } = &process;
     readiness.needs(STARTED);
+    metrics::WATCHER_ACTIVE.with_label_values(PLAIN);
     let Some(cluster) = stop.run_until_cancelled(Cluster::await_config(&settings, NAME, readiness)).await else {
         return Ok(());
     };
@@ -90,30 +93,45 @@ async fn be_active(process: Process, cluster: Cluster, key: SealingKey) -> anyho
     // Which Bundle may delete what depends on all the others, so nothing is told until all are known.
     let mut following_bundles = false;
     while !world.knows_bundles() {
-        let Some(input) = inputs.recv().await else { return Ok(()) };
+        let Some((_, input)) = inputs.recv().await else { return Ok(()) };
         world.handle(input);
         if world.knows_surroundings() && !std::mem::replace(&mut following_bundles, true) {
             tasks.spawn(bundles::follow(feeds.clone()));
         }
     }
     world.take_news();
-    tasks.spawn(feeds.resyncs(process.bus.serve(trueup_proto::subject::ANY_RESYNC).await?));
+    tasks.spawn(feeds.resyncs(process.bus.serve(subject::ANY_RESYNC).await?));
+    tasks.spawn(keep_traces(process.bus.subscribe(subject::TRACED).await?));
     process.readiness.has(STARTED);
+    let _active = Share::new(&metrics::WATCHER_ACTIVE, PLAIN, 1);
+    let mut kinds = Share::new(&metrics::WATCHED_KINDS, PLAIN, 0);
+    let mut depth = Share::new(&metrics::QUEUE_DEPTH, &["watch_events"], 0);
 
     let mut publisher = Publisher::new(process.bus.clone());
     let mut heartbeats = tokio::time::interval(HEARTBEAT);
     heartbeats.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
         tokio::select! {
-            _ = heartbeats.tick() => publisher.heartbeat().await,
-            Some(input) = inputs.recv() => match input {
+            _ = heartbeats.tick() => {
+                kinds.set(world.watched_kinds());
+                depth.set(inputs.len());
+                publisher.heartbeat().await;
+            }
+            Some((seen_at, input)) = inputs.recv() => match input {
                 Input::Resync(partition) => publisher.replay(partition, world.replay(partition)).await,
                 input => {
                     let span = world.span_for(&input);
                     span.in_scope(|| world.handle(input));
-                    publisher.tell(world.take_news()).instrument(span).await;
+                    publisher.tell(world.take_news(), Some(seen_at)).instrument(span).await;
                 }
             },
         }
+    }
+}
+
+/// Only a differ knows whether anything follows from an event, and so whether its span is worth sending.
+async fn keep_traces(mut ids: Messages) {
+    while let Some(message) = ids.next().await {
+        telemetry::keep(str::from_utf8(&message.payload).unwrap_or_default());
     }
 }

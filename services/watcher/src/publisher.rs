@@ -1,5 +1,6 @@
 //! Numbers and sends the messages of each partition.
 
+use jiff::Timestamp;
 use trueup_core::message::{BundleId, PARTITIONS, Update};
 use trueup_proto::{Body, State, Wire, subject};
 use trueup_runtime::bus::Bus;
@@ -17,28 +18,28 @@ impl Publisher {
         Self { bus, epoch: rand::random(), sequences: [0; PARTITIONS] }
     }
 
-    pub async fn tell(&mut self, news: News) {
+    pub async fn tell(&mut self, news: News, seen_at: Option<Timestamp>) {
         for (bundle, updates) in news {
-            self.send(bundle.partition(), Body::News(bundle, updates)).await;
+            self.send(bundle.partition(), Body::News(bundle, updates), seen_at).await;
         }
     }
 
     pub async fn replay(&mut self, partition: usize, news: News) {
-        self.send(partition, Body::ReplayBegins).await;
-        self.tell(news).await;
-        self.send(partition, Body::ReplayEnds).await;
+        self.send(partition, Body::ReplayBegins, None).await;
+        self.tell(news, None).await;
+        self.send(partition, Body::ReplayEnds, None).await;
     }
 
     pub async fn heartbeat(&mut self) {
         for partition in 0..PARTITIONS {
-            self.send(partition, Body::Heartbeat).await;
+            self.send(partition, Body::Heartbeat, None).await;
         }
     }
 
     /// A message that cannot be sent still takes its number, so the differ sees the gap and asks for a replay.
-    async fn send(&mut self, partition: usize, body: Body) {
+    async fn send(&mut self, partition: usize, body: Body, seen_at: Option<Timestamp>) {
         self.sequences[partition] += 1;
-        let state = State { epoch: self.epoch, sequence: self.sequences[partition], body };
+        let state = State { epoch: self.epoch, sequence: self.sequences[partition], body, seen_at };
         let _ = self.bus.publish(&subject::state(partition), state.encode()).await;
     }
 }

@@ -31,6 +31,8 @@ async fn each_service_has_only_its_own_rights_and_removing_the_chart_deletes_not
         (account("applier"), "get secrets", false),
         (account("applier"), "delete configmaps", false),
         (account("applier"), "impersonate users", false),
+        (account("gateway"), "patch bundles.trueup.dev", false),
+        (account("gateway"), "get secrets", false),
     ];
     for (user, action, is_allowed) in table {
         eventually(async || {
@@ -39,7 +41,7 @@ async fn each_service_has_only_its_own_rights_and_removing_the_chart_deletes_not
         .await?;
     }
 
-    for (service, may_command) in [("watcher", false), ("applier", false), ("differ", true)] {
+    for (service, may_command) in [("watcher", false), ("applier", false), ("gateway", false), ("differ", true)] {
         let environment = world.environment_of(&format!("deployment/trueup-{service}")).await?;
         let nats_password =
             environment.into_iter().find(|(name, _)| name == "TRUEUP_NATS_PASSWORD").map(|(_, password)| password);
@@ -65,7 +67,7 @@ async fn each_service_has_only_its_own_rights_and_removing_the_chart_deletes_not
 
     let system = world.existing_space(NAMESPACE);
     let passwords = system.field("secret/trueup-nats", "/data").await?;
-    let everything = "--set differ.autoscaling.enabled=true,nats.replicas=3,nats.tlsSecret=tls,otlp.endpoint=http://collector:4317,otlp.sampleRatio=0";
+    let everything = "--set differ.autoscaling.enabled=true,nats.replicas=3,nats.tlsSecret=tls,otlp.endpoint=http://collector:4317,otlp.sampleRatio=0,gateway.tlsSecret=serving";
     world
         .helm(&format!("upgrade trueup {} --set differ.replica=3", project("deploy/helm/trueup")))?
         .exits(1)
@@ -82,6 +84,22 @@ async fn each_service_has_only_its_own_rights_and_removing_the_chart_deletes_not
     }
     world.install_chart("--set nats.externalUrl=nats://elsewhere:4222,nats.passwordsSecret=own").await?;
     ensure!(system.find("statefulset/trueup-nats").await?.is_none());
+    // A Secret of the user's may lack the gateway's password, and no pod is then to depend on it.
+    let render = |flags| world.helm(&format!("template trueup {} --set {flags}", project("deploy/helm/trueup")));
+    render("nats.passwordsSecret=own")?.ok().await?.hides(&["key: gateway", "kind: ServiceMonitor"])?;
+    let monitored = render(
+        "nats.passwordsSecret=own,gateway.enabled=true,serviceMonitor.enabled=true,serviceMonitor.labels.release=a",
+    )?;
+    let objects = trueup_e2e::yaml(&monitored.ok().await?.says(&["key: gateway"])?.stdout)?;
+    let monitor =
+        objects.iter().find(|object| object["kind"] == "ServiceMonitor").context("there is no ServiceMonitor")?;
+    let is_selected = |service: &&serde_json::Value| {
+        let mut wanted = monitor["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
+        service["kind"] == "Service" && wanted.all(|(name, value)| service["metadata"]["labels"][name] == *value)
+    };
+    let service = objects.iter().find(is_selected).context("the ServiceMonitor selects no Service")?;
+    assert_eq!(service["spec"]["ports"][0]["name"], monitor["spec"]["endpoints"][0]["port"]);
+    assert_eq!(monitor["metadata"]["labels"]["release"], "a");
 
     world.helm("uninstall trueup")?.ok().await?;
     world.audit()?.expect_none(|call| call.verb == "delete").await?;

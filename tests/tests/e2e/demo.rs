@@ -48,6 +48,20 @@ async fn the_demo_plays_every_story_and_leaves_nothing_however_it_ends() -> Resu
     ])?;
     leaves_nothing(scratch.path())?;
 
+    let mut staying = demo()?;
+    staying.command.arg("--stay");
+    let mut staying = Server::start(staying.command, logs.path().join("stay.log"))?;
+    let link = eventually(async || {
+        staying.log().lines().find_map(|line| Some(line.strip_prefix("Open ")?.to_owned())).context("no link")
+    })
+    .await?;
+    let (page, token) = link.split_once("#token=").context("no token")?;
+    let bundles = trueup_e2e::http()?.get(format!("{page}api/bundles")).bearer_auth(token).send().await?.text().await?;
+    ensure!(bundles.contains(r#""name":"shop""#), "{bundles}");
+    staying.signal(Signal::INT)?;
+    ensure!(eventually(async || staying.exit_status().context("it has not stopped")).await?.success());
+    leaves_nothing(scratch.path())?;
+
     for signal in [Signal::INT, Signal::KILL] {
         let mut server = Server::start(demo()?.command, logs.path().join("demo.log"))?;
         eventually(async || (processes_in(scratch.path())? >= 3).then_some(()).context("the servers have not started"))

@@ -48,7 +48,11 @@ async fn a_repair_is_one_request_and_rest_is_none() -> Result<()> {
         )
         .await?;
     space.quiet("shop").await?;
-    let calls: Vec<_> = audit.calls()?.iter().filter(|call| !call.uri.contains("/bundles/shop/status")).collect();
+    let calls: Vec<_> = audit
+        .calls()?
+        .iter()
+        .filter(|call| !call.uri.contains("/bundles/shop/status") && !call.uri.contains("/events?"))
+        .collect();
     ensure!(
         matches!(&calls[..], [call] if call.verb == "patch" && call.account == "system:serviceaccount:shop:trueup"),
         "{calls:#?}"

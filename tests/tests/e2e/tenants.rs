@@ -64,10 +64,16 @@ async fn a_secret_value_is_on_no_bus_in_no_log_and_in_no_status() -> Result<()> 
     let status = space.reports("vault", "Synced", "Invalid").await?.to_string();
     let shown =
         space.trueup("diff vault").exits(1).await?.stdout + &space.trueup("status vault -o json").ok().await?.stdout;
+    let events = space.kubectl("get events -o json").ok().await?.says(&["Repaired", "Invalid"])?.stdout;
     let heard = heard.lock().unwrap().clone();
     ensure!(heard.contains("adopted"), "the bus was not overheard");
-    for (place, text) in [("the bus", heard), ("a log", world.logs()), ("the status", status), ("the terminal", shown)]
-    {
+    for (place, text) in [
+        ("the bus", heard),
+        ("a log", world.logs()),
+        ("the status", status),
+        ("the terminal", shown),
+        ("an Event", events),
+    ] {
         ensure!(!text.contains(CANARY) && !text.contains(&encoded), "{place} shows the value");
     }
     Ok(())

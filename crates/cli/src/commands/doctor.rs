@@ -3,8 +3,7 @@
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 use trueup_core::crd::{Crd, Finding, Severity};
-use trueup_core::kinds::{CRD_GROUP, CRD_KIND};
-use trueup_core::object::{Gvk, ObjectKey};
+use trueup_core::object::{Document, Gvk};
 use trueup_core::text::counted;
 use trueup_runtime::cluster::{Cluster, Url};
 
@@ -20,21 +19,8 @@ pub struct Arguments {
 }
 
 pub async fn run(global: &Global, Arguments { sources }: Arguments) -> anyhow::Result<Ending> {
-    let (mut crds, mut objects) = (Vec::new(), Vec::new());
-    for document in sources.read()? {
-        let object = document.parse()?;
-        match Gvk::of(&object) {
-            Gvk { group, kind, version } if group == CRD_GROUP && kind == CRD_KIND => {
-                let key = ObjectKey::of(&object);
-                ensure!(
-                    version == "v1",
-                    "{key} is {CRD_GROUP}/{version}, which Kubernetes no longer serves; convert it to v1"
-                );
-                crds.push(Crd::from_json(&object).with_context(|| format!("{key} is not a valid CRD"))?);
-            }
-            _ => objects.push(object),
-        }
-    }
+    let documents = sources.read()?.iter().map(Document::parse).collect::<Result<_, _>>()?;
+    let (mut crds, objects) = Crd::separate(documents).map_err(anyhow::Error::msg)?;
     let defines = |crd: &Crd, object: &Value| Gvk::of(object).group == crd.group && object["kind"] == crd.kind;
     if sources.is_empty() {
         crds = installed(&global.connect().await?).await?;

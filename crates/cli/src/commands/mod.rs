@@ -3,6 +3,7 @@ pub mod compare;
 pub mod delete;
 pub mod diff;
 pub mod doctor;
+pub mod events;
 pub mod grant;
 pub mod history;
 pub mod hold;

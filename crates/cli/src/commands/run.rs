@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
+use trueup_gateway::Server;
 use trueup_runtime::cluster::{self, Request, Url, explain_bundle_error};
 use trueup_runtime::telemetry::{self, LogFormat};
 use trueup_runtime::{Process, Readiness, Settings, bus, stop_signal};
@@ -15,13 +16,21 @@ use crate::arguments::Global;
 
 const BUS_PATIENCE: Duration = Duration::from_secs(10);
 
-pub async fn run(global: &Global, mut settings: Settings) -> anyhow::Result<Ending> {
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    gateway: trueup_gateway::Settings,
+}
+
+pub async fn run(global: &Global, Arguments { mut settings, gateway }: Arguments) -> anyhow::Result<Ending> {
     let first_bundle = Request::get(Url::bundles("")).with("limit", "1").metadata_list();
     global.connect().await?.send(first_bundle).await.map_err(|error| anyhow!(explain_bundle_error(&error)))?;
     let _telemetry =
         telemetry::start("trueup", if global.is_json() { LogFormat::Json } else { settings.log_format }, "info");
     let (stop, readiness) = (stop_signal()?, Readiness::default());
-    let mut nats = None;
+    let (gateway, mut nats) = (Server::bind(gateway).await?, None);
     if settings.bus.nats_url.as_ref().is_none_or(String::is_empty) {
         let private =
             nats.insert(Nats::start().await.context("without --nats-url, trueup starts a NATS server of its own")?);
@@ -42,21 +51,23 @@ pub async fn run(global: &Global, mut settings: Settings) -> anyhow::Result<Endi
         }
     };
     tokio::select! {
-        ended = services(&global.cluster, &settings.bus, &readiness, &stop) => ended.map(|()| Ending::Fine),
+        ended = services(&global.cluster, &settings.bus, gateway, &readiness, &stop) => ended.map(|()| Ending::Fine),
         failed = supervise => failed,
     }
 }
 
-/// Runs all three services until `stop`.
+/// Runs all services until `stop`.
 pub async fn services(
     cluster: &cluster::Settings,
     bus: &bus::Settings,
+    server: Server,
     readiness: &Readiness,
     stop: &CancellationToken,
 ) -> anyhow::Result<()> {
     let process = |name| Process::new(name, bus, readiness.scoped(name), stop.clone());
     let (watcher, differ, applier) =
         tokio::try_join!(process(trueup_watcher::NAME), process(trueup_differ::NAME), process(trueup_applier::NAME))?;
+    let (gateway, url) = (process(trueup_gateway::NAME).await?, server.url().to_owned());
     let connection = differ.bus.clone();
     let announce = async {
         let _ = stop.run_until_cancelled(tokio::time::timeout(BUS_PATIENCE, connection.connected())).await;
@@ -66,7 +77,7 @@ pub async fn services(
         );
         readiness.has("the services");
         if stop.run_until_cancelled(readiness.ready()).await.is_some() {
-            tracing::info!("ready; Ctrl-C stops trueup and leaves all objects as they are");
+            tracing::info!("ready, with the web page at {url}; Ctrl-C stops trueup and leaves all objects as they are");
         }
         Ok(())
     };
@@ -75,6 +86,7 @@ pub async fn services(
             trueup_watcher::run(watcher, cluster.clone()),
             trueup_differ::run(differ),
             trueup_applier::run(applier, cluster.clone()),
+            trueup_gateway::run(gateway, cluster.clone(), server),
             announce
         )
     };

@@ -183,9 +183,13 @@ fn print_detail(bundle: &Bundle) {
                 plain(format_args!("{} ago", age(repair.time))),
                 plain(&repair.object),
                 plain(&repair.manager),
+                plain(repair.duration_ms.map_or("-".into(), |duration| format!("{duration} ms"))),
                 plain(repair.paths.join(" ")),
             ]
         };
-        output::table(&["REPAIRED", "OBJECT", "CAUSED BY", "PATHS"], status.repairs.recent.iter().map(row).collect());
+        output::table(
+            &["REPAIRED", "OBJECT", "CAUSED BY", "TOOK", "PATHS"],
+            status.repairs.recent.iter().map(row).collect(),
+        );
     }
 }

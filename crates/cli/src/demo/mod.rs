@@ -5,6 +5,7 @@ mod stories;
 
 use anyhow::bail;
 use tokio_util::sync::CancellationToken;
+use trueup_gateway::Server;
 use trueup_runtime::cluster::{self, Cluster};
 use trueup_runtime::{Readiness, bus, stop_signal};
 use trueup_sandbox::{ControlPlane, Nats};
@@ -14,18 +15,20 @@ use crate::arguments::Global;
 use crate::commands::{grant, install, run};
 use crate::{Ending, output};
 
-pub async fn run(global: &Global) -> anyhow::Result<Ending> {
+pub async fn run(global: &Global, stay: bool) -> anyhow::Result<Ending> {
+    let mut has_played = false;
     // Dropping the future stops every server and removes its files.
-    match stop_signal()?.run_until_cancelled(play(global.is_json())).await {
+    let played = stop_signal()?.run_until_cancelled(play(global.is_json(), stay, &mut has_played)).await;
+    match played {
         Some(played) => played.map(|()| Ending::Fine),
         None => {
             output::note("Stopped. Nothing is left running.");
-            Ok(Ending::NotFine)
+            Ok(Ending::fine_if(has_played))
         }
     }
 }
 
-async fn play(is_json: bool) -> anyhow::Result<()> {
+async fn play(is_json: bool, stay: bool, has_played: &mut bool) -> anyhow::Result<()> {
     output::note("Starting etcd, an API server, NATS and trueup on 127.0.0.1. Your own clusters are not touched.");
     let (control_plane, nats) = tokio::try_join!(ControlPlane::start(false), Nats::start())?;
     let settings = cluster::Settings { kubeconfig: Some(control_plane.kubeconfig.clone().into()), context: None };
@@ -38,14 +41,30 @@ async fn play(is_json: bool) -> anyhow::Result<()> {
         Readiness::default(),
         CancellationToken::new(),
     );
-    let mut stage = Stage::new(cluster, is_json);
+    let gateway = Server::bind(Default::default()).await?;
+    let page = format!("{}/#token={}", gateway.url(), control_plane.token);
+    let show = async {
+        let mut stage = Stage::new(cluster, is_json);
+        stories::tell(&mut stage).await?;
+        stage.close();
+        *has_played = true;
+        if !stay {
+            output::note("Nothing is left running. With --stay, the cluster and its web page are kept.");
+            return Ok(());
+        }
+        output::note(format_args!("Open {page}"));
+        output::note(format_args!(
+            "and try: kubectl --kubeconfig {} scale deployment/shop --replicas=9",
+            control_plane.kubeconfig.display()
+        ));
+        output::note("Ctrl-C removes it all.");
+        std::future::pending().await
+    };
     tokio::select! {
-        ended = run::services(&settings, &bus, &readiness, &never) => {
+        ended = run::services(&settings, &bus, gateway, &readiness, &never) => {
             ended?;
             bail!("the services have stopped")
         }
-        told = stories::tell(&mut stage) => told?,
+        shown = show => shown,
     }
-    stage.close();
-    Ok(())
 }

@@ -59,7 +59,7 @@ impl Stage {
     pub fn close(self) {
         match self.transcript {
             Some(transcript) => output::json(&transcript),
-            None => output::raw("\nThat is all, and nothing is left running. The manifests are in examples/."),
+            None => output::raw("\nThat is all. The manifests are in examples/."),
         }
     }
 

@@ -175,6 +175,7 @@ pub struct Repairs {
 
 /// One write that undid drift.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Repair {
     /// When it was made.
@@ -186,6 +187,12 @@ pub struct Repair {
     pub paths: Vec<String>,
     /// The field manager that caused the drift; `unknown` for a deletion or a reordering, which leave no trace.
     pub manager: String,
+    /// The milliseconds from when the drift was seen to when the server had taken the repair.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<u64>,
+    /// The id of its trace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
 }
 
 /// A Job with a time to live that has been started.
@@ -205,42 +212,62 @@ pub struct JobRecord {
     pub expires_at: Option<Timestamp>,
 }
 
-/// Why an object is, or is not, as declared. A Bundle has the first of its objects' reasons in this order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum SyncReason {
-    Suspended,
-    Invalid,
-    Forbidden,
-    KindUnknown,
-    FieldsDropped,
-    Immutable,
-    OwnedElsewhere,
-    Contested,
-    Progressing,
-    Waiting,
-    Held,
-    Drifted,
-    InSync,
+/// Defines an enum whose values are shown by their names.
+macro_rules! reasons {
+    ($(#[$doc:meta])* $name:ident { $($reason:ident),* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum $name {
+            $($reason),*
+        }
+
+        impl $name {
+            /// Every reason, in order.
+            pub const ALL: &[Self] = &[$(Self::$reason),*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$reason => stringify!($reason)),*
+                }
+            }
+
+            /// The reason of that name.
+            pub fn named(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|reason| reason.name() == name)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(self.name())
+            }
+        }
+    };
 }
 
-/// Why an object is, or is not, healthy. A Bundle has the first of its objects' reasons in this order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum HealthReason {
-    Degraded,
-    StatusPruned,
-    NoStatusYet,
-    Progressing,
-    Healthy,
-}
-
-impl fmt::Display for SyncReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+reasons! {
+    /// Why an object is, or is not, as declared. A Bundle has the first of its objects' reasons in this order.
+    SyncReason {
+        Suspended, Invalid, Forbidden, KindUnknown, FieldsDropped, Immutable, OwnedElsewhere, Contested, Progressing,
+        Waiting, Held, Drifted, InSync
     }
 }
 
-impl fmt::Display for HealthReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+reasons! {
+    /// Why an object is, or is not, healthy. A Bundle has the first of its objects' reasons in this order.
+    HealthReason { Degraded, StatusPruned, NoStatusYet, Progressing, Healthy }
+}
+
+impl SyncReason {
+    /// Whether it needs a person, as opposed to being asked for or passing by itself.
+    pub fn is_problem(self) -> bool {
+        !matches!(self, Self::Suspended | Self::Progressing | Self::Waiting | Self::Held | Self::InSync)
+    }
+}
+
+impl HealthReason {
+    /// Whether it needs a person, as opposed to passing by itself.
+    pub fn is_problem(self) -> bool {
+        matches!(self, Self::Degraded | Self::StatusPruned)
     }
 }

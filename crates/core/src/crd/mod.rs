@@ -32,7 +32,8 @@ pub use check::{Finding, Rule, Severity};
 pub use schema::{Pruned, Schema};
 
 use crate::diff::Path;
-use crate::object::{Gvk, Resource};
+use crate::kinds::{CRD_GROUP, CRD_KIND};
+use crate::object::{Gvk, ObjectKey, Resource};
 
 /// The parts of a CustomResourceDefinition that decide what its objects keep.
 #[derive(Debug, Clone, PartialEq)]
@@ -80,6 +81,20 @@ impl Crd {
     /// The same from JSON text, without building a tree of all its descriptions.
     pub fn from_slice(crd: &[u8]) -> serde_json::Result<Self> {
         serde_json::from_slice(crd).map(Self::from_raw)
+    }
+
+    /// Parts documents into the CRDs among them and the rest.
+    #[doc(hidden)]
+    pub fn separate(documents: Vec<Value>) -> Result<(Vec<Self>, Vec<Value>), String> {
+        let is_crd = |document: &Value| Gvk::of(document).group == CRD_GROUP && document["kind"] == CRD_KIND;
+        let (crds, objects): (Vec<_>, Vec<_>) = documents.into_iter().partition(is_crd);
+        let read = |crd: &Value| match (ObjectKey::of(crd), Gvk::of(crd).version) {
+            (key, version) if version != "v1" => {
+                Err(format!("{key} is {CRD_GROUP}/{version}, which Kubernetes no longer serves; convert it to v1"))
+            }
+            (key, _) => Self::from_json(crd).map_err(|error| format!("{key} is not a valid CRD: {error}")),
+        };
+        Ok((crds.iter().map(read).collect::<Result<_, _>>()?, objects))
     }
 
     /// The served version of that name.

@@ -33,12 +33,24 @@ pub struct Error {
 }
 
 /// Reads any number of files, within one limit for them all.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Reader {
     alias_bytes: usize,
+    most_alias_bytes: usize,
+}
+
+impl Default for Reader {
+    fn default() -> Self {
+        Self::with_alias_limit(MAX_ALIAS_BYTES)
+    }
 }
 
 impl Reader {
+    /// A reader with another limit than [`MAX_ALIAS_BYTES`].
+    pub fn with_alias_limit(bytes: usize) -> Self {
+        Self { alias_bytes: 0, most_alias_bytes: bytes }
+    }
+
     /// Hands each document that is not empty to `each`, with its first line. An error from `each` ends the reading.
     pub fn read(
         &mut self,
@@ -50,7 +62,7 @@ impl Reader {
         if is_json(&text) {
             return read_json(&text, &mut each);
         }
-        yaml::read(&text, &mut self.alias_bytes, &mut each)
+        yaml::read(&text, self, &mut each)
     }
 }
 

@@ -7,14 +7,14 @@ use base64::Engine;
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 use serde_json::{Map, Value};
 
-use super::{CONTAINER_VALUES, Each, Error, MAX_ALIAS_BYTES, check_limits, scalar};
+use super::{CONTAINER_VALUES, Each, Error, Reader, check_limits, scalar};
 
-pub(super) fn read(text: &str, alias_bytes: &mut usize, each: &mut Each) -> Result<(), Error> {
+pub(super) fn read(text: &str, reader: &mut Reader, each: &mut Each) -> Result<(), Error> {
     const MOST_REREAD: usize = 32 << 20;
     let (mut text, mut position, mut reread) = (Cow::Borrowed(text), Position::default(), 0);
     loop {
         let start = position;
-        let Some(error) = read_from(&text[start.offset..], &mut position, alias_bytes, each)? else { return Ok(()) };
+        let Some(error) = read_from(&text[start.offset..], &mut position, reader, each)? else { return Ok(()) };
         // kubectl takes the last item of `[-f, -]` for a string, and YAML 1.2 does not. So that gets quotes, and
         // its document is read again.
         let at = error.marker().byte_offset().map(|offset| start.offset + offset);
@@ -44,10 +44,10 @@ struct Position {
 fn read_from(
     text: &str,
     position: &mut Position,
-    alias_bytes: &mut usize,
+    reader: &mut Reader,
     each: &mut Each,
 ) -> Result<Option<ScanError>, Error> {
-    let mut builder = Builder { alias_bytes, open: Vec::new(), anchors: HashMap::new(), values: 0 };
+    let mut builder = Builder { reader, open: Vec::new(), anchors: HashMap::new(), values: 0 };
     let (start, mut first_line) = (*position, 1);
     for event in Parser::new_from_str(text) {
         let (event, span) = match event {
@@ -75,7 +75,7 @@ fn read_from(
 }
 
 struct Builder<'a> {
-    alias_bytes: &'a mut usize,
+    reader: &'a mut Reader,
     open: Vec<Open>,
     anchors: HashMap<usize, Node>,
     values: usize,
@@ -165,11 +165,11 @@ impl Builder<'_> {
 
     /// Accounts for a copy before it is made.
     fn charge(&mut self, size: Size) -> Result<(), String> {
-        *self.alias_bytes += size.bytes + size.values * size_of::<Value>();
-        if *self.alias_bytes > MAX_ALIAS_BYTES {
+        self.reader.alias_bytes += size.bytes + size.values * size_of::<Value>();
+        if self.reader.alias_bytes > self.reader.most_alias_bytes {
             return Err(format!(
                 "aliases expand to over {} MiB; write the content out, or less of it",
-                MAX_ALIAS_BYTES >> 20
+                self.reader.most_alias_bytes >> 20
             ));
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! All that is known of one object that the Bundle declares or tracks.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -13,7 +15,7 @@ use crate::clearing::Clearing;
 use crate::declaration::Declaration;
 use crate::diff::{FieldSet, Path, Settled};
 use crate::live::{Drift, Live};
-use crate::message::{BundleId, Command, Lane, Observed, Presence, Snapshot};
+use crate::message::{BundleId, Command, Lane, Observed, Origin, Presence, Snapshot};
 use crate::object::is_older;
 use crate::refusal::Refusal;
 
@@ -21,6 +23,8 @@ pub(super) struct Entry {
     pub key: Key,
     pub declaration: Option<Declaration>,
     pub seen: Seen,
+    /// The event by which it was last seen, until nothing more follows from that.
+    pub origin: Option<Arc<Origin>>,
     pub owner: Option<BundleId>,
     /// The other Bundles that declare it, less those whose account has turned out to have no right to it.
     pub claimants: Vec<BundleId>,
@@ -133,6 +137,7 @@ pub(super) struct Pending {
     pub epoch: u64,
     /// The object from which it was planned.
     pub live: Option<Live>,
+    pub origin: Option<Arc<Origin>>,
 }
 
 /// Why the last command failed. No other is sent until it is time to try again.
@@ -168,6 +173,7 @@ impl Entry {
             key,
             declaration: None,
             seen: Seen::Unknown,
+            origin: None,
             owner: None,
             claimants: Vec::new(),
             heir: None,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::context::Context;
 use super::entry::{Entry, Intent, Next, Pending, Seen, Settlement, Trouble};
-use super::{Event, after};
+use super::{Blame, Event, after};
 use crate::backoff::LONGEST;
 use crate::bundle::SyncReason::{self, *};
 use crate::bundle::{RECREATE, Repair};
@@ -13,10 +13,10 @@ use crate::crd::Version;
 use crate::diff::{self, Settled};
 use crate::kinds;
 use crate::live::{Drift, Live};
-use crate::message::{KindState, Outcome, Snapshot};
+use crate::message::{KindState, Origin, Outcome, Snapshot};
 use crate::plan::Plan;
 use crate::refusal::{Category, Cause, Refusal};
-use crate::text::{line, some_of};
+use crate::text::some_of;
 
 /// The circumstances in which a command was sent.
 struct Sent<'a> {
@@ -24,6 +24,7 @@ struct Sent<'a> {
     crd: Option<&'a Version>,
     plan: Option<Plan<'a>>,
     live: Option<&'a Live>,
+    origin: Option<&'a Origin>,
     now: Timestamp,
 }
 
@@ -44,7 +45,7 @@ impl Sent<'_> {
 
 impl Entry {
     pub fn finish(&mut self, outcome: Outcome, context: &Context, now: Timestamp) -> Option<Event> {
-        let Pending { intent, epoch, live } = *self.pending.take()?;
+        let Pending { intent, epoch, live, origin } = *self.pending.take()?;
         let reply = outcome.as_ref().ok().and_then(|snapshot| Live::parse(&snapshot.object).ok());
         match (&outcome, &intent) {
             (Ok(_), Intent::Delete) => self.deleted = live.as_ref().map(|live| live.uid().into()),
@@ -60,11 +61,18 @@ impl Entry {
             _ => None,
         });
         let plan = |declaration| Plan::new(declaration, &context.bundle, context.options(), crd, live.as_ref()).ok();
-        let sent = Sent { context, crd, plan: self.declaration.as_ref().and_then(plan), live: live.as_ref(), now };
+        let sent = Sent {
+            context,
+            crd,
+            plan: self.declaration.as_ref().and_then(plan),
+            live: live.as_ref(),
+            origin: origin.as_deref(),
+            now,
+        };
         match (outcome, reply) {
             (Ok(_), _) if matches!(intent, Intent::Delete) => {
                 self.trouble = None;
-                self.declaration.is_none().then_some(Event::Pruned)
+                Some(if self.declaration.is_none() { Event::Pruned } else { Event::Replaced })
             }
             (Ok(_), Some(reply)) => self.accepted(intent, &reply, &sent),
             (Ok(_), None) => {
@@ -99,7 +107,7 @@ impl Entry {
                 self.settle(reply, true, sent)?;
                 (self.passed_gates, self.awaits_apply, self.retiring) = (true, false, None);
                 match drift {
-                    Some(drift) => self.repaired(drift, changed, sent.now),
+                    Some(drift) => self.repaired(drift, changed, sent),
                     None => self.introduced(sent),
                 }
             }
@@ -120,7 +128,7 @@ impl Entry {
             Intent::Validate(_) => self.await_change("the object has changed meanwhile", sent),
             Intent::Tidy { additions, dry_run } => {
                 let removed = self.tidying.accepted(additions, &reply.object);
-                if dry_run { None } else { self.repaired(sent.live?.blame(removed), changed, sent.now) }
+                if dry_run { None } else { self.repaired(sent.live?.blame(removed), changed, sent) }
             }
             Intent::Disown if self.declaration.is_some() => self.then(Next::Apply(None)),
             Intent::Disown | Intent::HandOver(_) if reply.tracked_by(&sent.context.bundle.uid).is_some() => self.fail(
@@ -176,22 +184,21 @@ impl Entry {
         if drift.iter().any(|(path, _)| left.contains(path)) {
             self.next = Some(Box::new(Next::Apply(Some(if changed { Vec::new() } else { drift.clone() }))));
         }
-        self.repaired(drift, changed, sent.now)
+        self.repaired(drift, changed, sent)
     }
 
-    fn repaired(&mut self, drift: Drift, changed: bool, now: Timestamp) -> Option<Event> {
-        const MOST_PATHS: usize = 20;
+    fn repaired(&mut self, drift: Drift, changed: bool, &Sent { origin, now, .. }: &Sent) -> Option<Event> {
         if drift.is_empty() {
             return None;
         }
-        let mut managers: Vec<&str> = drift.iter().filter_map(|(_, manager)| manager.as_deref()).collect();
-        managers.sort_unstable();
-        managers.dedup();
+        let Blame { paths, manager } = Blame::of(&drift);
         let repair = Repair {
             time: Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now),
             object: (&*self.key).into(),
-            paths: drift.iter().take(MOST_PATHS).map(|(path, _)| line(&path.to_string(), 300)).collect(),
-            manager: if managers.is_empty() { "unknown".into() } else { line(&some_of(&managers), 300) },
+            paths,
+            manager,
+            duration_ms: origin.map(|origin| origin.age_ms(now)),
+            trace_id: origin.and_then(|origin| origin.trace_id.clone()),
         };
         // A write that changed nothing is no repair, but it counts here, so that it cannot be repeated without end.
         drift.into_iter().for_each(|(path, manager)| self.fights.record(path, manager, now));

@@ -117,7 +117,8 @@ pub(super) struct Ledger {
     busy_containers: BTreeSet<(i64, Key)>,
     unapplied: BTreeSet<Key>,
     doomed: BTreeSet<(Stage, Key)>,
-    by_sync: HashMap<SyncReason, usize>,
+    pub by_sync: [usize; SyncReason::ALL.len()],
+    pub by_health: [usize; HealthReason::ALL.len()],
     pub counts: Counts,
     pub checking: usize,
     pub writing: usize,
@@ -167,7 +168,8 @@ impl Ledger {
         );
         enter(&mut self.unapplied, key.clone(), declared && !report.applied, add);
         enter(&mut self.doomed, (stage, key.clone()), report.doomed, add);
-        count(self.by_sync.entry(report.sync).or_default(), true);
+        count(&mut self.by_sync[report.sync as usize], true);
+        count(&mut self.by_health[report.health_reason() as usize], true);
         count(&mut self.counts.objects, declared);
         count(&mut self.counts.synced, declared && synced);
         count(&mut self.counts.healthy, declared && healthy);
@@ -217,8 +219,9 @@ impl Ledger {
         self.ranked.iter().filter_map(|(.., key)| self.reports.get_key_value(key))
     }
 
-    pub fn count(&self, sync: SyncReason) -> usize {
-        self.by_sync.get(&sync).copied().unwrap_or(0)
+    /// The same with only their reasons, which takes no lookup.
+    pub fn reasons(&self) -> impl Iterator<Item = (&ObjectKey, SyncReason, HealthReason)> {
+        self.ranked.iter().map(|(sync, _, health, _, key)| (&**key, *sync, *health))
     }
 
     pub fn least_healthy(&self) -> Option<(HealthReason, &Key)> {

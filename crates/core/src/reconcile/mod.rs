@@ -10,9 +10,11 @@ mod entry;
 mod fights;
 mod finish;
 mod ledger;
+mod origins;
 mod prune;
 mod send;
 mod status;
+mod survey;
 mod tidying;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -24,9 +26,12 @@ use jiff::Timestamp;
 use self::context::Context;
 use self::entry::{Entry, Step};
 use self::ledger::{Gate, Ledger, Stage};
+use self::origins::Rollout;
 use self::status::Reporter;
+pub use self::survey::Census;
 use crate::bundle::{Repair, SYNCED, SyncReason};
-use crate::message::{Action, BundleId, Command, Desired, KindState, Lane, Outcome, Update};
+use crate::history::{Record, What};
+use crate::message::{Action, BundleId, Command, Desired, KindState, Lane, Origin, Outcome, Update};
 use crate::object::{Gvk, ObjectKey};
 
 /// How long a command may wait to be started.
@@ -47,6 +52,17 @@ pub struct Dispatch {
     pub ticket: Ticket,
     pub lane: Lane,
     pub command: Command,
+    /// The edit or declaration that it follows from, where that is known.
+    pub origin: Option<Arc<Origin>>,
+    /// What it undoes, if it is a repair.
+    pub blame: Option<Blame>,
+}
+
+/// The fields that have drifted, and who changed them.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Blame {
+    pub paths: Vec<String>,
+    pub manager: String,
 }
 
 /// How many more commands for objects each lane takes.
@@ -73,6 +89,7 @@ pub enum Event {
     Adopted { from: Vec<&'static str> },
     Repaired(Repair),
     Pruned,
+    Replaced,
     Released,
     Refused(SyncReason, String),
 }
@@ -82,6 +99,9 @@ pub struct Reconciler {
     entries: BTreeMap<Key, Entry>,
     ledger: Ledger,
     reporter: Reporter,
+    rollout: Rollout,
+    /// What has happened since [`Reconciler::take_records`].
+    records: Vec<Record>,
     /// Entries to look at again: now, when there is room in a lane, when a gate opens, or at a time.
     dirty: BTreeSet<Key>,
     queued: [BTreeSet<(Stage, Key)>; 2],
@@ -96,6 +116,8 @@ impl Reconciler {
             entries: BTreeMap::new(),
             ledger: Ledger::default(),
             reporter: Reporter::default(),
+            rollout: Rollout::default(),
+            records: Vec::new(),
             dirty: BTreeSet::new(),
             queued: Default::default(),
             gated: HashMap::new(),
@@ -103,9 +125,12 @@ impl Reconciler {
         }
     }
 
-    pub fn update(&mut self, update: Update) {
+    pub fn update(&mut self, update: Update, origin: Option<&Arc<Origin>>) {
         match update {
-            Update::Desired(desired) => self.declare(desired),
+            Update::Desired(desired) => {
+                self.rollout.declared(desired.generation, origin);
+                self.declare(desired);
+            }
             Update::Standing(standing) => {
                 let first = self.context.standing.is_none();
                 if self.context.stand(standing) {
@@ -124,6 +149,7 @@ impl Reconciler {
                     .map_or_else(|| Arc::new(observed.key.clone()), |(key, _)| key.clone());
                 let entry = self.entries.entry(key.clone()).or_insert_with(|| Entry::new(key.clone()));
                 if entry.observe(observed) {
+                    entry.origin = origin.cloned();
                     self.recheck_if_undeclared(key);
                 }
             }
@@ -143,12 +169,40 @@ impl Reconciler {
     /// Takes in the outcome of a command.
     pub fn finish(&mut self, ticket: &Ticket, outcome: Outcome, now: Timestamp) -> Option<Event> {
         let Ticket::Object(key) = ticket else {
-            self.reporter.finish(outcome, &mut self.context, now);
+            let trace_id = self.rollout.trace_id(now);
+            for mut record in self.reporter.finish(outcome, &mut self.context, now) {
+                record.trace_id.clone_from(&trace_id);
+                if record.what == What::Synced {
+                    record.duration_ms = self.rollout.finish(now);
+                }
+                self.records.push(record);
+            }
             return None;
         };
         let event = self.entries.get_mut(key)?.finish(outcome, &self.context, now);
         self.dirty.insert(key.clone());
-        event.inspect(|event| self.reporter.note(event, self.context.desired.generation))
+        event.inspect(|event| {
+            self.reporter.note(event, self.context.desired.generation);
+            self.records.extend(self.record_of(event, key, now));
+        })
+    }
+
+    fn record_of(&self, event: &Event, key: &ObjectKey, now: Timestamp) -> Option<Record> {
+        let bundle = &self.context.bundle;
+        let (what, text) = match event {
+            Event::Repaired(repair) => return Some(Record::of_repair(bundle, repair)),
+            Event::Pruned => (What::Pruned, "deleted it, since it is no longer declared"),
+            Event::Replaced => (What::Replaced, "deleted it, to create it anew, since an immutable field differs"),
+            Event::Released => (What::Released, "let go of it, and did not delete it"),
+            // A rollout is told as a whole, and a problem once the status has it.
+            Event::Created | Event::Changed | Event::Adopted { .. } | Event::Refused(..) => return None,
+        };
+        Some(Record { trace_id: self.rollout.trace_id(now), ..Record::new(bundle, what, Some(key.into()), text, now) })
+    }
+
+    /// What has happened since the last call, for the feed.
+    pub fn take_records(&mut self) -> Vec<Record> {
+        std::mem::take(&mut self.records)
     }
 
     /// Does what is due, and returns the commands that follow from it.
@@ -166,7 +220,8 @@ impl Reconciler {
         let kinds = || self.context.inventory(|kind| of_kind(&self.entries, &kind.in_any_version()).next().is_some());
         if let Some(action) = self.reporter.poll(&self.context, &self.ledger, kinds, now) {
             let command = self.context.command(&self.context.bundle, action, now);
-            dispatches.push(Dispatch { ticket: Ticket::Bundle, lane: Lane::Bulk, command });
+            let origin = self.rollout.take_part(now);
+            dispatches.push(Dispatch { ticket: Ticket::Bundle, lane: Lane::Bulk, command, origin, blame: None });
         }
         dispatches
     }
@@ -268,6 +323,7 @@ impl Reconciler {
         let stage = evaluation.report.stage;
         self.ledger.set(&key, Some(evaluation.report));
         match evaluation.step {
+            Step::Rest if entry.pending.is_none() && entry.wake.is_none() => entry.origin = None,
             Step::Rest => {}
             Step::Drop => {
                 self.entries.remove(&key);
@@ -276,7 +332,10 @@ impl Reconciler {
             Step::Await(gate) => drop(self.gated.entry(gate).or_default().insert(key)),
             Step::Queue(lane) => drop(self.queued[lane as usize].insert((stage, key))),
             Step::Send(lane, command) => {
-                return Some(Dispatch { ticket: Ticket::Object(key), lane, command: *command });
+                let pending = entry.pending.as_ref()?;
+                let origin = if lane == Lane::Bulk { self.rollout.take_part(now) } else { None };
+                let (origin, blame) = (origin.or(pending.origin.clone()), pending.intent.drift().map(Blame::of));
+                return Some(Dispatch { ticket: Ticket::Object(key), lane, command: *command, origin, blame });
             }
         }
         None

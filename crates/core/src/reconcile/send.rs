@@ -7,7 +7,7 @@ use super::decide::{Decision, Look};
 use super::entry::{Entry, Evaluation, Intent, Pending, Step};
 use super::ledger::{Activity, Gate};
 use crate::bundle::SyncReason::{self, *};
-use crate::live::Live;
+use crate::live::{Drift, Live};
 use crate::message::{Action, Kind, Lane, Write};
 use crate::object::Document;
 use crate::plan::Plan;
@@ -23,6 +23,15 @@ impl Intent {
             Self::Apply(Some(_)) | Self::Repair(..) | Self::Tidy { .. } => Lane::Repair,
             Self::Clear(clearing) if clearing.drift.is_some() => Lane::Repair,
             _ => Lane::Bulk,
+        }
+    }
+
+    pub(super) fn drift(&self) -> Option<&Drift> {
+        match self {
+            Self::Apply(drift) => drift.as_ref(),
+            Self::Repair(_, drift) => Some(drift),
+            Self::Clear(clearing) => clearing.drift.as_ref(),
+            _ => None,
         }
     }
 
@@ -128,7 +137,8 @@ impl Entry {
             Action::Object { resource: kind.resource.clone(), namespace, name, write, dry_run: intent.is_dry_run() };
         let bundle = if let Intent::VerifyClaim(claimant) = &intent { claimant } else { &look.context.bundle };
         let command = look.context.command(bundle, action, look.now);
-        self.pending = Some(Box::new(Pending { intent, epoch: self.epoch, live: live.cloned() }));
+        let origin = self.origin.clone().filter(|origin| origin.is_recent(look.now));
+        self.pending = Some(Box::new(Pending { intent, epoch: self.epoch, live: live.cloned(), origin }));
         Step::Send(lane, Box::new(command))
     }
 }

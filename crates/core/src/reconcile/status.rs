@@ -12,6 +12,7 @@ use super::{Event, after};
 use crate::backoff::Backoff;
 use crate::bundle::*;
 use crate::diff::Path;
+use crate::history::{Record, transitions};
 use crate::message::{Action, Outcome};
 use crate::object::{ObjectKey, is_older};
 use crate::text::{counted, line};
@@ -36,6 +37,8 @@ pub(super) struct Reporter {
     /// The version of the ledger for which the stored status is right.
     reported: Option<u64>,
     in_flight: Option<Action>,
+    /// What the status in flight tells anew. The watch may show that status before the reply does.
+    news: Vec<Record>,
     last_write: Timestamp,
     busy_since: Option<Timestamp>,
     retry_at: Timestamp,
@@ -85,7 +88,7 @@ impl Reporter {
                 self.repairs.recent.insert(0, repair.clone());
                 self.repairs.recent.truncate(MOST_REPAIRS);
             }
-            Event::Released | Event::Refused(..) => {}
+            Event::Replaced | Event::Released | Event::Refused(..) => {}
         }
     }
 
@@ -99,17 +102,18 @@ impl Reporter {
         self.wake
     }
 
-    pub fn finish(&mut self, outcome: Outcome, context: &mut Context, now: Timestamp) {
-        let (Some(action), Some(standing)) = (self.in_flight.take(), &mut context.standing) else { return };
+    /// Returns what a status that has been written tells anew.
+    pub fn finish(&mut self, outcome: Outcome, context: &mut Context, now: Timestamp) -> Vec<Record> {
+        let (Some(action), Some(standing)) = (self.in_flight.take(), &mut context.standing) else { return Vec::new() };
+        let news = std::mem::take(&mut self.news);
         self.reported = None;
         let Ok(written) = outcome else {
-            let (Action::Status { resource_version, .. } | Action::Finalizers { resource_version, .. }) = action else {
-                return;
-            };
-            if resource_version == standing.resource_version {
+            if let Action::Status { resource_version, .. } | Action::Finalizers { resource_version, .. } = action
+                && resource_version == standing.resource_version
+            {
                 self.retry_at = after(now, self.backoff.next_delay());
             }
-            return;
+            return Vec::new();
         };
         self.backoff.reset();
         if !is_older(&written.resource_version, &standing.resource_version) {
@@ -117,9 +121,10 @@ impl Reporter {
             match action {
                 Action::Status { status, .. } => standing.status = *status,
                 Action::Finalizers { finalizers, .. } => standing.finalizers = finalizers,
-                Action::Object { .. } => {}
+                Action::Object { .. } | Action::Event { .. } => {}
             }
         }
+        news
     }
 
     /// The write that is due. `kinds` is worked out only when a status is.
@@ -211,7 +216,7 @@ impl Reporter {
             self.reported = Some(ledger.version);
             return None;
         }
-        self.last_write = now;
+        (self.last_write, self.news) = (now, transitions(&context.bundle, stored, &status, now));
         Some(Box::new(status))
     }
 }
@@ -266,7 +271,7 @@ fn synced(context: &Context, ledger: &Ledger) -> (SyncReason, String) {
         Some((SyncReason::Invalid, format!("in the health rule for {kind}, {}; correct it", rule.as_ref().err()?)))
     });
     let object = ledger.ranked().next().filter(|(_, report)| report.sync != SyncReason::InSync).map(|(key, report)| {
-        let more = match ledger.count(report.sync) - 1 {
+        let more = match ledger.by_sync[report.sync as usize] - 1 {
             0 => String::new(),
             more => format!(" (and {more} more)"),
         };
@@ -308,7 +313,7 @@ fn sync_message(report: &Report, ledger: &Ledger) -> String {
     }
 }
 
-fn object_status(key: &ObjectKey, report: &Report, ledger: &Ledger) -> ObjectStatus {
+pub(super) fn object_status(key: &ObjectKey, report: &Report, ledger: &Ledger) -> ObjectStatus {
     let paths = |paths: &[Path]| paths.iter().take(MOST_PATHS).map(|path| line(&path.to_string(), 200)).collect();
     let health = report.health.as_ref();
     let messages = [sync_message(report, ledger), health.map(|health| health.message.clone()).unwrap_or_default()];

@@ -122,6 +122,11 @@ impl Bus {
         self.client.connection_state() == State::Connected
     }
 
+    /// How often it has connected. When that rises, messages may have been missed.
+    pub fn connections(&self) -> u64 {
+        self.client.statistics().connects.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
     pub async fn connected(&self) {
         while !self.is_connected() {
             tokio::time::sleep(Duration::from_millis(20)).await;

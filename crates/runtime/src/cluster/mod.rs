@@ -1,6 +1,7 @@
 //! A thin client of the Kubernetes API that deals in bytes, so that no object is parsed more than it must be.
 
 mod discovery;
+mod measure;
 mod request;
 mod revisions;
 mod sealing;
@@ -136,8 +137,10 @@ impl Cluster {
     /// Sends a request, and returns the body of a successful reply as it starts to arrive.
     async fn open(&self, request: Request) -> Result<Body, Error> {
         let request = request.into_http(self.user_agent).map_err(|error| self.unreachable(error))?;
+        let mut measure = measure::Measure::start(&request, &self.server);
         let reply = self.client.send(request).await.map_err(|error| self.unreachable(describe(&error)))?;
         let code = reply.status();
+        measure.code = code.as_u16();
         if code.is_success() {
             return Ok(reply.into_body());
         }

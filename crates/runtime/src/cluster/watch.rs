@@ -58,6 +58,7 @@ pub struct Metadata {
     pub uid: String,
     pub resource_version: String,
     pub generation: i64,
+    pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
     pub finalizers: Option<Vec<String>>,
     annotations: Option<Annotations>,
@@ -69,6 +70,8 @@ pub struct Metadata {
 struct Annotations {
     #[serde(rename = "trueup.dev/tracking")]
     tracking: Option<String>,
+    #[serde(rename = "trueup.dev/trace")]
+    trace: Option<String>,
 }
 
 impl Item {
@@ -82,6 +85,12 @@ impl Item {
 
     pub fn tracking(&self) -> Option<&str> {
         self.metadata.annotations.as_ref()?.tracking.as_deref()
+    }
+
+    /// The trace that a Bundle's author has started for this very generation.
+    pub fn traceparent(&self) -> Option<&str> {
+        let (generation, traceparent) = self.metadata.annotations.as_ref()?.trace.as_deref()?.split_once(' ')?;
+        (generation.parse() == Ok(self.metadata.generation)).then_some(traceparent)
     }
 
     pub fn bundle_id(&self) -> BundleId {
@@ -151,6 +160,10 @@ impl Watch {
     pub fn only_named(self, name: &str) -> Self {
         let escaped = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
         Self { request: self.request.with("fieldSelector", format!("metadata.name={escaped}")), ..self }
+    }
+
+    pub fn only_labelled(self, label: &str) -> Self {
+        Self { request: self.request.with("labelSelector", label), ..self }
     }
 
     pub fn metadata_only(self) -> Self {

@@ -1,3 +1,9 @@
+{{/* The services that run, separated by spaces. A Secret of the user's need not have a password for the gateway. */}}
+{{- define "trueup.services" -}}
+{{- $enabled := get (.Values.gateway | default (dict "enabled" false)) "enabled" -}}
+watcher differ applier{{ if eq (toString $enabled) "auto" | ternary (not .Values.nats.passwordsSecret) $enabled }} gateway{{ end }}
+{{- end }}
+
 {{/* Each of these takes a list: the root context, and the name of a component. */}}
 
 {{- define "trueup.name" -}}

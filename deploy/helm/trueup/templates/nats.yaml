@@ -12,7 +12,7 @@ apiVersion: v1
 kind: Secret
 metadata: {{- include "trueup.namespacedMetadata" $it | nindent 2 }}
 data:
-  {{- range list "watcher" "differ" "applier" "cluster" }}
+  {{- range list "watcher" "differ" "applier" "gateway" "cluster" }}
   {{ . }}: {{ dig "data" . (randAlpha 40 | b64enc) $existing }}
   {{- end }}
 {{- end }}
@@ -59,6 +59,9 @@ spec:
             - name: {{ upper . }}_PASSWORD
               {{- include "trueup.password" (list $ .) | nindent 14 }}
             {{- end }}
+            - name: GATEWAY_PASSWORD
+              {{- /* With no gateway, its user gets a password that already allows more. */}}
+              {{- include "trueup.password" (list $ (contains "gateway" (include "trueup.services" $) | ternary "gateway" "differ")) | nindent 14 }}
             {{- if $clustered }}
             - name: CLUSTER_PASSWORD
               {{- include "trueup.password" (list $ "cluster") | nindent 14 }}

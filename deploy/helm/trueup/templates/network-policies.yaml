@@ -1,5 +1,5 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- range $service := list "watcher" "differ" "applier" }}
+{{- range $service := splitList " " (include "trueup.services" $) }}
 {{- $it := list $ $service }}
 {{- /* Only the differ's peers are all known here, and only with the chart's own NATS and no collector. */}}
 {{- $confined := and (eq $service "differ") (not $.Values.nats.externalUrl) (not $.Values.otlp.endpoint) }}
@@ -11,7 +11,12 @@ spec:
   podSelector:
     matchLabels: {{- include "trueup.selector" $it | nindent 6 }}
   policyTypes: [Ingress{{ if $confined }}, Egress{{ end }}]
-  ingress: [{ports: [{port: admin}]}]
+  ingress:
+    - ports: [{port: admin}]
+    {{- if eq $service "gateway" }}
+    - ports: [{port: api}]
+      from: {{ toJson $.Values.gateway.allowFrom }}
+    {{- end }}
   {{- if $confined }}
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
@@ -33,7 +38,7 @@ spec:
   ingress:
     - ports: [{port: client}]
       from:
-        {{- range list "watcher" "differ" "applier" }}
+        {{- range splitList " " (include "trueup.services" $) }}
         - podSelector:
             matchLabels: {{- include "trueup.selector" (list $ .) | nindent 14 }}
         {{- end }}

@@ -1,4 +1,4 @@
-{{- range $service := list "watcher" "differ" "applier" }}
+{{- range $service := splitList " " (include "trueup.services" $) }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -20,9 +20,20 @@ rules:
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [impersonate]}
   - {apiGroups: [trueup.dev], resources: [bundles], verbs: [get, list, watch, patch]}
   - {apiGroups: [trueup.dev], resources: [bundles/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
   # Before a delete, it makes sure that the Bundle is not going only because its CRD is.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [bundles.trueup.dev], verbs: [get]}
-{{- range $service := list "watcher" "applier" }}
+{{- if contains "gateway" (include "trueup.services" .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "trueup.metadata" (list . "gateway") | nindent 2 }}
+rules:
+  - {apiGroups: [trueup.dev], resources: [bundles], verbs: [list, watch]}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+{{- end }}
+{{- range $service := without (splitList " " (include "trueup.services" $)) "differ" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -57,3 +68,10 @@ metadata: {{- include "trueup.metadata" (list . "edit-bundles") | nindent 2 }}
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - {apiGroups: [trueup.dev], resources: [bundles], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
+---
+# For those who are to use the gateway. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "trueup.metadata" (list . "read-bundles") | nindent 2 }}
+rules:
+  - {apiGroups: [trueup.dev], resources: [bundles], verbs: [get, list, watch]}

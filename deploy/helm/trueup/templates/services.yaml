@@ -1,7 +1,9 @@
 {{- $nats := .Values.nats }}
-{{- range $service := list "watcher" "differ" "applier" }}
+{{- range $service := splitList " " (include "trueup.services" $) }}
 {{- $it := list $ $service }}
 {{- $values := get $.Values $service }}
+{{- $isGateway := eq $service "gateway" }}
+{{- $servesTls := and $isGateway $values.tlsSecret }}
 {{- $autoscaled := dig "autoscaling" "enabled" false $values }}
 ---
 apiVersion: apps/v1
@@ -38,6 +40,14 @@ spec:
             {{- if $nats.tlsSecret }}
             - {name: TRUEUP_NATS_CA, value: /etc/trueup/tls/ca.crt}
             {{- end }}
+            {{- if $isGateway }}
+            - {name: TRUEUP_GATEWAY_ADDR, value: "0.0.0.0:7783"}
+            - {name: TRUEUP_TRACE_URL, value: {{ quote $values.traceUrl }}}
+            {{- end }}
+            {{- if $servesTls }}
+            - {name: TRUEUP_TLS_CERT, value: /etc/trueup/serving/tls.crt}
+            - {name: TRUEUP_TLS_KEY, value: /etc/trueup/serving/tls.key}
+            {{- end }}
             {{- if $.Values.otlp.endpoint }}
             - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ quote $.Values.otlp.endpoint }}}
             - {name: OTEL_EXPORTER_OTLP_PROTOCOL, value: {{ quote $.Values.otlp.protocol }}}
@@ -47,17 +57,34 @@ spec:
             {{- with $.Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
-          ports: [{name: admin, containerPort: 8080}]
+          ports: [{name: admin, containerPort: 8080}{{ if $isGateway }}, {name: api, containerPort: 7783}{{ end }}]
           livenessProbe: {httpGet: {path: /healthz, port: admin}, timeoutSeconds: 5}
           readinessProbe: {httpGet: {path: /readyz, port: admin}, timeoutSeconds: 5, periodSeconds: 5}
           resources: {{ toJson $values.resources }}
           {{- include "trueup.containerSecurity" $it | nindent 10 }}
-          {{- if $nats.tlsSecret }}
-          volumeMounts: [{name: tls, mountPath: /etc/trueup/tls, readOnly: true}]
+          volumeMounts:
+            {{- if $nats.tlsSecret }}
+            - {name: tls, mountPath: /etc/trueup/tls, readOnly: true}
+            {{- end }}
+            {{- if $servesTls }}
+            - {name: serving, mountPath: /etc/trueup/serving, readOnly: true}
+            {{- end }}
       volumes:
-        - name: tls
-          secret: {secretName: {{ $nats.tlsSecret }}, items: [{key: ca.crt, path: ca.crt}]}
-          {{- end }}
+        {{- if $nats.tlsSecret }}
+        - {name: tls, secret: {secretName: {{ $nats.tlsSecret }}, items: [{key: ca.crt, path: ca.crt}]}}
+        {{- end }}
+        {{- if $servesTls }}
+        - {name: serving, secret: {secretName: {{ $values.tlsSecret }}}}
+        {{- end }}
+{{- if $isGateway }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "trueup.namespacedMetadata" $it | nindent 2 }}
+spec:
+  selector: {{- include "trueup.selector" $it | nindent 4 }}
+  ports: [{name: api, port: 7783, targetPort: api, appProtocol: {{ if $servesTls }}https{{ else }}kubernetes.io/h2c{{ end }}}]
+{{- end }}
 ---
 {{ include "trueup.disruptionBudget" $it }}
 {{- if $autoscaled }}

@@ -65,6 +65,10 @@ impl World {
         self.knows_bundles
     }
 
+    pub fn watched_kinds(&self) -> usize {
+        self.kinds.len()
+    }
+
     pub fn handle(&mut self, input: Input) {
         match input {
             Input::Bundle(stored) => self.put_bundle(*stored),
@@ -112,11 +116,27 @@ impl World {
                     .get(stored.id.uid.as_str())
                     .is_none_or(|known| known.stored.generation != stored.generation) =>
             {
-                info_span!("declare", trueup.bundle = %stored.id)
+                stored.trace.parent_of(info_span!(
+                    "declare",
+                    otel.kind = "producer",
+                    trueup.bundle = %stored.id,
+                    trueup.generation = stored.generation,
+                    k8s.namespace.name = stored.id.namespace,
+                ))
             }
             Input::Kind { gvk, news: KindNews::Watch(Event::Changed(item) | Event::Deleted(item)), .. } => {
                 let key = gvk.key(&item.metadata.namespace, &item.metadata.name);
-                if self.claims.contains_key(&key) { info_span!("observe", trueup.object = %key) } else { Span::none() }
+                let Some(bundle) = self.claimants(&key).find_map(|uid| self.bundles.get(uid)) else {
+                    return Span::none();
+                };
+                info_span!(
+                    "observe",
+                    otel.kind = "producer",
+                    provisional = true,
+                    trueup.bundle = %bundle.stored.id,
+                    trueup.object = %key,
+                    k8s.namespace.name = Some(&key.namespace).filter(|namespace| !namespace.is_empty()),
+                )
             }
             _ => Span::none(),
         }

@@ -131,7 +131,7 @@ impl World {
         })
     }
 
-    fn claimants(&self, key: &ObjectKey) -> impl Iterator<Item = &Uid> {
+    pub(super) fn claimants(&self, key: &ObjectKey) -> impl Iterator<Item = &Uid> {
         self.claims.get(key).into_iter().flatten()
     }
 

@@ -1,0 +1,147 @@
+//! What trueup did and found, as a feed for people. It names fields, never their values.
+
+mod allowance;
+mod feed;
+mod transitions;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use allowance::Allowance;
+pub use feed::Feed;
+pub(crate) use transitions::transitions;
+
+use crate::bundle::{API_VERSION, KIND, MANAGER, ObjectRef, Repair};
+use crate::message::BundleId;
+use crate::text::{line, some_of};
+
+/// The annotation of a Kubernetes Event that holds its [`Record`], and the label by which such Events are listed.
+pub const ANNOTATION: &str = "trueup.dev/record";
+/// The annotation that names the version of that JSON.
+const FORMAT: (&str, &str) = ("trueup.dev/record-format", "1");
+
+/// One event of the feed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub time: Timestamp,
+    pub bundle: BundleName,
+    #[serde(rename = "type")]
+    pub what: What,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<ObjectRef>,
+    /// The reason of a problem, or of the one that is resolved.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    /// A sentence that says all of it but the time and the Bundle.
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub manager: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct BundleName {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl From<&BundleId> for BundleName {
+    fn from(id: &BundleId) -> Self {
+        Self { namespace: id.namespace.clone(), name: id.name.clone() }
+    }
+}
+
+impl std::fmt::Display for BundleName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum What {
+    Repaired,
+    Pruned,
+    /// Deleted, to be created anew with another value in an immutable field.
+    Replaced,
+    /// Orphaned, or handed over to another Bundle.
+    Released,
+    Problem,
+    Resolved,
+    /// A generation of the Bundle is in sync.
+    Synced,
+}
+
+impl Record {
+    pub fn new(bundle: &BundleId, what: What, object: Option<ObjectRef>, text: &str, now: Timestamp) -> Self {
+        Self {
+            time: Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now),
+            bundle: bundle.into(),
+            what,
+            message: object.as_ref().map_or_else(|| text.into(), |object| format!("{object}: {text}")),
+            object,
+            reason: String::new(),
+            paths: Vec::new(),
+            manager: String::new(),
+            duration_ms: None,
+            trace_id: None,
+        }
+    }
+
+    pub fn of_repair(bundle: &BundleId, repair: &Repair) -> Self {
+        let Repair { time, object, paths, manager, duration_ms, trace_id } = repair.clone();
+        let done = if paths == ["/"] { "created it again".into() } else { format!("put back {}", some_of(&paths)) };
+        let took = duration_ms.map(|duration| format!(" in {duration} ms")).unwrap_or_default();
+        let cause = match manager.as_str() {
+            "unknown" => "a change that left no trace of its author".into(),
+            manager => format!("a change by {manager}"),
+        };
+        let record = Self::new(bundle, What::Repaired, Some(object), &format!("{done}{took}, after {cause}"), time);
+        Self { paths, manager, duration_ms, trace_id, ..record }
+    }
+
+    /// The one word for it: the reason of a problem, or else its type.
+    pub fn title(&self) -> String {
+        if self.what == What::Problem { self.reason.clone() } else { format!("{:?}", self.what) }
+    }
+
+    /// The Kubernetes Event that tells it. `left_out` counts the records before it that got none.
+    pub fn to_event(&self, bundle_uid: &str, left_out: u64) -> Value {
+        let BundleName { namespace, name } = &self.bundle;
+        let trace = self.trace_id.as_ref().map(|id| format!(" (trace {id})")).unwrap_or_default();
+        let more = if left_out > 0 { format!(" ({left_out} earlier events were left out)") } else { String::new() };
+        // The server cuts a generated name to 63 characters.
+        let (stem, time) = (name.chars().take(45).collect::<String>(), format!("{:.0}", self.time));
+        json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {
+                // Events of one second are shown in the order of their names.
+                "generateName": format!("{}.{:x}", stem.trim_end_matches(['.', '-']), self.time.as_millisecond()),
+                "labels": {ANNOTATION: "true"},
+                "annotations": {ANNOTATION: serde_json::to_string(self).unwrap_or_default(), FORMAT.0: FORMAT.1},
+            },
+            "involvedObject": {"apiVersion": API_VERSION, "kind": KIND, "namespace": namespace, "name": name, "uid": bundle_uid},
+            "type": if self.what == What::Problem { "Warning" } else { "Normal" },
+            "reason": self.title(),
+            "message": format!("{}{trace}{more}", line(&self.message, 900)),
+            "source": {"component": MANAGER},
+            "reportingComponent": MANAGER,
+            "firstTimestamp": time,
+            "lastTimestamp": time,
+            "count": 1,
+        })
+    }
+
+    /// Reads what [`Record::to_event`] wrote. One that speaks of another namespace than its own is forged.
+    pub fn from_event(event: &Value) -> Option<Self> {
+        let record: Self = serde_json::from_str(crate::object::annotation(event, ANNOTATION)?).ok()?;
+        (event["metadata"]["namespace"] == record.bundle.namespace).then_some(record)
+    }
+}

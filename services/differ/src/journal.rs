@@ -1,0 +1,116 @@
+//! Tells what has happened in one partition: to the log, the metrics, the gateways and Kubernetes Events.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::task::JoinSet;
+use trueup_core::history::{Allowance, Feed, Record, What};
+use trueup_core::message::{Action, BundleId, Command, Lane, Origin};
+use trueup_core::object::ObjectKey;
+use trueup_core::reconcile::{DEADLINE, Event};
+use trueup_core::refusal::Category;
+use trueup_proto::{Wire, subject};
+use trueup_runtime::bus::Bus;
+use trueup_runtime::metrics::{self, PLAIN};
+
+/// The records that are kept for a gateway that starts later.
+const HISTORY: usize = 500;
+/// The messages and Events that may be on their way.
+const MOST_SENDING: usize = 256;
+
+/// The Events that one Bundle may still have. Problems have their own, so that no storm of repairs hides one.
+pub struct Quota {
+    problems: Allowance,
+    others: Allowance,
+    left_out: u64,
+}
+
+impl Default for Quota {
+    fn default() -> Self {
+        let allowance = Allowance::new(20, Duration::from_secs(5));
+        Self { problems: allowance, others: allowance, left_out: 0 }
+    }
+}
+
+pub struct Journal {
+    bus: Bus,
+    subject: String,
+    history: Feed,
+    /// For the Events of all Bundles of the partition.
+    allowance: Allowance,
+    sending: JoinSet<()>,
+}
+
+impl Journal {
+    pub fn new(bus: Bus, partition: usize) -> Self {
+        let (history, allowance) = (Feed::new(HISTORY), Allowance::new(100, Duration::from_secs(1)));
+        Self { bus, subject: subject::event(partition), history, allowance, sending: JoinSet::new() }
+    }
+
+    pub fn history(&self) -> Vec<Record> {
+        self.history.records().map(|record| Record::clone(record)).collect()
+    }
+
+    pub fn record(&mut self, bundle: &BundleId, quota: &mut Quota, records: Vec<Record>, now: Timestamp) {
+        while self.sending.try_join_next().is_some() {}
+        for record in &records {
+            self.history.add(record.clone());
+            let own = if record.what == What::Problem { &mut quota.problems } else { &mut quota.others };
+            // The conditions already say that it is in sync, and an Event would be one more request for each rollout.
+            if record.what == What::Synced {
+                continue;
+            }
+            if self.sending.len() < MOST_SENDING && own.take(now) && self.allowance.take(now) {
+                let action =
+                    Action::Event { record: Box::new(record.clone()), left_out: std::mem::take(&mut quota.left_out) };
+                let command = Command { bundle: bundle.clone(), generation: 0, deadline: now + DEADLINE, action };
+                self.sending.spawn(write_event(self.bus.clone(), command));
+            } else {
+                quota.left_out += 1;
+                metrics::EVENTS.with_label_values(&["limited"]).inc();
+            }
+        }
+        if !records.is_empty() && self.sending.len() < 2 * MOST_SENDING {
+            let (bus, subject) = (self.bus.clone(), self.subject.clone());
+            self.sending.spawn(async move { drop(bus.publish(&subject, records.encode()).await) });
+        }
+    }
+}
+
+/// An Event is tried once.
+async fn write_event(bus: Bus, command: Command) {
+    let bundle = command.bundle.clone();
+    let result = match crate::command::request(&bus, Lane::Bulk, command).await {
+        Ok(_) => "written",
+        // Its Bundle or its namespace is on the way out.
+        Err(refusal) if matches!(refusal.category, Category::Conflict | Category::NoNamespace) => return,
+        Err(refusal) => {
+            tracing::debug!(%bundle, "an Event is lost: {}", refusal.message);
+            "failed"
+        }
+    };
+    metrics::EVENTS.with_label_values(&[result]).inc();
+}
+
+/// Logs and counts what a command has done to an object.
+pub fn log(bundle: &BundleId, object: &ObjectKey, event: Event, origin: Option<&Origin>, now: Timestamp) {
+    let (bundle, object) = (&bundle.to_string(), &object.to_string());
+    let trace_id = origin.and_then(|origin| origin.trace_id.as_deref());
+    let change = match &event {
+        Event::Created => "created",
+        Event::Changed => "changed",
+        Event::Adopted { .. } => "adopted",
+        Event::Repaired(_) => "repaired",
+        Event::Pruned => "pruned",
+        Event::Replaced => "replaced",
+        Event::Released => "released",
+        Event::Refused(reason, why) => return tracing::warn!(bundle, object, %reason, why, trace_id, "not in sync"),
+    };
+    metrics::CHANGES.with_label_values(&[change]).inc();
+    let Event::Repaired(repair) = event else { return tracing::info!(bundle, object, trace_id, "{change}") };
+    if let Some(origin) = origin {
+        metrics::REPAIR_DURATION.with_label_values(PLAIN).observe(origin.age(now).as_secs_f64());
+    }
+    let (paths, manager, duration_ms) = (repair.paths.join(" "), repair.manager, repair.duration_ms);
+    tracing::info!(bundle, object, paths, manager, duration_ms, trace_id, "{change}");
+}

@@ -1,0 +1,56 @@
+//! The calls that work on the caller's own documents.
+
+use serde_json::{Value, json};
+use trueup_core::crd::{Crd, Finding};
+use trueup_core::declaration::flatten;
+use trueup_core::diff::{self, Settled};
+use trueup_core::manifest::Reader;
+
+use crate::v1;
+
+const MOST_ALIAS_BYTES: usize = 16 << 20;
+/// Each CRD is checked against each object.
+const MOST_DOCUMENTS: usize = 1000;
+
+fn read(reader: &mut Reader, field: &str, text: &str) -> Result<Vec<Value>, String> {
+    let mut documents = Vec::new();
+    let read = reader.read(text.as_bytes(), |_, document| {
+        documents.push(document);
+        Ok(())
+    });
+    read.map(|()| documents).map_err(|error| format!("{field}, {error}"))
+}
+
+pub fn diff(v1::DiffRequest { actual, desired, applied }: v1::DiffRequest) -> Result<v1::DiffResponse, String> {
+    let mut reader = Reader::with_alias_limit(MOST_ALIAS_BYTES);
+    let mut one = |field, text: &str| match <[Value; 1]>::try_from(read(&mut reader, field, text)?) {
+        Ok([document]) => Ok(document),
+        Err(documents) => Err(format!("{field} holds {} documents; send exactly one", documents.len())),
+    };
+    let (actual, desired) = (one("actual", &actual)?, one("desired", &desired)?);
+    let patch = match applied.trim() {
+        "" => diff::patch(&actual, &desired),
+        _ => Settled::from_reply(&desired, &one("applied", &applied)?).repair(&actual),
+    };
+    Ok(v1::DiffResponse { equal: patch.is_empty(), patch: json!(patch).to_string() })
+}
+
+pub fn check_crd(request: v1::CheckCrdRequest) -> Result<v1::CheckCrdResponse, String> {
+    let (mut reader, mut documents) = (Reader::with_alias_limit(MOST_ALIAS_BYTES), Vec::new());
+    for (index, text) in request.documents.iter().enumerate() {
+        documents.extend(read(&mut reader, &format!("documents[{index}]"), text)?.into_iter().flat_map(flatten));
+        if documents.len() > MOST_DOCUMENTS {
+            return Err(format!("there are over {MOST_DOCUMENTS} documents; split them over several calls"));
+        }
+    }
+    let (crds, objects) = Crd::separate(documents)?;
+    if crds.is_empty() {
+        return Err("the documents hold no CustomResourceDefinition; add those to check".into());
+    }
+    Ok(v1::CheckCrdResponse { findings: crds.iter().flat_map(|crd| crd.check(&objects)).map(finding).collect() })
+}
+
+fn finding(Finding { severity, rule, crd, version, field, message, lost, patch, marker, .. }: Finding) -> v1::Finding {
+    let (severity, rule) = (format!("{severity:?}").to_lowercase(), format!("{rule:?}"));
+    v1::Finding { severity, rule, crd, version, field, message, lost, patch: json!(patch).to_string(), marker }
+}

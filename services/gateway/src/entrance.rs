@@ -1,0 +1,81 @@
+//! What every call for data passes first, before its body is read.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use axum::extract::{Request, State};
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use tonic::{Code, Status};
+use trueup_runtime::metrics;
+
+use crate::Gateway;
+use crate::access::User;
+use crate::web::Failure;
+
+/// The calls and streams that one user may have open.
+const MOST_CALLS: usize = 64;
+const LONGEST_TOKEN: usize = 16 << 10;
+const METHODS: [&str; 5] = ["ListBundles", "GetBundle", "StreamEvents", "Diff", "CheckCrd"];
+
+/// One call of a user whom the cluster knows. It counts as open for as long as this is kept.
+#[derive(Clone)]
+pub struct Caller {
+    pub user: User,
+    /// A stream has it checked again before it sends anything.
+    pub token: Arc<str>,
+    _place: Arc<Arc<()>>,
+}
+
+#[derive(Clone)]
+pub struct Entrance {
+    gateway: Arc<Gateway>,
+    open: Arc<Mutex<HashMap<String, Weak<()>>>>,
+}
+
+impl Entrance {
+    pub fn new(gateway: &Arc<Gateway>) -> Self {
+        Self { gateway: gateway.clone(), open: Arc::default() }
+    }
+
+    async fn caller(&self, headers: &HeaderMap) -> Result<Caller, Status> {
+        let parts = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
+        let token =
+            parts.filter(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && token.len() <= LONGEST_TOKEN);
+        let (_, token) = token.ok_or_else(|| {
+            Status::unauthenticated(
+                "send a Kubernetes token as `authorization: Bearer TOKEN`; `kubectl create token` makes one",
+            )
+        })?;
+        let user = self.gateway.access.identify(token.trim()).await?;
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        open.retain(|_, calls| calls.strong_count() > 0);
+        let place = open.get(user.name()).and_then(Weak::upgrade).unwrap_or_default();
+        if Arc::strong_count(&place) > MOST_CALLS {
+            return Err(Status::resource_exhausted(format!("{} has {MOST_CALLS} calls open; close some", user.name())));
+        }
+        open.insert(user.name().into(), Arc::downgrade(&place));
+        Ok(Caller { user, token: token.trim().into(), _place: Arc::new(place) })
+    }
+}
+
+/// Puts the [`Caller`] among the request's extensions, or refuses the request.
+pub async fn admit(State(entrance): State<Entrance>, mut request: Request, next: Next) -> Response {
+    let path = request.uri().path();
+    let is_web = path.starts_with("/api/");
+    let method = METHODS.into_iter().find(|method| !is_web && path.rsplit('/').next() == Some(method));
+    let response = match entrance.caller(request.headers()).await {
+        Ok(caller) => {
+            request.extensions_mut().insert(caller);
+            next.run(request).await
+        }
+        Err(status) if is_web => Failure(status).into_response(),
+        Err(status) => status.into_http(),
+    };
+    let code = response.headers().get("grpc-status").map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes()));
+    let method = method.unwrap_or(if is_web { "web" } else { "other" });
+    metrics::GATEWAY_REQUESTS.with_label_values(&[method, &format!("{code:?}")]).inc();
+    response
+}

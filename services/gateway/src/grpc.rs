@@ -1,0 +1,167 @@
+//! The gRPC API. Health and reflection are open to all, since they tell nothing of the cluster.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::middleware::from_fn_with_state;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use jiff::Timestamp;
+use serde_json::json;
+use tonic::server::NamedService;
+use tonic::{Request, Response, Status};
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+use trueup_core::history::{BundleName, Record};
+use trueup_core::listing::{Selection, Start};
+use trueup_core::object::ObjectKey;
+use trueup_runtime::Readiness;
+
+use crate::access::Scope;
+use crate::bundles::{self, Detail, page_size};
+use crate::entrance::{Caller, Entrance, admit};
+use crate::events::Follower;
+use crate::messages::{self, count};
+use crate::v1::gateway_service_server::{GatewayService, GatewayServiceServer, SERVICE_NAME};
+use crate::v1::*;
+use crate::{Gateway, documents};
+
+const LARGEST_REQUEST: usize = 4 << 20;
+
+pub fn routes(gateway: &Arc<Gateway>) -> anyhow::Result<(Router, HealthReporter)> {
+    fn path<S: NamedService>(_: &S) -> String {
+        format!("/{}/{{method}}", S::NAME)
+    }
+    let api = GatewayServiceServer::new(Api(gateway.clone())).max_decoding_message_size(LARGEST_REQUEST);
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(include_bytes!(concat!(env!("OUT_DIR"), "/gateway.bin")))
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let (reflection, older_reflection) = (reflection().build_v1()?, reflection().build_v1alpha()?);
+    let routes = Router::new()
+        .route_service(&path(&api), api)
+        .route_layer(from_fn_with_state(Entrance::new(gateway), admit))
+        .route_service(&path(&health), health)
+        .route_service(&path(&reflection), reflection)
+        .route_service(&path(&older_reflection), older_reflection);
+    Ok((routes, reporter))
+}
+
+pub async fn report_health(reporter: HealthReporter, readiness: &Readiness) {
+    loop {
+        let is_ready = readiness.is_ready();
+        for service in ["", SERVICE_NAME] {
+            reporter
+                .set_service_status(service, if is_ready { ServingStatus::Serving } else { ServingStatus::NotServing })
+                .await;
+        }
+        readiness.changed_from(is_ready).await;
+    }
+}
+
+struct Api(Arc<Gateway>);
+
+type Reply<T> = Result<Response<T>, Status>;
+
+fn open<T>(request: Request<T>) -> Result<(Caller, T), Status> {
+    let (_, mut extensions, message) = request.into_parts();
+    Ok((extensions.remove().ok_or_else(|| Status::unauthenticated("the caller is not known"))?, message))
+}
+
+/// A page token is JSON, which callers are not to rely on.
+fn read_token<T: serde::de::DeserializeOwned + Default>(token: &str) -> Result<T, Status> {
+    let invalid = |_| Status::invalid_argument("the page token is not from this kind of call; start again without one");
+    if token.is_empty() { Ok(T::default()) } else { serde_json::from_str(token).map_err(invalid) }
+}
+
+impl Api {
+    async fn work<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T, String> + Send + 'static) -> Reply<T> {
+        let turn = self.0.workers.clone().acquire_owned().await;
+        // The turn goes with the work, which goes on even if the caller has left.
+        let done = tokio::task::spawn_blocking(move || (work(), turn).0).await;
+        done.map_err(|_| Status::internal("the work has failed"))?.map(Response::new).map_err(Status::invalid_argument)
+    }
+}
+
+#[tonic::async_trait]
+impl GatewayService for Api {
+    async fn list_bundles(&self, request: Request<ListBundlesRequest>) -> Reply<ListBundlesResponse> {
+        let (caller, request) = open(request)?;
+        let (namespace, name) = read_token(&request.page_token)?;
+        let mut found = self.0.bundles(&caller.user, request.namespace).await?;
+        bundles::filter(&mut found, &request.filter);
+        let last = BundleName { namespace, name };
+        let rest = &found[found.partition_point(|bundle| bundle.name <= last)..];
+        let page = &rest[..rest.len().min(page_size(request.page_size as usize))];
+        let last = page.last().filter(|_| page.len() < rest.len());
+        Ok(Response::new(ListBundlesResponse {
+            bundles: page.iter().map(|bundle| messages::bundle(bundle)).collect(),
+            next_page_token: last
+                .map(|last| json!([last.name.namespace, last.name.name]).to_string())
+                .unwrap_or_default(),
+            total_size: count(found.len()),
+        }))
+    }
+
+    async fn get_bundle(&self, request: Request<GetBundleRequest>) -> Reply<GetBundleResponse> {
+        let (caller, GetBundleRequest { namespace, name, filter, page_size: size, page_token, problems_first }) =
+            open(request)?;
+        let (skipped, [group, kind, home, last]): (usize, [String; 4]) = read_token(&page_token)?;
+        let start = if problems_first {
+            Start::Rank(skipped)
+        } else {
+            Start::After(ObjectKey { group, kind, namespace: home, name: last })
+        };
+        let selection = Selection { filter, start, limit: page_size(size as usize) };
+        let limit = selection.limit;
+        let Detail { bundle, page, complete } =
+            self.0.bundle(&caller.user, Scope { namespace, name }, selection).await?;
+        if !complete {
+            return Err(Status::unavailable(
+                "no differ has answered, and the status lists only some objects; try again",
+            ));
+        }
+        // Objects may come and go between pages, so a count tells where the end is only where problems come first.
+        let seen = skipped.saturating_add(page.objects.len());
+        let has_more = page.objects.len() == limit && (seen < page.total || (!problems_first && skipped > 0));
+        let last = page.objects.last().map(|last| &last.object).filter(|_| has_more);
+        Ok(Response::new(GetBundleResponse {
+            bundle: Some(messages::bundle(&bundle)),
+            next_page_token: last
+                .map(|last| json!([seen, [last.group, last.kind, last.namespace, last.name]]).to_string())
+                .unwrap_or_default(),
+            total_size: count(page.total),
+            objects: page.objects.into_iter().map(Into::into).collect(),
+        }))
+    }
+
+    type StreamEventsStream = BoxStream<'static, Result<StreamEventsResponse, Status>>;
+
+    async fn stream_events(&self, request: Request<StreamEventsRequest>) -> Reply<Self::StreamEventsStream> {
+        let (caller, StreamEventsRequest { namespace, name, since, history_limit, follow }) = open(request)?;
+        let since = since.map_or(Some(Timestamp::MIN), messages::read_time);
+        let since = since.ok_or_else(|| Status::invalid_argument("`since` is not a valid time"))?;
+        let limit = history_limit.map_or(usize::MAX, |limit| limit as usize);
+        let (follower, history) =
+            Follower::start(self.0.clone(), caller, Scope { namespace, name }, since, limit).await?;
+        let live = stream::try_unfold(follower, move |mut follower| async move {
+            Ok::<_, Status>(if follow { Some((follower.next().await?, follower)) } else { None })
+        });
+        let message =
+            |record: Arc<Record>| Ok(StreamEventsResponse { event: Some(Arc::unwrap_or_clone(record).into()) });
+        let batches = stream::iter([Ok(history)]).chain(live).map_ok(move |batch| stream::iter(batch).map(message));
+        Ok(Response::new(batches.try_flatten().boxed()))
+    }
+
+    async fn diff(&self, request: Request<DiffRequest>) -> Reply<DiffResponse> {
+        let (_caller, request) = open(request)?;
+        self.work(|| documents::diff(request)).await
+    }
+
+    async fn check_crd(&self, request: Request<CheckCrdRequest>) -> Reply<CheckCrdResponse> {
+        let (_caller, request) = open(request)?;
+        self.work(|| documents::check_crd(request)).await
+    }
+}

@@ -1,0 +1,66 @@
+//! The gateway: a gRPC API and a web page, on one port. It changes nothing, and the other services do not need it.
+//!
+//! `entrance` lets a caller in, `grpc` and `web` translate, and `bundles` and `events` answer with what `access` allows.
+
+mod access;
+mod bundles;
+mod directory;
+mod documents;
+mod entrance;
+mod events;
+mod grpc;
+mod messages;
+mod server;
+mod web;
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use trueup_runtime::Process;
+use trueup_runtime::cluster::{self, Cluster};
+
+use self::access::Access;
+use self::directory::Directory;
+use self::events::History;
+pub use self::server::{Server, Settings};
+
+/// The messages and the client of the API.
+pub mod v1 {
+    include!(concat!(env!("OUT_DIR"), "/trueup.gateway.v1.rs"));
+}
+
+pub const NAME: &str = "trueup-gateway";
+
+struct Gateway {
+    process: Process,
+    access: Access,
+    directory: Directory,
+    history: History,
+    /// Limits the documents that are being worked on, since a tree takes many times the memory of its text.
+    workers: Arc<Semaphore>,
+    trace_url: Option<String>,
+}
+
+/// Serves until it is told to stop.
+pub async fn run(process: Process, settings: cluster::Settings, server: Server) -> anyhow::Result<()> {
+    let Process { readiness, stop, bus } = &process;
+    readiness.needs(directory::NEED);
+    let Some(cluster) = stop.run_until_cancelled(Cluster::await_config(&settings, NAME, readiness)).await else {
+        return Ok(());
+    };
+    let gateway = Arc::new(Gateway {
+        process: process.clone(),
+        access: Access::new(cluster.clone()),
+        directory: Directory::default(),
+        history: History::default(),
+        workers: Arc::new(Semaphore::new(2)),
+        trace_url: server.settings.trace_url.clone().filter(|url| !url.is_empty()),
+    });
+    let (api, health) = grpc::routes(&gateway)?;
+    tokio::select! {
+        () = server.serve(web::routes(&gateway).merge(api), stop) => Ok(()),
+        () = grpc::report_health(health, readiness) => Ok(()),
+        () = gateway.directory.follow(&cluster, readiness, &gateway.history) => Ok(()),
+        ended = gateway.history.follow(bus) => ended,
+    }
+}

@@ -1,0 +1,101 @@
+//! Converts between the core's types and the messages of the API.
+
+use jiff::Timestamp;
+use trueup_core::bundle::{Condition, ObjectRef, ObjectStatus};
+use trueup_core::history::{BundleName, Record};
+
+use crate::directory::Summary;
+use crate::v1;
+
+pub fn count(number: usize) -> u32 {
+    number.try_into().unwrap_or(u32::MAX)
+}
+
+fn time(time: Timestamp) -> Option<prost_types::Timestamp> {
+    Some(std::time::SystemTime::from(time).into())
+}
+
+pub fn read_time(time: prost_types::Timestamp) -> Option<Timestamp> {
+    Timestamp::new(time.seconds, time.nanos).ok()
+}
+
+impl From<ObjectRef> for v1::ObjectName {
+    fn from(ObjectRef { group, kind, namespace, name }: ObjectRef) -> Self {
+        Self { group, kind, namespace, name }
+    }
+}
+
+impl From<ObjectStatus> for v1::ObjectState {
+    fn from(ObjectStatus { object, sync, health, phase, message, drifted, yielded, added, .. }: ObjectStatus) -> Self {
+        let (health, phase) = (health.map(|health| health.to_string()).unwrap_or_default(), phase.unwrap_or_default());
+        Self { object: Some(object.into()), sync: sync.to_string(), health, phase, message, drifted, yielded, added }
+    }
+}
+
+pub fn bundle(summary: &Summary) -> v1::Bundle {
+    let condition = |Condition { name, status, reason, message, last_transition_time, .. }| v1::Condition {
+        r#type: name,
+        status,
+        reason,
+        message,
+        last_transition_time: time(last_transition_time),
+    };
+    v1::Bundle {
+        namespace: summary.name.namespace.clone(),
+        name: summary.name.name.clone(),
+        uid: summary.uid.clone(),
+        generation: summary.generation,
+        observed: summary.observed,
+        revision: summary.revision,
+        mode: format!("{:?}", summary.mode),
+        suspend: summary.suspend,
+        deleting: summary.deleting,
+        create_time: time(summary.created_at),
+        conditions: summary.conditions.iter().cloned().map(condition).collect(),
+        objects: count(summary.counts.objects),
+        synced_objects: count(summary.counts.synced),
+        healthy_objects: count(summary.counts.healthy),
+        repairs: summary.repairs,
+    }
+}
+
+impl From<Record> for v1::Event {
+    fn from(record: Record) -> Self {
+        Self {
+            time: time(record.time),
+            namespace: record.bundle.namespace,
+            bundle: record.bundle.name,
+            r#type: format!("{:?}", record.what),
+            object: record.object.map(Into::into),
+            reason: record.reason,
+            message: record.message,
+            paths: record.paths,
+            manager: record.manager,
+            duration: record
+                .duration_ms
+                .and_then(|duration| std::time::Duration::from_millis(duration).try_into().ok()),
+            trace_id: record.trace_id.unwrap_or_default(),
+        }
+    }
+}
+
+impl v1::Event {
+    /// There is none for a type that is newer than this program.
+    #[doc(hidden)]
+    pub fn into_record(self) -> Option<Record> {
+        let object = |v1::ObjectName { group, kind, namespace, name }| ObjectRef { group, kind, namespace, name };
+        let duration = self.duration.and_then(|duration| std::time::Duration::try_from(duration).ok());
+        Some(Record {
+            time: read_time(self.time?)?,
+            bundle: BundleName { namespace: self.namespace, name: self.bundle },
+            what: serde_json::from_value(self.r#type.into()).ok()?,
+            object: self.object.map(object),
+            reason: self.reason,
+            message: self.message,
+            paths: self.paths,
+            manager: self.manager,
+            duration_ms: duration.and_then(|duration| duration.as_millis().try_into().ok()),
+            trace_id: Some(self.trace_id).filter(|id| !id.is_empty()),
+        })
+    }
+}

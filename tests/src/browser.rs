@@ -1,0 +1,112 @@
+//! Headless Chromium, driven over WebDriver.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+use trueup_core::object::text;
+use trueup_sandbox::{Folder, Server, free_port, tool};
+
+use crate::{eventually, http};
+
+pub struct Browser {
+    client: reqwest::Client,
+    session: String,
+    _driver: Server,
+    _folder: Folder,
+}
+
+async fn post(client: &reqwest::Client, url: &str, body: Value) -> Result<Value> {
+    let reply = client.post(url).body(body.to_string()).send().await?;
+    let (is_success, mut reply) =
+        (reply.status().is_success(), serde_json::from_slice::<Value>(&reply.bytes().await?)?);
+    ensure!(is_success, "the browser says: {}", reply["value"]["message"]);
+    Ok(reply["value"].take())
+}
+
+impl Browser {
+    pub async fn start() -> Result<Self> {
+        let (mut command, folder, port, client) =
+            (Command::new(tool("chromedriver")?), Folder::new()?, free_port()?, http()?);
+        command.arg(format!("--port={port}")).env("TMPDIR", folder.path()).env("HOME", folder.path());
+        let driver = Server::start(command, folder.path().join("driver.log"))?;
+        // Over a pipe, the browser ends with its driver. It resolves no name, so it reaches nothing but loopback.
+        let flags = [
+            "--headless",
+            "--no-sandbox",
+            "--disable-gpu",
+            "--disable-dev-shm-usage",
+            "--remote-debugging-pipe",
+            "--window-size=1360,940",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ];
+        let wishes = json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "SEVERE"}});
+        let url = format!("http://127.0.0.1:{port}/session");
+        let started =
+            eventually(async || post(&client, &url, json!({"capabilities": {"alwaysMatch": wishes}})).await).await?;
+        Ok(Self { client, session: format!("{url}/{}", text(&started["sessionId"])), _driver: driver, _folder: folder })
+    }
+
+    async fn call(&self, path: &str, body: Value) -> Result<Value> {
+        post(&self.client, &format!("{}/{path}", self.session), body).await
+    }
+
+    pub async fn open(&self, url: &str) -> Result<()> {
+        self.call("url", json!({"url": url})).await.map(drop)
+    }
+
+    pub async fn evaluate(&self, expression: &str) -> Result<Value> {
+        self.call("execute/sync", json!({"script": format!("return {expression}"), "args": []})).await
+    }
+
+    /// Waits until an element that `selector` picks shows each of the texts.
+    pub async fn shows(&self, selector: &str, texts: &[&str]) -> Result<()> {
+        let shown = format!(
+            "[...document.querySelectorAll({})].filter(e => e.checkVisibility()).map(e => e.innerText)",
+            json!(selector)
+        );
+        eventually(async || {
+            let found = self.evaluate(&shown).await?;
+            let has_all = |element: &Value| texts.iter().all(|wanted| text(element).contains(wanted));
+            ensure!(
+                trueup_core::object::items(&found).iter().any(has_all),
+                "{selector} should show {texts:?}: {found}"
+            );
+            Ok(())
+        })
+        .await
+    }
+
+    /// Waits until the element is there and takes the action, which is `click`, or `value` to type.
+    pub async fn act(&self, selector: &str, action: &str, keys: &str) -> Result<()> {
+        eventually(async || {
+            let found = self.call("element", json!({"using": "css selector", "value": selector})).await?;
+            let id = found.as_object().and_then(|found| found.values().next()).context("it has no id")?;
+            self.call(&format!("element/{}/{action}", text(id)), json!({"text": keys})).await.map(drop)
+        })
+        .await
+    }
+
+    /// The errors in the console since the last call.
+    pub async fn errors(&self) -> Result<Value> {
+        self.call("se/log", json!({"type": "browser"})).await
+    }
+
+    /// Saves the page in both colour schemes, if `SCREENSHOTS` names a folder.
+    pub async fn screenshots(&self, name: &str) -> Result<()> {
+        let Ok(folder) = std::env::var("SCREENSHOTS") else { return Ok(()) };
+        for scheme in ["dark", "light"] {
+            let media = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
+            self.call("goog/cdp/execute", json!({"cmd": "Emulation.setEmulatedMedia", "params": media})).await?;
+            self.evaluate(
+                "document.getAnimations().filter(a => a.effect.getTiming().iterations < 9).forEach(a => a.finish())",
+            )
+            .await?;
+            let shot = self.call("goog/cdp/execute", json!({"cmd": "Page.captureScreenshot", "params": {}})).await?;
+            std::fs::write(format!("{folder}/{name}-{scheme}.png"), STANDARD.decode(text(&shot["data"]))?)?;
+        }
+        Ok(())
+    }
+}

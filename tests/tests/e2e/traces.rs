@@ -1,0 +1,133 @@
+//! What reaches an OTLP receiver.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use trueup_core::object::text;
+use trueup_e2e::collector::{Collector, Span};
+use trueup_e2e::{SERVICES, World, config_map, eventually};
+
+use crate::services::{disturb, recovered, seeded};
+
+/// Stops the services, which sends their last spans, and starts others with this environment.
+async fn replace_services(world: &mut World, environment: &[(&str, &str)]) -> Result<()> {
+    futures::future::try_join_all(std::mem::take(&mut world.services).iter_mut().map(|service| service.stop())).await?;
+    for name in SERVICES {
+        world.add_service(name, environment)?;
+    }
+    world.ready().await
+}
+
+/// `service span` for a span and each of its ancestors, from the root down.
+fn lineage(spans: &[Span], leaf: &Span) -> Vec<String> {
+    let parent = |child: &&Span| spans.iter().find(|span| span.id == child.parent && span.trace == child.trace);
+    let mut line: Vec<&Span> = std::iter::successors(Some(leaf), parent).collect();
+    line.reverse();
+    let orphan = (!line[0].parent.is_empty()).then(|| "missing".to_owned());
+    orphan.into_iter().chain(line.iter().map(|span| format!("{} {}", span.service, span.name))).collect()
+}
+
+#[tokio::test]
+async fn an_apply_and_a_repair_are_one_trace_each_over_either_protocol() -> Result<()> {
+    let mut world = World::bare().await?;
+    world.trueup("install").ok().await?;
+    for (protocol, namespace) in [("grpc", "one"), ("http/protobuf", "two")] {
+        let (collector, space) = (Collector::start().await?, world.space(namespace).await?);
+        let environment =
+            [("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url.as_str()), ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)];
+        replace_services(&mut world, &environment).await?;
+        let mut apply = space.trueup("apply app -f -").objects(&[config_map("kept", json!({"key": "declared-value"}))]);
+        apply.command.envs(environment);
+        let applied = apply.ok().await?.stderr;
+        space.edit("configmap/kept", json!({"data": {"key": "edited-value"}})).await?;
+        space.has("bundles.trueup.dev/app", "/status/repairs/count", 1).await?;
+        let repair = space.status("app").await?["repairs"]["recent"][0].take();
+        let id = text(&repair["traceId"]);
+        ensure!(id.len() == 32 && repair["durationMs"].is_u64(), "{repair}");
+        for service in &world.services[1..] {
+            ensure!(service.server.log().contains(&format!("trace_id=\"{id}\"")), "a log lacks the trace id");
+        }
+        space.quiet("app").await?;
+        replace_services(&mut world, &[]).await?;
+
+        let spans = collector.spans();
+        ensure!(spans.iter().all(|span| span.protocol == protocol));
+        let (repaired, others): (Vec<_>, Vec<_>) = spans.iter().cloned().partition(|span| span.trace == id);
+        let request = repaired.iter().find(|span| span.name == "PATCH").with_context(|| format!("{spans:#?}"))?;
+        let steps = [
+            "trueup-watcher observe",
+            "trueup-differ diff",
+            "trueup-differ repair",
+            "trueup-applier apply",
+            "trueup-applier PATCH",
+        ];
+        assert_eq!((lineage(&repaired, request), repaired.len()), (steps.map(String::from).to_vec(), steps.len()));
+        assert_eq!(
+            (&*request.attributes["http.response.status_code"], &*request.attributes["server.address"]),
+            ("200", "127.0.0.1")
+        );
+        let command = &repaired.iter().find(|span| span.name == "repair").context("no repair")?.attributes;
+        assert_eq!(
+            ["bundle", "object", "paths", "manager"].map(|name| command[&format!("trueup.{name}")].clone()),
+            [format!("{namespace}/app"), format!("ConfigMap {namespace}/kept"), "/data/key".into(), "meddler".into()]
+        );
+
+        // The echoes of trueup's own writes leave no trace.
+        let traces: BTreeSet<&str> = others.iter().map(|span| span.trace.as_str()).collect();
+        ensure!(traces.len() == 1 && traces.iter().all(|id| applied.contains(id)), "{others:#?}");
+        let is_create =
+            |span: &&Span| span.attributes.get("url.full").is_some_and(|url| url.contains("/configmaps/kept"));
+        assert_eq!(
+            lineage(&others, others.iter().find(is_create).context("the create has no span")?),
+            [
+                "trueup trueup apply",
+                "trueup-watcher declare",
+                "trueup-differ diff",
+                "trueup-differ write",
+                "trueup-applier apply",
+                "trueup-applier PATCH"
+            ]
+        );
+        ensure!(!collector.transcript().contains("ed-value"), "a span holds a value");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_trace_is_sent_unsampled_and_a_collector_that_never_answers_holds_up_no_repair() -> Result<()> {
+    let mut world = World::start().await?;
+    let ((space, _), collector) = (seeded(&world).await?, Collector::start().await?);
+    let unsampled = [
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url.as_str()),
+        ("OTEL_TRACES_SAMPLER", "parentbased_traceidratio"),
+        ("OTEL_TRACES_SAMPLER_ARG", "0"),
+    ];
+    replace_services(&mut world, &unsampled).await?;
+    space.quiet("app").await?;
+    space.edit("configmap/kept", json!({"data": {"value": "wrong"}})).await?;
+    space.has("bundles.trueup.dev/app", "/status/repairs/count", 1).await?;
+    assert_eq!(space.field("bundles.trueup.dev/app", "/status/repairs/recent/0/traceId").await?, None);
+
+    for (round, protocol) in [(1, "grpc"), (2, "http/protobuf")] {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0")?;
+        silent.set_nonblocking(true)?;
+        let url = format!("http://{}", silent.local_addr()?);
+        // An export outlasts the test, and the queue behind it is full at once.
+        let stuck = [
+            ("OTEL_EXPORTER_OTLP_ENDPOINT", url.as_str()),
+            ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol),
+            ("OTEL_EXPORTER_OTLP_TIMEOUT", "600000"),
+            ("OTEL_BSP_MAX_QUEUE_SIZE", "1"),
+        ];
+        replace_services(&mut world, &stuck).await?;
+        disturb(&space, round).await?;
+        let _held = eventually(async || Ok(silent.accept()?)).await?;
+        recovered(&space, round).await?;
+        space.edit("configmap/kept", json!({"data": {"value": "wrong"}})).await?;
+        recovered(&space, round).await?;
+        replace_services(&mut world, &[]).await?;
+    }
+    assert_eq!(collector.transcript(), "");
+    Ok(())
+}
