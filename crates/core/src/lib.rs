@@ -29,6 +29,8 @@ pub mod clearing;
 #[doc(hidden)]
 pub mod declaration;
 #[doc(hidden)]
+pub mod guard;
+#[doc(hidden)]
 pub mod history;
 #[doc(hidden)]
 pub mod kinds;
@@ -50,6 +52,8 @@ pub mod refusal;
 pub mod revision;
 #[doc(hidden)]
 pub mod seal;
+#[doc(hidden)]
+pub mod sequence;
 #[doc(hidden)]
 pub mod text;
 #[doc(hidden)]

@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::{Semaphore, watch};
 use trueup_core::bundle::{self, CRD_NAME, MANAGER};
-use trueup_core::message::{Action, BundleId, Command, Outcome, Snapshot, Write};
+use trueup_core::message::{Action, Command, Outcome, Snapshot, Write};
 use trueup_core::object::{Document, ObjectKey, Resource};
 use trueup_core::refusal::{Category, Refusal};
 use trueup_core::seal::SealingKey;
-use trueup_core::{kinds, live};
+use trueup_core::{guard, kinds, live};
 use trueup_runtime::cluster::{Cluster, Error, Item, Request, Url};
 
 use crate::bundles::Bundles;
@@ -26,21 +26,15 @@ fn stale(why: &str) -> Refusal {
 impl Applier {
     /// `turns` limits the requests that are under way. The checks come after the wait for one.
     pub async fn execute(&self, command: Command, turns: &Semaphore) -> Outcome {
-        let (id, writes_object) = (&command.bundle, command.writes_object());
+        let id = &command.bundle;
         self.bundles.get(id, command.generation).await.ok_or_else(|| stale("the Bundle is gone"))?;
         let _turn = turns.acquire().await;
         let bundle = self.bundles.get(id, command.generation).await.ok_or_else(|| stale("the Bundle is gone"))?;
-        if writes_object && (bundle.generation != command.generation || !bundle.writes) {
-            return Err(stale("the Bundle has changed since this was planned"));
+        guard::check_view(&command, bundle.generation, bundle.writes)?;
+        if guard::needs_fresh_read(&command) {
+            self.confirm(&command).await?;
         }
-        if matches!(command.action, Action::Object { write: Write::Delete { .. }, .. }) {
-            self.confirm_delete(id, command.generation).await?;
-        }
-        if Timestamp::now() > command.deadline {
-            return Err(stale(
-                "its deadline passed before its turn came; if that persists, add appliers or check the clocks",
-            ));
-        }
+        guard::check_deadline(&command, Timestamp::now())?;
 
         let url = Url::bundles(&id.namespace).join(&id.name);
         match command.action {
@@ -76,19 +70,18 @@ impl Applier {
         }
     }
 
-    /// A watch may be behind, and a delete cannot be taken back, so this asks the server itself.
-    async fn confirm_delete(&self, id: &BundleId, generation: i64) -> Result<(), Refusal> {
+    /// A watch may be behind, so this asks the server itself.
+    async fn confirm(&self, command: &Command) -> Result<(), Refusal> {
         let unconfirmed = |error: Error| {
             Refusal::new(Category::Unavailable, format!("the Bundle cannot be read before a delete: {error}"))
         };
+        let id = &command.bundle;
         let bundle = self.metadata(Url::bundles(&id.namespace).join(&id.name)).await.map_err(unconfirmed)?;
-        let Some(bundle) =
-            bundle.filter(|bundle| bundle.metadata.uid == id.uid && bundle.metadata.generation == generation)
-        else {
-            return Err(stale("the Bundle has changed since this was planned"));
-        };
+        let stored = bundle.as_ref().map(|bundle| (bundle.metadata.uid.as_str(), bundle.metadata.generation));
+        guard::check_fresh_read(command, stored)?;
+        let goes_with_bundle = guard::is_delete(command) && bundle.is_some_and(|bundle| bundle.is_deleting());
         // The CRD is marked before any Bundle is, so this cannot miss that they go only because it does.
-        if bundle.is_deleting() && !self.is_installed().await.map_err(unconfirmed)? {
+        if goes_with_bundle && !self.is_installed().await.map_err(unconfirmed)? {
             return Err(stale("trueup is being uninstalled, which deletes no object"));
         }
         Ok(())

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::info_span;
 use trueup_core::message::{BundleId, Origin, Outcome, Update};
+use trueup_core::sequence::{self, Order, Position};
 use trueup_proto::{Body, State, Wire, subject};
 use trueup_runtime::bus::{Bus, Message};
 use trueup_runtime::metrics;
@@ -80,7 +81,7 @@ struct Partition {
     fleet: Fleet,
     gauges: Gauges,
     /// The epoch and sequence of the last message, while none has been missed since a replay began.
-    position: Option<(u64, u64)>,
+    position: Option<Position>,
     commands: JoinSet<(Sent, Outcome)>,
     resync: JoinSet<()>,
 }
@@ -92,16 +93,14 @@ impl Partition {
             // If it was the watcher's, the next message shows the gap.
             Err(error) => return tracing::warn!(partition = self.number, "{error}"),
         };
-        match self.position {
-            _ if body == Body::ReplayBegins => {
+        match sequence::order(self.position, (epoch, sequence), body == Body::ReplayBegins) {
+            Order::Restart => {
                 self.resync = JoinSet::new();
                 self.fleet.forget_observations();
             }
-            Some(last) if last == (epoch, sequence.wrapping_sub(1)) => {}
-            Some((last, _)) => {
-                return self.lose_track(if last == epoch { "gap" } else { "epoch" });
-            }
-            None => return,
+            Order::Next => {}
+            Order::Gap(why) => return self.lose_track(why),
+            Order::Adrift => return,
         }
         self.position = Some((epoch, sequence));
         match body {
