@@ -1,9 +1,15 @@
 //! Whether a command is still valid. The applier asks in the order of this file, and drops it at the first refusal.
 
 use jiff::Timestamp;
+use json_patch::jsonptr::PointerBuf;
+use serde::Deserialize;
+use serde_json::Value;
 
 use crate::message::{Action, Command, Write};
+use crate::object::Document;
+use crate::plan::NO_VERSION;
 use crate::refusal::{Category, Refusal};
+use crate::tracking;
 
 const CHANGED: &str = "the Bundle has changed since this was planned";
 
@@ -20,9 +26,40 @@ pub fn is_delete(command: &Command) -> bool {
     matches!(command.action, Action::Object { write: Write::Delete { .. }, .. })
 }
 
-/// Whether the server itself must be asked for the Bundle first, since a delete cannot be taken back.
+/// Whether the server itself must be asked for the Bundle first: before a delete, and before any write that can put
+/// another declaration on an existing object.
+///
+/// An object's resourceVersion does not prove the Bundle current, since a watcher's view of objects can be ahead of
+/// its view of Bundles. A create overwrites nothing, and a repair only restores the declaration that the object's
+/// tracking names, so neither pays for the read.
 pub fn needs_fresh_read(command: &Command) -> bool {
-    is_delete(command)
+    match &command.action {
+        Action::Object { dry_run: false, write, .. } => match write {
+            Write::Delete { .. } => true,
+            Write::Apply(body) => !only_creates(body),
+            Write::Patch(patch) => !keeps_tracking(patch),
+            Write::Create(_) => false,
+        },
+        _ => false,
+    }
+}
+
+fn only_creates(body: &Document) -> bool {
+    #[derive(Deserialize)]
+    struct Body {
+        metadata: Value,
+    }
+    serde_json::from_slice(&body.0).is_ok_and(|body: Body| body.metadata["resourceVersion"] == NO_VERSION)
+}
+
+fn keeps_tracking(patch: &Document) -> bool {
+    #[derive(Deserialize)]
+    struct Operation {
+        path: PointerBuf,
+    }
+    let tracking = PointerBuf::from_tokens(["metadata", "annotations", tracking::ANNOTATION]);
+    serde_json::from_slice(&patch.0)
+        .is_ok_and(|patch: Vec<Operation>| !patch.iter().any(|operation| tracking.starts_with(&operation.path)))
 }
 
 /// Checks a command against the uid and generation that the server has just given for its Bundle's name, if any.
@@ -35,4 +72,33 @@ pub fn check_deadline(command: &Command, now: Timestamp) -> Result<(), Refusal> 
         now <= command.deadline,
         "its deadline passed before its turn came; if that persists, add appliers or check the clocks",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_deletes_and_changes_of_declaration_cost_a_read() {
+        let apply = |version: &str| Write::Apply(Document::new(&json!({"metadata": {"resourceVersion": version}})));
+        let patch = |path: &str| Write::Patch(Document::new(&json!([{"op": "remove", "path": path}])));
+        let table = [
+            (apply(NO_VERSION), false, false),
+            (apply("7"), false, true),
+            (apply("7"), true, false),
+            (patch("/data/a"), false, false),
+            (patch("/metadata/annotations/other"), false, false),
+            (patch("/metadata/annotations/trueup.dev~1tracking"), false, true),
+            (patch("/metadata/annotations"), false, true),
+            (Write::Patch(Document::default()), false, true),
+            (Write::Delete { uid: "u".into(), resource_version: "7".into() }, false, true),
+        ];
+        for (row, (write, dry_run, reads)) in table.into_iter().enumerate() {
+            let (resource, namespace, name, bundle, deadline) = Default::default();
+            let action = Action::Object { resource, namespace, name, write, dry_run };
+            assert_eq!(needs_fresh_read(&Command { bundle, generation: 1, deadline, action }), reads, "row {row}");
+        }
+    }
 }

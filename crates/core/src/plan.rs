@@ -12,6 +12,9 @@ use crate::message::BundleId;
 use crate::object::{ObjectKey, as_map, is_zero, items, map_at, text};
 use crate::tracking::{self, Tracking};
 
+/// The resourceVersion of an apply that may only create. No object has it, and a create ignores the field.
+pub(crate) const NO_VERSION: &str = "1";
+
 /// A declaration beside the live object, if there is one.
 pub struct Plan<'a> {
     live: Option<&'a Live>,
@@ -143,8 +146,7 @@ impl<'a> Plan<'a> {
     /// A body that the server accepts only for the very object that was seen, or only if there still is none.
     pub fn guarded(&self, mut body: Value) -> Value {
         let metadata = map_at(&mut body, &["metadata"]);
-        // No object has version 1, and a create ignores the field.
-        metadata.insert("resourceVersion".into(), self.live.map_or("1", Live::resource_version).into());
+        metadata.insert("resourceVersion".into(), self.live.map_or(NO_VERSION, Live::resource_version).into());
         metadata.extend(self.live.map(|live| ("uid".into(), live.uid().into())));
         body
     }

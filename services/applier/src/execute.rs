@@ -73,7 +73,7 @@ impl Applier {
     /// A watch may be behind, so this asks the server itself.
     async fn confirm(&self, command: &Command) -> Result<(), Refusal> {
         let unconfirmed = |error: Error| {
-            Refusal::new(Category::Unavailable, format!("the Bundle cannot be read before a delete: {error}"))
+            Refusal::new(Category::Unavailable, format!("the Bundle cannot be read before this write: {error}"))
         };
         let id = &command.bundle;
         let bundle = self.metadata(Url::bundles(&id.namespace).join(&id.name)).await.map_err(unconfirmed)?;
