@@ -88,7 +88,8 @@ impl Entry {
             .as_ref()
             .zip(reply)
             .is_some_and(|(declaration, reply)| reply.object["apiVersion"] != declaration.gvk().api_version());
-        if !in_other_version {
+        // A list that is newer than the reply may have lacked the object, and the watcher would never speak of it.
+        if !in_other_version && self.seen != Seen::Unknown {
             self.advance(Seen::Present(snapshot.clone()));
         }
     }

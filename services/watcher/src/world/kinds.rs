@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use tokio::task::JoinSet;
 use trueup_core::message::{Kind, KindState, Update};
-use trueup_core::object::{GroupKind, Gvk, is_older};
+use trueup_core::object::{GroupKind, Gvk};
 use trueup_runtime::cluster::Event;
 
 use super::bundles::Followed;
@@ -131,14 +131,12 @@ impl World {
             }
             (KindNews::Watch(Event::Listing), _) => watched.store.start_list(),
             (KindNews::Watch(Event::Listed(position)), Some(listed)) => {
-                // After etcd is restored versions start over, and the differs must forget what seems newer.
-                let went_back = is_older(&position, &watched.store.position);
                 (watched.complete, watched.store.position) = (true, position);
                 let gone = watched.store.end_list(gvk);
                 gone.into_iter().for_each(|change| self.spread(gvk, change));
-                if went_back {
-                    self.set_state(gvk, KindState::Pending);
-                }
+                // The differs must forget what they know. From replies they may know of an object that came and went
+                // between two lists, and after etcd is restored versions start over.
+                self.set_state(gvk, KindState::Pending);
                 self.set_state(gvk, listed);
             }
             (KindNews::Watch(Event::Resumed), Some(listed)) => self.set_state(gvk, listed),
