@@ -1,0 +1,76 @@
+//! Messages as one line each, for the steps that a failure prints.
+
+use trueup_core::live::Live;
+use trueup_core::message::{Action, BundleId, KindState, Outcome, Presence, Snapshot, Update, Write};
+
+use crate::differ::Planned;
+use crate::watcher::Body;
+
+fn bundle(id: &BundleId) -> String {
+    format!("{}:{}", id.name, id.uid)
+}
+
+fn snapshot(snapshot: &Snapshot) -> String {
+    let object = Live::parse(&snapshot.object).map(|live| {
+        let tracker = live.tracking.as_ref().map_or("nobody", |tracking| &tracking.uid);
+        format!(" uid {} of {tracker} {}", live.uid(), live.object["data"])
+    });
+    format!("version {}{}", snapshot.resource_version, object.unwrap_or_default())
+}
+
+fn update(update: &Update) -> String {
+    match update {
+        Update::Desired(desired) => format!("generation {}", desired.generation),
+        Update::Standing(standing) => format!("standing {}", standing.resource_version),
+        Update::Kind(gvk, KindState::Listed(_)) => format!("{} listed", gvk.kind),
+        Update::Kind(gvk, state) => format!("{} {state:?}", gvk.kind),
+        Update::Observed(observed) => {
+            let presence = match &observed.presence {
+                Presence::Present(present) => snapshot(present),
+                Presence::Deleted(last) => format!("deleted at {}", last.resource_version),
+                other => format!("{other:?}"),
+            };
+            let owner = observed.owner.iter().map(|owner| format!(", owned by {}", bundle(owner)));
+            let claimants = observed.claimants.iter().map(|claimant| format!(", claimed by {}", bundle(claimant)));
+            format!("{} {presence}{}", observed.key.name, owner.chain(claimants).collect::<String>())
+        }
+        other => format!("{other:?}"),
+    }
+}
+
+pub fn body(body: &Body) -> String {
+    match body {
+        Body::Heartbeat => "a heartbeat".into(),
+        Body::ReplayBegins => "a replay begin".into(),
+        Body::ReplayEnds => "a replay end".into(),
+        Body::News(id, updates, _) => {
+            format!("of {}: {}", bundle(id), updates.iter().map(update).collect::<Vec<_>>().join("; "))
+        }
+    }
+}
+
+pub fn command(Planned { command, .. }: &Planned) -> String {
+    let action = match &command.action {
+        Action::Object { name, write, dry_run, .. } => {
+            let write = match write {
+                Write::Apply(body) | Write::Create(body) => {
+                    let body = body.parse().unwrap_or_default();
+                    format!("apply {} at {}", body["data"], body["metadata"]["resourceVersion"])
+                }
+                Write::Patch(patch) => format!("patch {}", String::from_utf8_lossy(&patch.0)),
+                delete => format!("{delete:?}"),
+            };
+            format!("{name} {}{write}", if *dry_run { "dry-run " } else { "" })
+        }
+        Action::Status { resource_version, status } => {
+            let kinds: Vec<_> = status.kinds.iter().map(|kind| &kind.kind).collect();
+            format!("status at {resource_version}, {kinds:?}, {}", status.conditions[0].message)
+        }
+        other => format!("{other:?}"),
+    };
+    format!("for {} at generation {}, {action}", bundle(&command.bundle), command.generation)
+}
+
+pub fn outcome(outcome: &Outcome) -> String {
+    outcome.as_ref().map_or_else(|refusal| refusal.message.clone(), snapshot)
+}

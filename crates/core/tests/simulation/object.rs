@@ -1,0 +1,158 @@
+//! A flat object, with the server's rules for who owns its fields.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+use trueup_core::bundle::MANAGER;
+use trueup_core::object::{Gvk, ObjectKey, items, text};
+use trueup_core::tracking::ANNOTATION;
+
+pub const NAMESPACE: &str = "ns";
+pub const KINDS: [(&str, &str); 2] = [("v1", "ConfigMap"), ("example.com/v1", "Note")];
+/// Few objects, so that whatever happens is likely to happen to the same one.
+pub const NAMES: [Name; 3] = [Name(0, 'a'), Name(0, 'b'), Name(1, 'c')];
+
+/// An index into [`KINDS`], and a name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Name(pub usize, pub char);
+
+pub fn gvk(kind: usize) -> Gvk {
+    Gvk::new(KINDS[kind].0, KINDS[kind].1)
+}
+
+impl Name {
+    pub fn key(self) -> ObjectKey {
+        gvk(self.0).key(NAMESPACE, &self.1.to_string())
+    }
+
+    pub fn manifest(self) -> Value {
+        let (api_version, kind) = KINDS[self.0];
+        json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": self.1, "namespace": NAMESPACE}})
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Field {
+    Tracking,
+    /// Declared by every declaration, as a number that rises with each new one.
+    Revision,
+    /// Declared by some, so that fields are retired.
+    Extra,
+    /// Declared by none.
+    Added,
+}
+
+pub type Fields = BTreeMap<Field, String>;
+
+impl Field {
+    const ALL: [Self; 4] = [Self::Tracking, Self::Revision, Self::Extra, Self::Added];
+
+    fn path(self) -> &'static [&'static str] {
+        match self {
+            Self::Tracking => &["metadata", "annotations", ANNOTATION],
+            Self::Revision => &["data", "revision"],
+            Self::Extra => &["data", "extra"],
+            Self::Added => &["data", "added"],
+        }
+    }
+
+    fn managed_path(self) -> &'static [&'static str] {
+        match self {
+            Self::Tracking => &["f:metadata", "f:annotations", "f:trueup.dev/tracking"],
+            Self::Revision => &["f:data", "f:revision"],
+            Self::Extra => &["f:data", "f:extra"],
+            Self::Added => &["f:data", "f:added"],
+        }
+    }
+}
+
+fn get<'a>(value: &'a Value, path: &[&str]) -> Option<&'a Value> {
+    path.iter().try_fold(value, |value, step| value.get(step))
+}
+
+fn put(value: &mut Value, path: &[&str], leaf: Value) {
+    *path.iter().fold(value, |value, step| &mut value[step]) = leaf;
+}
+
+pub fn read_fields(object: &Value) -> Fields {
+    Field::ALL.into_iter().filter_map(|field| Some((field, text(get(object, field.path())?).into()))).collect()
+}
+
+pub fn write_fields(fields: &Fields, object: &mut Value) {
+    fields.iter().for_each(|(field, value)| put(object, field.path(), value.as_str().into()));
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Object {
+    pub uid: u64,
+    pub version: u64,
+    pub fields: Fields,
+    /// The fields of each manager, and whether it applies them.
+    pub managers: BTreeMap<(String, bool), BTreeSet<Field>>,
+    pub has_finalizer: bool,
+    pub terminating: bool,
+}
+
+impl Object {
+    /// A forced server-side apply by trueup.
+    pub fn apply(&mut self, applied: Fields) {
+        let applier = (MANAGER.to_owned(), true);
+        for field in self.managers.remove(&applier).unwrap_or_default() {
+            if !applied.contains_key(&field) && !self.managers.values().any(|owned| owned.contains(&field)) {
+                self.fields.remove(&field);
+            }
+        }
+        let owned = applied.keys().copied().collect();
+        self.update(MANAGER, self.fields.clone().into_iter().chain(applied).collect(), false);
+        self.managers.insert(applier, owned);
+    }
+
+    /// Any other write. Its manager takes the fields that it changes, if it `takes` any.
+    pub fn update(&mut self, manager: &str, fields: Fields, takes: bool) {
+        for field in Field::ALL.into_iter().filter(|field| self.fields.get(field) != fields.get(field)) {
+            self.managers.values_mut().for_each(|owned| owned.retain(|other| *other != field));
+            if takes && fields.contains_key(&field) {
+                self.managers.entry((manager.into(), false)).or_default().insert(field);
+            }
+        }
+        self.managers.retain(|_, owned| !owned.is_empty());
+        self.fields = fields;
+    }
+
+    /// Takes on the JSON that a patch of trueup's has left.
+    pub fn patched(&mut self, object: &Value) {
+        let entry = |entry: &Value| {
+            let owned = Field::ALL.into_iter().filter(|field| get(&entry["fieldsV1"], field.managed_path()).is_some());
+            ((text(&entry["manager"]).into(), entry["operation"] == "Apply"), owned.collect())
+        };
+        self.managers = items(&object["metadata"]["managedFields"]).iter().map(entry).collect();
+        self.update(MANAGER, read_fields(object), true);
+    }
+
+    pub fn is_managed_by_trueup(&self, field: Field) -> bool {
+        self.managers.iter().any(|((manager, _), owned)| manager == MANAGER && owned.contains(&field))
+    }
+
+    /// The object in its normalized form.
+    pub fn json(&self, name: Name) -> Value {
+        let mut object = name.manifest();
+        write_fields(&self.fields, &mut object);
+        object["status"] = json!({});
+        let entry = |((manager, applies), owned): (&(String, bool), &BTreeSet<Field>)| {
+            let operation = if *applies { "Apply" } else { "Update" };
+            let mut entry = json!({"manager": manager, "operation": operation, "apiVersion": KINDS[name.0].0});
+            owned.iter().for_each(|field| put(&mut entry["fieldsV1"], field.managed_path(), json!({})));
+            entry
+        };
+        let metadata = &mut object["metadata"];
+        metadata["managedFields"] = self.managers.iter().map(entry).collect();
+        (metadata["uid"], metadata["resourceVersion"]) = (self.uid.to_string().into(), self.version.to_string().into());
+        if self.has_finalizer {
+            metadata["finalizers"] = json!(["example.com/hold"]);
+        }
+        if self.terminating {
+            metadata["deletionTimestamp"] = "2030-01-01T00:00:00Z".into();
+        }
+        object
+    }
+}

@@ -1,0 +1,234 @@
+//! The API server. It keeps every state that it has had, so that a stale view is an index into its history.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use serde_json::Value;
+use trueup_core::bundle::{BundleStatus, MANAGER, Options};
+use trueup_core::declaration::Content;
+use trueup_core::message::{Action, BundleId, Outcome, Snapshot, Write};
+use trueup_core::object::{Document, annotation};
+use trueup_core::refusal::{Category, Refusal};
+use trueup_core::tracking::{ANNOTATION, Tracking};
+
+use crate::object::{Fields, KINDS, Name, Object, gvk, read_fields};
+use crate::teeth::{self, Guard};
+use crate::world::Time;
+
+pub const BUNDLES: [&str; 2] = ["one", "two"];
+
+#[derive(Default)]
+pub struct Spec {
+    pub declared: BTreeMap<Name, Fields>,
+    pub content: Content,
+    pub options: Options,
+}
+
+#[derive(Clone, Default)]
+pub struct Bundle {
+    pub id: BundleId,
+    pub generation: i64,
+    pub version: u64,
+    pub deleting: bool,
+    pub spec: Rc<Spec>,
+    pub finalizers: Vec<String>,
+    pub status: Rc<BundleStatus>,
+}
+
+impl Bundle {
+    pub fn declares(&self, name: Name) -> bool {
+        !self.deleting && self.spec.declared.contains_key(&name)
+    }
+
+    pub fn stores_kind(&self, kind: usize) -> bool {
+        self.status.kinds.iter().any(|stored| stored.kind == KINDS[kind].1)
+    }
+}
+
+/// The Bundle that has each name in [`BUNDLES`], from a moment on.
+#[derive(Clone, Default)]
+pub struct Bundles {
+    pub since: Time,
+    pub named: [Option<Rc<Bundle>>; 2],
+}
+
+impl Bundles {
+    pub fn iter(&self) -> impl Iterator<Item = &Rc<Bundle>> {
+        self.named.iter().flatten()
+    }
+
+    pub fn with_uid(&self, uid: &str) -> Option<&Rc<Bundle>> {
+        self.iter().find(|bundle| bundle.id.uid == uid)
+    }
+}
+
+pub fn slot(id: &BundleId) -> usize {
+    BUNDLES.iter().position(|name| *name == id.name).unwrap()
+}
+
+pub struct Stored {
+    pub object: Object,
+    pub snapshot: Snapshot,
+    /// What its annotation says, whoever wrote that.
+    pub tracking: Option<Tracking>,
+}
+
+/// The objects of one kind at one resourceVersion.
+#[derive(Clone, Default)]
+pub struct Objects {
+    pub version: u64,
+    pub named: BTreeMap<Name, Rc<Stored>>,
+}
+
+pub struct Server {
+    pub version: u64,
+    pub bundle_history: Vec<Bundles>,
+    pub object_history: [Vec<Objects>; 2],
+    without: Option<Guard>,
+}
+
+/// The object that a command is about.
+pub fn target(action: &Action) -> Option<Name> {
+    let Action::Object { resource, name, .. } = action else { return None };
+    Some(Name((0..KINDS.len()).find(|kind| gvk(*kind) == resource.gvk)?, name.chars().next()?))
+}
+
+fn refuse<T>(category: Category, why: &str) -> Result<T, Refusal> {
+    Err(Refusal::new(category, why))
+}
+
+/// An empty precondition is none.
+fn check_preconditions(object: &Object, uid: &str, version: &str) -> Result<(), Refusal> {
+    let holds = |wanted: &str, actual: u64| wanted.is_empty() || wanted == actual.to_string();
+    match holds(uid, object.uid) && holds(version, object.version) {
+        true => Ok(()),
+        false => refuse(Category::Conflict, "the object has been modified"),
+    }
+}
+
+fn preconditions(object: &Value) -> [&str; 2] {
+    ["uid", "resourceVersion"].map(|field| object["metadata"][field].as_str().unwrap_or_default())
+}
+
+impl Server {
+    pub fn new(without: Option<Guard>) -> Self {
+        let empty = || vec![Objects { version: 2, ..Objects::default() }];
+        Self { version: 2, bundle_history: vec![Bundles::default()], object_history: [empty(), empty()], without }
+    }
+
+    /// A number that no uid, resourceVersion or revision has had.
+    pub fn next_number(&mut self) -> u64 {
+        self.version += 1;
+        self.version
+    }
+
+    pub fn bundles(&self) -> &Bundles {
+        self.bundle_history.last().unwrap()
+    }
+
+    pub fn objects(&self, kind: usize) -> &Objects {
+        self.object_history[kind].last().unwrap()
+    }
+
+    pub fn get(&self, name: Name) -> Option<&Rc<Stored>> {
+        self.objects(name.0).named.get(&name)
+    }
+
+    pub fn put_bundle(&mut self, mut bundle: Bundle, now: Time) {
+        bundle.version = self.next_number();
+        let (mut named, slot) = (self.bundles().named.clone(), slot(&bundle.id));
+        named[slot] = (!bundle.deleting || !bundle.finalizers.is_empty()).then(|| Rc::new(bundle));
+        self.bundle_history.push(Bundles { since: now, named });
+    }
+
+    /// Stores an object, or removes it if nothing keeps it. A write that changes nothing keeps the version.
+    pub fn put(&mut self, name: Name, mut object: Object) -> Snapshot {
+        if let Some(same) = self.get(name).filter(|stored| stored.object == object) {
+            return same.snapshot.clone();
+        }
+        object.version = self.next_number();
+        let (mut named, json) = (self.objects(name.0).named.clone(), self.json(name, &object));
+        let snapshot = Snapshot { resource_version: object.version.to_string(), object: Document::new(&json) };
+        if object.terminating && !object.has_finalizer {
+            named.remove(&name);
+        } else {
+            let tracking = annotation(&json, ANNOTATION).and_then(|text| Tracking::parse(text, &name.key()));
+            named.insert(name, Rc::new(Stored { object, snapshot: snapshot.clone(), tracking }));
+        }
+        self.object_history[name.0].push(Objects { version: self.version, named });
+        snapshot
+    }
+
+    fn json(&self, name: Name, object: &Object) -> Value {
+        let mut json = object.json(name);
+        teeth::disguise_object(self.without, &mut json);
+        json
+    }
+
+    pub fn snapshot(&self, name: Name, object: &Object) -> Snapshot {
+        Snapshot { resource_version: object.version.to_string(), object: Document::new(&self.json(name, object)) }
+    }
+
+    pub fn handle(&mut self, id: &BundleId, action: &Action, now: Time) -> Outcome {
+        let bundle_at = |version: &str| match self.bundles().named[slot(id)].as_deref() {
+            Some(bundle) if bundle.version.to_string() == version => Ok(bundle.clone()),
+            Some(_) => refuse(Category::Conflict, "the Bundle has been modified"),
+            None => refuse(Category::NotFound, "there is no such Bundle"),
+        };
+        let bundle = match (action, target(action)) {
+            (Action::Object { write, dry_run, .. }, Some(name)) => {
+                let object = self.written(name, write)?;
+                let snapshot = if *dry_run { self.snapshot(name, &object) } else { self.put(name, object) };
+                return Ok(if matches!(write, Write::Delete { .. }) { Snapshot::default() } else { snapshot });
+            }
+            (Action::Status { resource_version, status }, _) => {
+                Bundle { status: Rc::new((**status).clone()), ..bundle_at(resource_version)? }
+            }
+            (Action::Finalizers { resource_version, finalizers }, _) => {
+                Bundle { finalizers: finalizers.clone(), ..bundle_at(resource_version)? }
+            }
+            // Nothing else changes what is declared, or any object.
+            _ => return Ok(Snapshot::default()),
+        };
+        self.put_bundle(bundle, now);
+        Ok(Snapshot { resource_version: self.version.to_string(), ..Snapshot::default() })
+    }
+
+    /// What a write makes of an object.
+    fn written(&mut self, name: Name, write: &Write) -> Result<Object, Refusal> {
+        let existing = self.get(name).map(|stored| stored.object.clone());
+        let mut new = || Object { uid: self.next_number(), ..Object::default() };
+        match (write, existing) {
+            (Write::Apply(body), existing) => {
+                let body = body.parse().unwrap();
+                let [uid, version] = preconditions(&body);
+                let mut object = match existing {
+                    Some(object) => check_preconditions(&object, uid, version).map(|()| object)?,
+                    None if uid.is_empty() => new(),
+                    None => return refuse(Category::Conflict, "no object has that uid"),
+                };
+                object.apply(read_fields(&body));
+                Ok(object)
+            }
+            (Write::Create(_), Some(_)) => refuse(Category::Exists, "it already exists"),
+            (Write::Create(body), None) => {
+                let mut object = new();
+                object.update(MANAGER, read_fields(&body.parse().unwrap()), true);
+                Ok(object)
+            }
+            (_, None) => refuse(Category::NotFound, "there is no such object"),
+            (Write::Patch(patch), Some(mut object)) => {
+                let (patch, mut json): (json_patch::Patch, _) =
+                    (serde_json::from_slice(&patch.0).unwrap(), object.json(name));
+                json_patch::patch(&mut json, &patch).or(refuse(Category::Invalid, "the patch does not fit"))?;
+                let [uid, version] = preconditions(&json);
+                check_preconditions(&object, uid, version)?;
+                object.patched(&json);
+                Ok(object)
+            }
+            (Write::Delete { uid, resource_version }, Some(object)) => {
+                check_preconditions(&object, uid, resource_version).map(|()| Object { terminating: true, ..object })
+            }
+        }
+    }
+}
