@@ -2,28 +2,46 @@
 
 use std::time::Duration;
 
+use crate::refusal::Category;
+
 pub const LONGEST: Duration = Duration::from_secs(60);
+/// Nothing announces the end of an outage, so this bounds how long recovery takes.
+const LONGEST_IN_OUTAGE: Duration = Duration::from_secs(8);
 
 /// Delays that start at a quarter of a second and double up to [`LONGEST`].
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Backoff {
     failures: u32,
+    /// Counted apart, since a server that is starting may refuse a request or two before it knows its own rules.
+    in_outage: u32,
 }
 
 impl Backoff {
     pub fn next_delay(&mut self) -> Duration {
-        let delay = Duration::from_millis(250 << self.failures.min(8));
-        self.failures = self.failures.saturating_add(1);
-        delay.min(LONGEST)
+        double(&mut self.failures).min(LONGEST)
+    }
+
+    /// The delay after a failed request. It stays short unless the server has really refused the request.
+    pub fn delay_after(&mut self, failure: Category) -> Duration {
+        match failure {
+            Category::Unavailable | Category::Conflict => double(&mut self.in_outage).min(LONGEST_IN_OUTAGE),
+            _ => self.next_delay(),
+        }
     }
 
     pub fn failures(&self) -> u32 {
-        self.failures
+        self.failures.saturating_add(self.in_outage)
     }
 
     pub fn reset(&mut self) {
-        self.failures = 0;
+        *self = Self::default();
     }
+}
+
+fn double(failures: &mut u32) -> Duration {
+    let delay = Duration::from_millis(250 << (*failures).min(8));
+    *failures = failures.saturating_add(1);
+    delay
 }
 
 #[cfg(test)]
@@ -35,5 +53,13 @@ mod tests {
         let mut backoff = Backoff::default();
         let delays: Vec<_> = (0..10).map(|_| backoff.next_delay().as_millis()).collect();
         assert_eq!(delays, [250, 500, 1000, 2000, 4000, 8000, 16000, 32000, 60000, 60000]);
+    }
+
+    #[test]
+    fn an_outage_is_retried_within_eight_seconds_and_slows_no_later_retry() {
+        let mut backoff = Backoff::default();
+        let delays: Vec<_> = (0..8).map(|_| backoff.delay_after(Category::Unavailable).as_millis()).collect();
+        assert_eq!(delays, [250, 500, 1000, 2000, 4000, 8000, 8000, 8000]);
+        assert_eq!(backoff.delay_after(Category::Forbidden).as_millis(), 250);
     }
 }

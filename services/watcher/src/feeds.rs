@@ -9,6 +9,7 @@ use trueup_core::backoff::Backoff;
 use trueup_core::crd::Crd;
 use trueup_core::message::{BundleId, Kind, PARTITIONS};
 use trueup_core::object::{Gvk, Resource};
+use trueup_core::refusal::Category;
 use trueup_core::seal::SealingKey;
 use trueup_runtime::Readiness;
 use trueup_runtime::bus::Requests;
@@ -159,6 +160,11 @@ impl Feeds {
                 Some(kind) => Ok(Some(kind.clone())),
                 None => self.built_in(&gvk).await,
             };
+            let pause = backoff.delay_after(match &found {
+                Ok(Some(_)) => Category::Unavailable,
+                Ok(None) => Category::NotFound,
+                Err(error) => error.refusal(false).category,
+            });
             match found {
                 Ok(Some(kind)) => {
                     let mut watch = Watch::new(&self.cluster, Url::of(&kind.resource, ""));
@@ -174,7 +180,7 @@ impl Feeds {
                 Ok(None) => tell(KindNews::Unknown).await,
                 Err(error) => tell(KindNews::Watch(Event::Failing(error))).await,
             }
-            tokio::time::sleep(backoff.next_delay()).await;
+            tokio::time::sleep(pause).await;
         }
     }
 
@@ -189,14 +195,18 @@ impl Feeds {
         let mut backoff = Backoff::default();
         loop {
             let turn = self.fetches.acquire().await;
-            match self.cluster.send(Request::get(Url::of(&resource, &namespace).join(&name))).await.map(Item::new) {
+            let read = self.cluster.send(Request::get(Url::of(&resource, &namespace).join(&name))).await;
+            let failure = match read.map(Item::new) {
                 Ok(Ok(item)) => return self.send(Input::Kind { gvk, run, news: KindNews::Fetched(item) }).await,
                 Err(error) if error.code() == Some(404) => return,
-                Err(error) => tracing::warn!(kind = gvk.kind, namespace, name, "an object cannot be read yet: {error}"),
-                Ok(Err(_)) => {}
-            }
+                Err(error) => {
+                    tracing::warn!(kind = gvk.kind, namespace, name, "an object cannot be read yet: {error}");
+                    error.refusal(false).category
+                }
+                Ok(Err(_)) => Category::Invalid,
+            };
             drop(turn);
-            tokio::time::sleep(backoff.next_delay()).await;
+            tokio::time::sleep(backoff.delay_after(failure)).await;
         }
     }
 }

@@ -219,7 +219,9 @@ impl Entry {
         }
         match (refusal.category, intent) {
             (Category::Unavailable, _) => {
-                self.fail(Progressing, format!("a request failed, and is being retried: {}", refusal.message), now)
+                let message = format!("a request failed, and is being retried: {}", refusal.message);
+                let retry_at = Some(after(now, self.backoff.delay_after(refusal.category)));
+                self.set_trouble(Trouble { reason: Progressing, message, retry_at, retry_on_change: false })
             }
             (Category::Forbidden, Intent::VerifyClaim(claimant)) => {
                 self.claimants.retain(|other| *other != claimant);
@@ -380,8 +382,8 @@ impl Entry {
     /// Our view is behind. The watch normally corrects it, and the retry is for when it does not.
     fn await_change(&mut self, why: &str, sent: &Sent) -> Option<Event> {
         if !self.has_moved_on(sent) {
-            let (message, retry_at) =
-                (format!("a write is being retried: {why}"), Some(after(sent.now, self.backoff.next_delay())));
+            let message = format!("a write is being retried: {why}");
+            let retry_at = Some(after(sent.now, self.backoff.delay_after(Category::Conflict)));
             self.trouble = Some(Box::new(Trouble { reason: Progressing, message, retry_at, retry_on_change: true }));
         }
         None

@@ -107,13 +107,16 @@ impl Reporter {
         let (Some(action), Some(standing)) = (self.in_flight.take(), &mut context.standing) else { return Vec::new() };
         let news = std::mem::take(&mut self.news);
         self.reported = None;
-        let Ok(written) = outcome else {
-            if let Action::Status { resource_version, .. } | Action::Finalizers { resource_version, .. } = action
-                && resource_version == standing.resource_version
-            {
-                self.retry_at = after(now, self.backoff.next_delay());
+        let written = match outcome {
+            Ok(written) => written,
+            Err(refusal) => {
+                if let Action::Status { resource_version, .. } | Action::Finalizers { resource_version, .. } = action
+                    && resource_version == standing.resource_version
+                {
+                    self.retry_at = after(now, self.backoff.delay_after(refusal.category));
+                }
+                return Vec::new();
             }
-            return Vec::new();
         };
         self.backoff.reset();
         if !is_older(&written.resource_version, &standing.resource_version) {
