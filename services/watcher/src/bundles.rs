@@ -14,6 +14,7 @@ use trueup_core::bundle::{BundleStatus, Options, Packed, Revision};
 use trueup_core::declaration::Content;
 use trueup_core::message::BundleId;
 use trueup_core::object::Document;
+use trueup_core::refusal::Category;
 use trueup_runtime::cluster::{Event, Item, Url, Watch, explain_bundle_error};
 use trueup_runtime::telemetry::TraceContext;
 
@@ -162,13 +163,17 @@ impl Loader<'_> {
 }
 
 /// A request that fails is tried a few times first, since an unreadable revision makes `trueup apply` fail.
+///
+/// An outage is waited out. To go on without this revision would prune what another Bundle has just passed to it.
 async fn read_revision(feeds: &Feeds, id: &BundleId, revision: &Revision) -> Result<Vec<Document>, String> {
     let mut backoff = Backoff::default();
     loop {
         match feeds.cluster.read_revision(&id.namespace, &id.name, revision).await {
             Ok(read) => return read,
-            Err(error) if backoff.failures() >= 3 => return Err(error.to_string()),
-            Err(_) => tokio::time::sleep(backoff.next_delay()).await,
+            Err(error) if backoff.failures() >= 3 && !matches!(error.code(), None | Some(429 | 502..=504)) => {
+                return Err(error.to_string());
+            }
+            Err(_) => tokio::time::sleep(backoff.delay_after(Category::Unavailable)).await,
         }
     }
 }
