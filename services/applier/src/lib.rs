@@ -14,7 +14,7 @@ use trueup_core::refusal::{Category, Refusal};
 use trueup_core::seal::{self, SealingKey};
 use trueup_proto::{Wire, subject};
 use trueup_runtime::Process;
-use trueup_runtime::bus::Message;
+use trueup_runtime::bus::{Message, Peers};
 use trueup_runtime::cluster::{self, Cluster, Request, Url, follow_sealing_key};
 use trueup_runtime::metrics::{self, Share};
 
@@ -41,7 +41,10 @@ pub async fn run(process: Process, settings: cluster::Settings) -> anyhow::Resul
         // Until it can do the work, it leaves the commands to the other replicas.
         if stop.run_until_cancelled(readiness.ready()).await.is_some() {
             tracing::info!("this applier is taking commands");
-            tokio::try_join!(serve(&process, &applier, Lane::Repair), serve(&process, &applier, Lane::Bulk))?;
+            let peers = Peers::join(&process.bus, "applier").await?;
+            let lane = |lane| serve(&process, &applier, &peers, lane);
+            tokio::try_join!(lane(Lane::Repair), lane(Lane::Bulk))?;
+            peers.leave().await;
         }
         process.bus.flush().await;
         Ok(())
@@ -53,8 +56,8 @@ pub async fn run(process: Process, settings: cluster::Settings) -> anyhow::Resul
     }
 }
 
-async fn serve(process: &Process, applier: &Arc<Applier>, lane: Lane) -> anyhow::Result<()> {
-    let mut requests = process.bus.serve(subject::command(lane)).await?;
+async fn serve(process: &Process, applier: &Arc<Applier>, peers: &Peers, lane: Lane) -> anyhow::Result<()> {
+    let mut requests = process.bus.share(subject::command(lane), peers).await;
     let (turns, backlog, tasks) =
         (Arc::new(Semaphore::new(CONCURRENCY)), Arc::new(Semaphore::new(BACKLOG)), TaskTracker::new());
     let queue = if lane == Lane::Repair { "repair_commands" } else { "bulk_commands" };

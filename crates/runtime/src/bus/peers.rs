@@ -38,6 +38,12 @@ impl View {
     pub fn has(&self, share: usize) -> bool {
         share.checked_rem(self.members.len()).is_some_and(|turn| self.members[turn].id == self.me)
     }
+
+    /// A name that all who see these members agree on. It changes whenever one comes, goes or comes back.
+    pub(super) fn name(&self) -> String {
+        let mark = |member: &Presence| member.id.wrapping_add_signed(member.since);
+        format!("trueup-{:x}", self.members.iter().map(mark).fold(0, u64::wrapping_add))
+    }
 }
 
 pub struct Peers {
@@ -69,6 +75,10 @@ impl Peers {
                 return view;
             }
         }
+    }
+
+    pub(super) fn views(&self) -> watch::Receiver<Option<View>> {
+        self.view.clone()
     }
 
     pub fn set_active(&self, active: bool) {

@@ -2,16 +2,21 @@
 //!
 //! A queue group would spread the chunks of one request over its members. So only the first goes there, and the
 //! member that gets it asks for the rest. While it works it says so, which tells a slow replica from a dead one.
+//!
+//! NATS goes on dealing requests to a frozen process or a silent connection for minutes. So the group is named after
+//! the replicas that are present, and they leave a dead member behind in the old one.
 
 use std::time::Duration;
 
 use async_nats::{HeaderMap, StatusCode, Subscriber};
 use bytes::Bytes;
 use futures::StreamExt;
+use futures::stream::SelectAll;
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::chunks::{Assembler, Chunk};
-use super::{Bus, Error, Message, refused};
+use super::{Bus, Error, Message, Peers, View, refused};
 
 /// A reply with this header is not the answer. If it has a reply subject, the rest of the request is to go there.
 const WORKING: &str = "Trueup-Working";
@@ -51,10 +56,19 @@ impl Bus {
         }
     }
 
-    /// Takes this replica's share of the requests on a subject.
+    /// Takes every request on a subject.
     pub async fn serve(&self, subject: &str) -> Result<Requests, Error> {
-        let subscriber = self.client.queue_subscribe(subject.to_owned(), "trueup".into()).await.map_err(refused)?;
-        Ok(Requests { bus: self.clone(), subscriber })
+        let subscriber = self.client.subscribe(subject.to_owned()).await.map_err(refused)?;
+        Ok(Requests { bus: self.clone(), subscribers: SelectAll::from_iter([subscriber]), share: None })
+    }
+
+    /// Takes this replica's share of the requests on a subject.
+    pub async fn share(&self, subject: &str, peers: &Peers) -> Requests {
+        let mut views = peers.views();
+        // A bus that does not allow the service its presence never gives a view, and must still be served.
+        let _ = timeout(PULSE, views.wait_for(Option::is_some)).await;
+        let share = Share { subject: subject.into(), views, group: None };
+        Requests { bus: self.clone(), subscribers: SelectAll::new(), share: Some(share) }
     }
 
     async fn inbox(&self) -> Result<(String, Subscriber), Error> {
@@ -70,18 +84,52 @@ impl Bus {
 
 pub struct Requests {
     bus: Bus,
-    subscriber: Subscriber,
+    /// The current subscription, and earlier ones until they have handed over what was on its way.
+    subscribers: SelectAll<Subscriber>,
+    share: Option<Share>,
+}
+
+struct Share {
+    subject: String,
+    views: watch::Receiver<Option<View>>,
+    group: Option<String>,
 }
 
 impl Requests {
     /// It can be cancelled without loss.
     pub async fn next(&mut self) -> Option<Request> {
-        Some(Request { bus: self.bus.clone(), first: self.subscriber.next().await? })
+        loop {
+            self.regroup().await?;
+            tokio::select! {
+                first = self.subscribers.next() => return Some(Request { bus: self.bus.clone(), first: first? }),
+                Some(()) = async { self.share.as_mut()?.views.changed().await.ok() } => {}
+            }
+        }
     }
 
     /// Leaves the queue group. `next` still returns the requests that were already on their way.
     pub async fn drain(&mut self) {
-        let _ = self.subscriber.drain().await;
+        self.share = None;
+        drain(&mut self.subscribers).await;
+    }
+
+    /// Replicas that disagree for a moment each get a request. That is only waste, since every write is guarded.
+    async fn regroup(&mut self) -> Option<()> {
+        let Some(Share { subject, views, group }) = &mut self.share else { return Some(()) };
+        let wanted = views.borrow_and_update().as_ref().map_or("trueup".into(), View::name);
+        if group.as_ref() != Some(&wanted) {
+            let subscriber = self.bus.client.queue_subscribe(subject.clone(), wanted.clone()).await.ok()?;
+            drain(&mut self.subscribers).await;
+            self.subscribers.push(subscriber);
+            *group = Some(wanted);
+        }
+        Some(())
+    }
+}
+
+async fn drain(subscribers: &mut SelectAll<Subscriber>) {
+    for subscriber in subscribers.iter_mut() {
+        let _ = subscriber.drain().await;
     }
 }
 
