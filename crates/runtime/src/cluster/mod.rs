@@ -1,5 +1,6 @@
 //! A thin client of the Kubernetes API that deals in bytes, so that no object is parsed more than it must be.
 
+mod connections;
 mod discovery;
 mod measure;
 mod request;
@@ -23,6 +24,7 @@ pub use request::{Request, Url};
 pub use sealing::follow_sealing_key;
 pub use watch::{Event, Item, Metadata, Watch};
 
+use self::connections::Writes;
 use crate::{Readiness, describe};
 
 const NEED: &str = "the cluster";
@@ -80,6 +82,7 @@ pub fn explain_bundle_error(error: &Error) -> String {
 #[derive(Clone)]
 pub struct Cluster {
     client: kube::Client,
+    writes: Writes,
     server: String,
     user_agent: &'static str,
 }
@@ -87,14 +90,11 @@ pub struct Cluster {
 impl Cluster {
     /// Reads the configuration. It makes no request.
     pub async fn new(settings: &Settings, user_agent: &'static str) -> anyhow::Result<Self> {
-        let mut config = load(settings).await?;
-        // The callers own every retry.
-        config.default_retry = false;
-        config.connect_timeout = Some(Duration::from_secs(5));
+        let config = load(settings).await?;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let client = kube::Client::try_from(config)
-            .map_err(|error| anyhow!("cannot use the kubeconfig: {}", describe(&error)))?;
-        Ok(Self { client, server, user_agent })
+        let (client, writes) = connections::client(&config)
+            .map_err(|error| anyhow!("cannot use the kubeconfig: {}", describe(error.as_ref())))?;
+        Ok(Self { client, writes, server, user_agent })
     }
 
     /// Waits until there is a configuration that can be used.
@@ -117,8 +117,10 @@ impl Cluster {
     }
 
     pub async fn send(&self, request: Request) -> Result<Bytes, Error> {
-        let exchange = async { self.collect(self.open(request).await?).await };
-        tokio::time::timeout(TIMEOUT, exchange).await.unwrap_or_else(|_| Err(self.unreachable("it does not answer")))
+        let is_read = request.method() == http::Method::GET;
+        let exchange = tokio::time::timeout(TIMEOUT, async { self.collect(self.open(request).await?).await });
+        let answer = if is_read { exchange.await.ok() } else { self.writes.attend(exchange).await };
+        answer.unwrap_or_else(|| Err(self.unreachable("it does not answer")))
     }
 
     pub async fn json(&self, request: Request) -> Result<Value, Error> {

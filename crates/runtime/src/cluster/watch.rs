@@ -17,7 +17,8 @@ use trueup_core::message::BundleId;
 use super::{Cluster, Error, Request, TIMEOUT, Url};
 
 const PAGE: usize = 250;
-/// The server sends a bookmark every minute, so a watch that is silent for longer has lost its connection.
+/// The server sends a bookmark every minute, so a watch that is silent for longer is lost. Pings tell that much sooner,
+/// but not through a proxy that answers them itself or that lacks HTTP/2.
 const SILENCE: Duration = Duration::from_secs(140);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
@@ -125,6 +126,8 @@ pub struct Watch {
     backoff: Backoff,
     pause: Option<Duration>,
     failing: bool,
+    /// Whether a request has failed since the watch was last open.
+    interrupted: bool,
 }
 
 impl Cluster {
@@ -154,6 +157,7 @@ impl Watch {
             backoff: Backoff::default(),
             pause: None,
             failing: false,
+            interrupted: false,
         }
     }
 
@@ -186,8 +190,10 @@ impl Watch {
                 self.phase = if can_resume { Phase::Connecting } else { Phase::Start };
                 self.back_off();
                 // An expired version is no failure: listing again is the normal answer.
-                if error.code() != Some(410) {
-                    self.failing = true;
+                if error.code() == Some(410) {
+                    tracing::debug!("a watch has expired, so its collection is listed again");
+                } else {
+                    (self.failing, self.interrupted) = (true, true);
                     self.ready.push_back(Event::Failing(error));
                 }
             }
@@ -207,7 +213,11 @@ impl Watch {
             }
             Phase::Connecting => self.connect().await,
             Phase::Watching { body, since, buffer } => {
-                let Ok(Some(Ok(frame))) = timeout(SILENCE, body.frame()).await else {
+                let frame = timeout(SILENCE, body.frame()).await;
+                if matches!(frame, Ok(Some(Err(_)))) {
+                    self.cluster.writes.renew();
+                }
+                let Ok(Some(Ok(frame))) = frame else {
                     if since.elapsed() < Duration::from_secs(1) {
                         self.back_off()
                     } else {
@@ -258,6 +268,10 @@ impl Watch {
         let opening = self.cluster.open(if self.metadata_only { request.metadata_only() } else { request });
         let body = timeout(TIMEOUT, opening).await.map_err(|_| self.cluster.unreachable("it does not answer"))??;
         self.phase = Phase::Watching { body, since: Instant::now(), buffer: BytesMut::new() };
+        // Without an open watch, nothing would have shown that the connections went silent.
+        if std::mem::take(&mut self.interrupted) {
+            self.cluster.writes.renew();
+        }
         self.ready.extend(std::mem::take(&mut self.failing).then_some(Event::Resumed));
         Ok(())
     }

@@ -1,0 +1,111 @@
+//! The connections to the API server, and how one that has gone silent is noticed.
+//!
+//! Reads and watches use HTTP/2, whose pings tell a dead connection from a quiet one without a request. Writes use
+//! HTTP/1.1, which is faster but has no pings, so their connections are given up whenever a watch loses its own.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::ensure;
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_timeout::TimeoutConnector;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::{Builder, Client};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::{Body, ConfigExt};
+use tokio::sync::watch;
+use tokio::time::error::Elapsed;
+use tower::{BoxError, ServiceBuilder};
+
+const CONNECT: Duration = Duration::from_secs(5);
+/// How long a connection may be quiet before it is pinged, and how long the answer may then take.
+const PING: Duration = Duration::from_secs(5);
+
+type Connector = TimeoutConnector<HttpsConnector<HttpConnector>>;
+
+/// The pool of connections for writes.
+#[derive(Clone)]
+pub struct Writes {
+    connector: Arc<Connector>,
+    pool: watch::Sender<Client<Connector, Body>>,
+}
+
+impl Writes {
+    /// Gives up every connection, and the writes that are under way on them.
+    pub fn renew(&self) {
+        self.pool.send_replace(builder().build(Connector::clone(&self.connector)));
+    }
+
+    /// The answer to a write, unless its connection is given up first. One that times out discredits the whole pool.
+    pub async fn attend<T>(&self, exchange: impl Future<Output = Result<T, Elapsed>>) -> Option<T> {
+        let mut pool = self.pool.subscribe();
+        tokio::select! {
+            biased;
+            answer = exchange => answer.inspect_err(|_| self.renew()).ok(),
+            _ = pool.changed() => None,
+        }
+    }
+}
+
+/// A client that never retries, since the callers own every retry.
+pub fn client(config: &kube::Config) -> anyhow::Result<(kube::Client, Writes)> {
+    ensure!(config.proxy_url.is_none(), "a proxy is not supported; unset proxy-url and HTTPS_PROXY");
+    let (plain, pinged) = connectors(config)?;
+    let writes = Writes { pool: watch::Sender::new(builder().build(plain.clone())), connector: Arc::new(plain) };
+    let reads = builder().build(pinged.clone());
+    // The server allows a connection only so many streams, and a watch never ends, so each has a connection to itself.
+    // To hyper, a connection that no pool holds is idle.
+    let watches = builder().pool_max_idle_per_host(0).http2_keep_alive_while_idle(true).build(pinged);
+    let pool = writes.pool.subscribe();
+    let send = move |request: http::Request<Body>| {
+        let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
+        match *request.method() {
+            http::Method::GET if is_watch => watches.request(request),
+            http::Method::GET => reads.request(request),
+            _ => pool.borrow().request(request),
+        }
+    };
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service_fn(send);
+    Ok((kube::Client::new(service, &config.default_namespace), writes))
+}
+
+fn builder() -> Builder {
+    let mut builder = Client::builder(TokioExecutor::new());
+    builder.timer(TokioTimer::new()).pool_timer(TokioTimer::new());
+    builder.http2_keep_alive_interval(PING).http2_keep_alive_timeout(PING);
+    builder
+}
+
+/// One connector for HTTP/1.1, and one that prefers HTTP/2.
+fn connectors(config: &kube::Config) -> anyhow::Result<(Connector, Connector)> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    // Where the network drops the packets of a single connection, only the kernel can tell.
+    tcp.set_keepalive(Some(PING));
+    tcp.set_keepalive_interval(Some(PING));
+    #[cfg(target_os = "linux")]
+    tcp.set_tcp_user_timeout(Some(3 * PING));
+
+    let tls = config.rustls_client_config()?;
+    let connector = |http2: bool| {
+        let mut https = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
+        if let Some(name) = &config.tls_server_name {
+            https = https.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
+        }
+        let (https, tcp) = (https.enable_http1(), tcp.clone());
+        let mut connector = TimeoutConnector::new(if http2 {
+            https.enable_http2().wrap_connector(tcp)
+        } else {
+            https.wrap_connector(tcp)
+        });
+        connector.set_connect_timeout(Some(CONNECT));
+        anyhow::Ok(connector)
+    };
+    Ok((connector(false)?, connector(true)?))
+}
