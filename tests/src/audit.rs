@@ -27,6 +27,7 @@ pub struct Call {
     /// The account that was impersonated.
     pub account: String,
     pub code: u64,
+    pub received: jiff::Timestamp,
 }
 
 impl Call {
@@ -64,6 +65,7 @@ impl Audit {
                     uri,
                     account,
                     code: event["responseStatus"]["code"].as_u64().unwrap_or(0),
+                    received: text(&event["requestReceivedTimestamp"]).parse()?,
                 });
             }
         }

@@ -4,8 +4,10 @@ mod audit;
 pub mod browser;
 pub mod cases;
 pub mod chart;
+pub mod churn;
 pub mod collector;
 mod command;
+mod proxy;
 mod space;
 mod world;
 
@@ -13,6 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use audit::{Audit, Call};
 pub use command::{Ran, Run, binary};
+pub use proxy::Proxy;
 pub use space::Space;
 pub use world::{GATEWAY, SERVICES, Service, World};
 

@@ -62,6 +62,16 @@ impl Service {
         self.readyz_says("200 OK").await
     }
 
+    /// Expects that it has neither exited nor panicked.
+    pub fn is_unharmed(&mut self) -> anyhow::Result<()> {
+        let (status, log) = (self.server.exit_status(), self.server.log());
+        let last_words = log.lines().last().unwrap_or_default();
+        ensure!(status.is_none(), "a service has exited with {status:?}: {last_words}");
+        let panic = log.lines().find(|line| line.contains("panicked"));
+        ensure!(panic.is_none(), "a service has panicked: {panic:?}");
+        Ok(())
+    }
+
     /// Sends SIGTERM, and expects a clean exit.
     pub async fn stop(&mut self) -> anyhow::Result<()> {
         self.server.signal(Signal::TERM)?;
@@ -93,7 +103,11 @@ impl World {
 
     /// Starts one more replica of each service, with debug logs.
     pub fn add_services(&mut self) -> anyhow::Result<()> {
-        SERVICES.into_iter().try_for_each(|name| self.add_service(name, &[]).map(drop))
+        self.add_services_with(&[])
+    }
+
+    pub fn add_services_with(&mut self, environment: &[(&str, &str)]) -> anyhow::Result<()> {
+        SERVICES.into_iter().try_for_each(|name| self.add_service(name, environment).map(drop))
     }
 
     pub fn add_service(&mut self, name: &str, environment: &[(&str, &str)]) -> anyhow::Result<&Service> {
@@ -101,7 +115,7 @@ impl World {
         let kubeconfig =
             if name == "trueup-differ" { Path::new("/nonexistent") } else { &self.control_plane.kubeconfig };
         let mut run = Run::new(binary(name)?, kubeconfig, "");
-        run.command.env("TRUEUP_NATS_URL", &self.nats.url).env("RUST_LOG", "debug,h2=info,hyper_util=info,tower=info");
+        run.command.env("TRUEUP_NATS_URL", &self.nats.url).env("RUST_LOG", "debug,hyper_util=info,tower=info");
         run.command.envs(environment.iter().copied());
         Ok(self.services.push_mut(Service::start(run, &self.folder)?))
     }

@@ -10,6 +10,8 @@ pub struct ControlPlane {
     _controllers: Server,
     pub api_server: Server,
     _etcd: Server,
+    pub api_port: u16,
+    pub etcd_port: u16,
     pub kubeconfig: PathBuf,
     /// The administrator's.
     pub token: String,
@@ -20,6 +22,11 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     pub async fn start(audit: bool) -> anyhow::Result<Self> {
+        Self::start_with(audit, "").await
+    }
+
+    /// With more flags for the API server.
+    pub async fn start_with(audit: bool, flags: &str) -> anyhow::Result<Self> {
         let [etcd, api_server, controllers, kubectl] =
             ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"].map(tool);
         let (etcd, api_server, controllers, kubectl) = (etcd?, api_server?, controllers?, kubectl?);
@@ -61,7 +68,7 @@ impl ControlPlane {
                  --service-account-issuer=https://kubernetes.default.svc --token-auth-file=tokens.csv
                  --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --allow-privileged=true
                  --disable-admission-plugins=ServiceAccount --feature-gates=MutatingAdmissionPolicy=true
-                 --runtime-config=admissionregistration.k8s.io/v1beta1=true {audit}"
+                 --runtime-config=admissionregistration.k8s.io/v1beta1=true {audit} {flags}"
             ),
         )?;
         let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": folder.path().join("certs/apiserver.crt")});
@@ -94,6 +101,8 @@ impl ControlPlane {
             _controllers: controllers,
             api_server,
             _etcd: etcd,
+            api_port: port,
+            etcd_port: client,
             kubeconfig,
             token,
             audit_log: folder.path().join("audit.log"),

@@ -10,6 +10,7 @@ mod oracle;
 mod removal;
 mod revisions;
 mod services;
+mod silence;
 mod tenants;
 mod traces;
 mod web;

@@ -6,16 +6,14 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use trueup_core::object::text;
 use trueup_e2e::collector::{Collector, Span};
-use trueup_e2e::{SERVICES, World, config_map, eventually};
+use trueup_e2e::{World, config_map, eventually};
 
 use crate::services::{disturb, recovered, seeded};
 
 /// Stops the services, which sends their last spans, and starts others with this environment.
 async fn replace_services(world: &mut World, environment: &[(&str, &str)]) -> Result<()> {
     futures::future::try_join_all(std::mem::take(&mut world.services).iter_mut().map(|service| service.stop())).await?;
-    for name in SERVICES {
-        world.add_service(name, environment)?;
-    }
+    world.add_services_with(environment)?;
     world.ready().await
 }
 

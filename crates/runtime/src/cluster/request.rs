@@ -132,7 +132,11 @@ impl Request {
         Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1", ..self }
     }
 
-    pub(super) fn into_http(self, user_agent: &str) -> http::Result<http::Request<Body>> {
+    pub(super) fn is_read(&self) -> bool {
+ self.method == Method::GET
+ }
+
+ pub(super) fn into_http(self, user_agent: &str) -> http::Result<http::Request<Body>> {
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.query).finish();
         let uri = if query.is_empty() { self.url.0 } else { format!("{}?{query}", self.url.0) };
         let user_agent = format!("{user_agent}/{}", env!("CARGO_PKG_VERSION"));

@@ -1,0 +1,136 @@
+//! Judges the promise from the API server's side alone: by watches and lists of its own, and by the audit log.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use trueup_core::object::{annotation, items, text};
+use trueup_core::reconcile::DEADLINE;
+use trueup_core::tracking;
+use trueup_runtime::cluster::{Cluster, Event, Request, Url, Watch};
+
+use super::Churn;
+use super::objects::{Kind, NAMESPACE, revision_of};
+use crate::Audit;
+use crate::space::reason;
+
+/// How long after the last disturbance all must be in sync.
+const RECOVERY: Duration = Duration::from_secs(30);
+
+pub struct Judge {
+    audit: Audit,
+    /// The name and revision of every state that an object was seen in, in order.
+    seen: mpsc::UnboundedReceiver<(String, u64)>,
+    newest: HashMap<String, u64>,
+    _watches: JoinSet<()>,
+    /// How many states of objects, and how many of trueup's deletes, have been judged.
+    pub states: usize,
+    pub deletes: usize,
+}
+
+impl Judge {
+    pub fn start(cluster: &Cluster, audit_log: &Path) -> anyhow::Result<Self> {
+        let (sender, seen) = mpsc::unbounded_channel();
+        let watches = Kind::all().map(|kind| follow(Watch::new(cluster, kind.collection()), sender.clone())).collect();
+        let audit = Audit::from_now(audit_log)?;
+        Ok(Self { audit, seen, newest: HashMap::new(), _watches: watches, states: 0, deletes: 0 })
+    }
+
+    /// Waits until all is in sync, and says how long that took. The error lists every promise that is broken.
+    pub async fn verdict(&mut self, churn: &Churn) -> anyhow::Result<Duration> {
+        let started = Instant::now();
+        let mut broken = Vec::new();
+        while let Err(error) = in_sync(churn).await {
+            if started.elapsed() > RECOVERY {
+                broken.push(format!("not in sync: {error:#}"));
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+        let took = started.elapsed();
+        broken.extend((took > RECOVERY).then(|| format!("recovery takes more than {RECOVERY:?}")));
+        broken.extend(self.steps_back());
+        broken.extend(self.wrong_deletes(churn)?);
+        ensure!(broken.is_empty(), "the promise is broken:\n{}", broken.join("\n"));
+        Ok(took)
+    }
+
+    fn steps_back(&mut self) -> Vec<String> {
+        let mut found = Vec::new();
+        while let Ok((name, revision)) = self.seen.try_recv() {
+            self.states += 1;
+            let last = self.newest.insert(name.clone(), revision).filter(|last| *last > revision);
+            found.extend(last.map(|last| format!("{name} went back from revision {last} to {revision}")));
+        }
+        found
+    }
+
+    /// No request can guard a delete against a change of the Bundle, so one that was decided just before the object
+    /// was declared again may still arrive, until its deadline.
+    fn wrong_deletes(&mut self, churn: &Churn) -> anyhow::Result<Vec<String>> {
+        let deletes = self.audit.calls()?.iter().filter(|call| call.verb == "delete" && call.is_write());
+        let mut found = Vec::new();
+        for call in deletes.skip(self.deletes) {
+            self.deletes += 1;
+            let name = call.uri.split('?').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+            let mut absences = churn.absences.iter().filter(|absence| absence.name == name);
+            if !absences.any(|absence| absence.from <= call.received && call.received - DEADLINE <= absence.until) {
+                found.push(format!("trueup deleted {name} at {}, when it was declared or foreign", call.received));
+            }
+        }
+        Ok(found)
+    }
+}
+
+async fn follow(mut watch: Watch, seen: mpsc::UnboundedSender<(String, u64)>) {
+    loop {
+        if let Event::Found(item) | Event::Changed(item) | Event::Deleted(item) = watch.next().await
+            && let Some(revision) = serde_json::from_slice(&item.json).ok().as_ref().and_then(revision_of)
+        {
+            let _ = seen.send((item.metadata.name, revision));
+        }
+    }
+}
+
+/// Every Bundle says that it is in sync, and the namespace holds the declared objects, the copies and no others.
+async fn in_sync(churn: &Churn) -> anyhow::Result<()> {
+    let list = async |collection| churn.cluster.json(Request::get(collection)).await;
+    let bundles = list(Url::bundles(NAMESPACE)).await?;
+    for bundle in items(&bundles["items"]) {
+        let (metadata, status) = (&bundle["metadata"], &bundle["status"]);
+        ensure!(
+            status["observedGeneration"] == metadata["generation"] && reason(status, "Synced") == "InSync",
+            "{} has generation {}, and the conditions {}",
+            metadata["name"],
+            metadata["generation"],
+            status["conditions"]
+        );
+    }
+    let mut live = BTreeMap::<String, Value>::new();
+    for kind in Kind::all() {
+        let objects = list(kind.collection()).await?;
+        let ours = items(&objects["items"]).iter().filter(|object| revision_of(object).is_some());
+        live.extend(ours.map(|object| (text(&object["metadata"]["name"]).into(), object.clone())));
+    }
+    for (bundle, object) in churn.declared() {
+        let (found, wanted) =
+            (live.remove(&object.name).with_context(|| format!("{} is missing", object.name))?, object.manifest());
+        let is_tracked = annotation(&found, tracking::ANNOTATION).is_some_and(|note| note.contains(&bundle.name));
+        ensure!(
+            is_tracked
+                && found["metadata"]["labels"] == wanted["metadata"]["labels"]
+                && found["data"] == wanted["data"],
+            "{} declares {wanted}, and there is {found}",
+            bundle.name
+        );
+    }
+    for copy in &churn.copies {
+        live.remove(&copy.name).with_context(|| format!("the foreign object {} is gone", copy.name))?;
+    }
+    ensure!(live.is_empty(), "these are not pruned: {:?}", live.keys());
+    Ok(())
+}

@@ -1,0 +1,222 @@
+//! The workload of the chaos and soak runs: revisions keep changing, while others edit, delete and copy objects.
+
+mod bundle;
+mod judge;
+mod objects;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+use trueup_core::object::Document;
+use trueup_runtime::cluster::{Cluster, Request, Url};
+
+pub use judge::Judge;
+pub use objects::{NAMESPACE, WIDGET_CRD, widget_crd};
+
+use self::bundle::Bundle;
+use self::objects::{Kind, Object, RESIDENTS, VISITORS, WIDGET, WRONG};
+use crate::eventually;
+
+const BUNDLES: usize = 6;
+const OBJECTS: usize = 48;
+const COPIES: usize = 8;
+const STEP: Duration = Duration::from_millis(150);
+
+pub struct Churn {
+    cluster: Cluster,
+    rng: StdRng,
+    bundles: Vec<Bundle>,
+    /// Names objects and revisions.
+    counter: u64,
+    /// The object that was last dropped, with its Bundle. It may come back.
+    dropped: Option<(usize, Object)>,
+    /// Every time during which an object may have been undeclared.
+    absences: Vec<Absence>,
+    /// Foreign objects that carry the annotations and `managedFields` of declared ones.
+    copies: VecDeque<Object>,
+    pub revisions: usize,
+    pub meddlings: usize,
+}
+
+struct Absence {
+    name: String,
+    from: Timestamp,
+    until: Timestamp,
+}
+
+impl Churn {
+    /// The account of [`NAMESPACE`] must have been granted.
+    pub async fn start(cluster: &Cluster, seed: u64) -> anyhow::Result<Self> {
+        insist(cluster, Request::create(Url::crds(), Document::new(&widget_crd()))).await?;
+        let mut churn = Self {
+            cluster: cluster.clone(),
+            rng: StdRng::seed_from_u64(seed),
+            bundles: (0..BUNDLES).map(|number| Bundle::new(format!("bundle-{number}"), number % 2 == 1)).collect(),
+            counter: 0,
+            dropped: None,
+            absences: Vec::new(),
+            copies: VecDeque::new(),
+            revisions: 0,
+            meddlings: 0,
+        };
+        for number in 0..OBJECTS {
+            let object = churn.new_object(&RESIDENTS, "object")?;
+            churn.bundles[number % BUNDLES].objects.push(object);
+        }
+        for bundle in 0..BUNDLES {
+            churn.publish(bundle).await?;
+        }
+        Ok(churn)
+    }
+
+    /// It stops only between steps, so what is declared is always known.
+    pub async fn run(&mut self, stop: &CancellationToken) -> anyhow::Result<()> {
+        while stop.run_until_cancelled(tokio::time::sleep(STEP)).await.is_some() {
+            let bundle = self.rng.random_range(0..BUNDLES);
+            match self.rng.random_range(0..32) {
+                0..2 => self.change(bundle).await?,
+                2..6 if self.declared().count() > OBJECTS => self.drop_one(bundle).await?,
+                2..6 => self.add_one(bundle).await?,
+                6..8 => self.move_one(bundle).await?,
+                8 => self.swap_visitor().await?,
+                _ => self.meddle(bundle).await?,
+            }
+        }
+        Ok(())
+    }
+
+    fn declared(&self) -> impl Iterator<Item = (&Bundle, &Object)> {
+        self.bundles.iter().flat_map(|bundle| bundle.objects.iter().map(move |object| (bundle, object)))
+    }
+
+    fn next_number(&mut self) -> u64 {
+        self.counter += 1;
+        self.counter
+    }
+
+    fn new_object(&mut self, kinds: &[Kind], stem: &str) -> anyhow::Result<Object> {
+        let (kind, number) = (*kinds.choose(&mut self.rng).context("there is no kind")?, self.next_number());
+        Ok(Object { kind, name: format!("{stem}-{number}"), revision: number })
+    }
+
+    fn take_any(&mut self, bundle: usize) -> Option<Object> {
+        let objects = &mut self.bundles[bundle].objects;
+        (objects.len() > 2).then(|| objects.swap_remove(self.rng.random_range(0..objects.len())))
+    }
+
+    async fn publish(&mut self, bundle: usize) -> anyhow::Result<()> {
+        self.revisions += 1;
+        self.bundles[bundle].publish(&self.cluster, self.rng.random()).await
+    }
+
+    async fn declare(&mut self, bundle: usize, object: Object) -> anyhow::Result<()> {
+        let revision = self.next_number();
+        self.bundles[bundle].objects.push(Object { revision, ..object });
+        self.publish(bundle).await
+    }
+
+    /// Most objects stay as they are, since a new declaration would cover up a repair that was missed.
+    async fn change(&mut self, bundle: usize) -> anyhow::Result<()> {
+        let revision = self.next_number();
+        let changed = self.bundles[bundle].objects.iter_mut().filter(|_| self.rng.random_ratio(1, 3));
+        changed.for_each(|object| object.revision = revision);
+        self.publish(bundle).await
+    }
+
+    fn note_absence(&mut self, object: &Object) {
+        self.absences.push(Absence { name: object.name.clone(), from: Timestamp::now(), until: Timestamp::MAX });
+    }
+
+    async fn drop_one(&mut self, bundle: usize) -> anyhow::Result<()> {
+        let Some(object) = self.take_any(bundle) else { return Ok(()) };
+        self.note_absence(&object);
+        self.dropped = Some((bundle, object));
+        self.publish(bundle).await
+    }
+
+    async fn add_one(&mut self, bundle: usize) -> anyhow::Result<()> {
+        let Some((home, object)) = self.dropped.take().filter(|_| self.rng.random()) else {
+            let object = self.new_object(&RESIDENTS, "object")?;
+            return self.declare(bundle, object).await;
+        };
+        self.declare(home, object.clone()).await?;
+        let absence = self.absences.iter_mut().rfind(|absence| absence.name == object.name);
+        absence.context("it was never dropped")?.until = Timestamp::now();
+        Ok(())
+    }
+
+    /// The new Bundle declares it before the old one drops it, so it is declared throughout.
+    async fn move_one(&mut self, from: usize) -> anyhow::Result<()> {
+        let Some(object) = self.take_any(from) else { return Ok(()) };
+        let to = (from + self.rng.random_range(1..BUNDLES)) % BUNDLES;
+        self.declare(to, object).await?;
+        self.publish(from).await
+    }
+
+    async fn swap_visitor(&mut self) -> anyhow::Result<()> {
+        for bundle in 0..BUNDLES {
+            let visitor = self.bundles[bundle].objects.extract_if(.., |object| VISITORS.contains(&object.kind)).next();
+            if let Some(visitor) = visitor {
+                self.note_absence(&visitor);
+                self.publish(bundle).await?;
+            }
+        }
+        let (bundle, visitor) = (self.rng.random_range(0..BUNDLES), self.new_object(&VISITORS, "object")?);
+        self.declare(bundle, visitor).await
+    }
+
+    async fn meddle(&mut self, bundle: usize) -> anyhow::Result<()> {
+        let Some(object) = self.bundles[bundle].objects.choose(&mut self.rng).cloned() else { return Ok(()) };
+        let edit = |patch: Value| Request::merge_patch(object.url(), &patch).manager("meddler");
+        let request = match self.rng.random_range(0..10) {
+            0 => return self.copy(&object).await,
+            1..3 => Request::delete(object.url(), json!({})),
+            3..5 => edit(json!({"metadata": {"labels": {"value": null}}})),
+            5..8 if RESIDENTS.contains(&object.kind) => edit(json!({"data": {"value": WRONG}})),
+            _ => edit(json!({"metadata": {"labels": {"value": WRONG}}})),
+        };
+        // The object or the server may be away, and one edit fewer does no harm.
+        self.meddlings += usize::from(self.cluster.send(request).await.is_ok());
+        Ok(())
+    }
+
+    async fn copy(&mut self, original: &Object) -> anyhow::Result<()> {
+        let copy = self.new_object(&[original.kind], "copy")?;
+        // A Widget goes with its CRD, so its copy could not be expected to stay.
+        let (true, Ok(Some(mut object))) = (original.kind != WIDGET, self.cluster.find(original.url()).await) else {
+            return Ok(());
+        };
+        let metadata = &mut object["metadata"];
+        (metadata["name"], metadata["uid"], metadata["resourceVersion"]) = (json!(copy.name), json!(null), json!(null));
+        insist(&self.cluster, Request::create(copy.kind.collection(), Document::new(&object))).await?;
+        self.copies.push_back(copy);
+        self.meddlings += 1;
+        if self.copies.len() > COPIES
+            && let Some(oldest) = self.copies.pop_front()
+        {
+            insist(&self.cluster, Request::delete(oldest.url(), json!({}))).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Repeats a request through any outage, until it has had its effect.
+pub async fn insist(cluster: &Cluster, request: Request) -> anyhow::Result<()> {
+    let done_before = match request.method() {
+        "POST" => Some(409),
+        "DELETE" => Some(404),
+        _ => None,
+    };
+    eventually(async || match cluster.send(request.clone()).await {
+        Err(error) if done_before.is_none() || error.code() != done_before => Err(error.into()),
+        _ => Ok(()),
+    })
+    .await
+}

@@ -1,0 +1,103 @@
+//! Two replicas of each service, three NATS nodes and a control plane, with a proxy on every path between them.
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use tokio::sync::Mutex;
+use trueup_e2e::churn::NAMESPACE;
+use trueup_e2e::{Proxy, Run, SERVICES, Service, binary};
+use trueup_runtime::cluster::{Cluster, Settings};
+use trueup_sandbox::{ControlPlane, Folder, Nats, tool};
+
+use crate::webhook::Webhook;
+
+/// With its cache, the server would go on serving watches from revisions that etcd has compacted.
+const UNCACHED: &str = "--watch-cache-sizes=configmaps#0,secrets#0";
+
+/// A fault holds the lock of what it disturbs, so that two never undo each other.
+pub struct Rig {
+    pub replicas: Vec<Replica>,
+    pub nodes: Mutex<Vec<Nats>>,
+    pub webhook: Mutex<Webhook>,
+    pub throttle: Mutex<()>,
+    pub etcd: Mutex<()>,
+    pub crd: Mutex<()>,
+    pub control_plane: RefCell<ControlPlane>,
+    pub cluster: Cluster,
+    _folder: Folder,
+}
+
+pub struct Replica {
+    pub name: String,
+    pub service: RefCell<Service>,
+    pub process: Mutex<()>,
+    /// The differ has none.
+    pub to_api: Option<Proxy>,
+    pub to_nodes: Vec<Proxy>,
+}
+
+impl Rig {
+    pub async fn start() -> Result<Self> {
+        let (control_plane, nodes) =
+            tokio::try_join!(ControlPlane::start_with(true, UNCACHED), Nats::start_cluster(3))?;
+        let (admin, folder) = (&control_plane.kubeconfig, Folder::new()?);
+        let cluster = Cluster::new(&Settings { kubeconfig: Some(admin.into()), context: None }, "test").await?;
+        for arguments in ["install", &format!("grant -n {NAMESPACE}"), "grant --cluster -n services"] {
+            Run::new(binary("trueup")?, admin, arguments).ok().await?;
+        }
+        // The server never throttles an administrator, so the services get an account.
+        let token = Run::new(tool("kubectl")?, admin, "create token trueup -n services --duration=24h").ok().await?;
+        let mut config: Value = serde_json::from_slice(&std::fs::read(admin)?)?;
+        config["users"][0]["user"]["token"] = token.stdout.trim().into();
+
+        let mut replicas = Vec::new();
+        for (number, program) in SERVICES.iter().cycle().take(2 * SERVICES.len()).enumerate() {
+            let name = format!("{program}-{}", number / SERVICES.len());
+            let (mut to_api, mut kubeconfig) = (None, "/nonexistent".into());
+            if *program != "trueup-differ" {
+                let port = to_api.insert(Proxy::start(control_plane.api_port).await?).port;
+                config["clusters"][0]["cluster"]["server"] = format!("https://127.0.0.1:{port}").into();
+                kubeconfig = folder.write(&name, config.to_string())?;
+            }
+            let (mut to_nodes, mut urls) = (Vec::new(), Vec::new());
+            for node in &nodes {
+                let proxy = Proxy::start(node.port).await?;
+                urls.push(format!("{}:{}", node.url.rsplit_once(':').context("it has no port")?.0, proxy.port));
+                to_nodes.push(proxy);
+            }
+            let mut run = Run::new(binary(program)?, &kubeconfig, "");
+            run.command.env("TRUEUP_NATS_URL", urls.join(",")).env("RUST_LOG", "info,trueup=debug");
+            let service = Service::start(run, &folder)?;
+            service.ready().await?;
+            replicas.push(Replica { name, service: service.into(), process: Mutex::default(), to_api, to_nodes });
+        }
+        Ok(Self {
+            replicas,
+            nodes: nodes.into(),
+            webhook: Webhook::start(&cluster, &admin.with_file_name("certs")).await?.into(),
+            throttle: Mutex::default(),
+            etcd: Mutex::default(),
+            crd: Mutex::default(),
+            control_plane: control_plane.into(),
+            cluster,
+            _folder: folder,
+        })
+    }
+
+    /// How often the server has answered a watch of the services with 410.
+    pub fn expired_watches(&self) -> usize {
+        let clients = self.replicas.iter().filter(|replica| replica.to_api.is_some());
+        clients.map(|replica| replica.service.borrow().server.log().matches("a watch has expired").count()).sum()
+    }
+
+    pub fn save_logs(&self, folder: &Path) -> Result<()> {
+        std::fs::create_dir_all(folder)?;
+        for replica in &self.replicas {
+            std::fs::write(folder.join(format!("{}.log", replica.name)), replica.service.borrow().server.log())?;
+        }
+        std::fs::copy(&self.control_plane.borrow().audit_log, folder.join("audit.log"))?;
+        Ok(())
+    }
+}

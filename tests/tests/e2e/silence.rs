@@ -1,0 +1,56 @@
+//! Connections that go silent without being closed.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use trueup_core::object::Document;
+use trueup_e2e::{Proxy, Run, Service, World, binary, config_map, eventually};
+use trueup_runtime::cluster::{Cluster, Event, Request, Settings, Url, Watch};
+
+#[tokio::test]
+async fn a_watch_and_writes_get_past_silent_connections() -> Result<()> {
+    let world = World::bare().await?;
+    let proxy = Proxy::start(world.control_plane.api_port).await?;
+    let mut config: Value = serde_json::from_slice(&std::fs::read(&world.control_plane.kubeconfig)?)?;
+    config["clusters"][0]["cluster"]["server"] = format!("https://127.0.0.1:{}", proxy.port).into();
+    let kubeconfig = Some(world.folder.write("proxied", config.to_string())?.into());
+    let cluster = Cluster::new(&Settings { kubeconfig, context: None }, "test").await?;
+
+    let maps = Url::new("v1", "configmaps", "default");
+    let create = |name| Request::create(maps.clone(), Document::new(&config_map(name, json!({}))));
+    let mut watch = Watch::new(&cluster, maps.clone());
+    while !matches!(watch.next().await, Event::Listed(_)) {}
+    cluster.send(create("before")).await?;
+    ensure!(matches!(watch.next().await, Event::Changed(_)) && proxy.silence());
+
+    world.cluster.send(create("unseen")).await?;
+    let mut write = std::pin::pin!(cluster.send(create("lost")));
+    ensure!(futures::poll!(&mut write).is_pending());
+    let event = tokio::time::timeout(trueup_e2e::PATIENCE, watch.next()).await?;
+    ensure!(matches!(&event, Event::Changed(item) if item.metadata.name == "unseen"), "{event:?}");
+    ensure!(matches!(futures::poll!(write), std::task::Poll::Ready(Err(_))), "the lost write is still awaited");
+    Ok(cluster.send(create("after")).await.map(drop)?)
+}
+
+#[tokio::test]
+async fn no_command_is_left_to_the_silent_connection_of_an_applier() -> Result<()> {
+    let mut world = World::start().await?;
+    let space = world.space("app").await?;
+    world.services[2].stop().await?;
+    let proxy = Proxy::start(world.nats.port).await?;
+    let mut run = Run::new(binary("trueup-applier")?, &world.control_plane.kubeconfig, "");
+    let host = world.nats.url.rsplit_once(':').context("it has no port")?.0;
+    run.command.env("TRUEUP_NATS_URL", format!("{host}:{}", proxy.port));
+    let applier = Service::start(run, &world.folder)?;
+    let objects: Vec<_> = (0..40).map(|number| config_map(&format!("map-{number}"), json!({}))).collect();
+    space.trueup("apply app -f -").objects(&objects[..1]).ok().await?;
+
+    ensure!(proxy.silence());
+    eventually(async || applier.server.log().contains("available again").then_some(()).context("it is cut off"))
+        .await?;
+    space.trueup("apply app -f -").objects(&objects[..2]).ok().await?;
+    let lost = || world.logs().matches("has gone silent").count();
+    let before = lost();
+    space.trueup("apply app -f -").objects(&objects).ok().await?;
+    assert_eq!(lost(), before);
+    Ok(())
+}
