@@ -29,6 +29,11 @@ impl Backoff {
         }
     }
 
+    /// The failures that were no outage.
+    pub fn refusals(&self) -> u32 {
+        self.failures
+    }
+
     pub fn failures(&self) -> u32 {
         self.failures.saturating_add(self.in_outage)
     }

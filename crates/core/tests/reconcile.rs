@@ -7,6 +7,7 @@ use trueup_core::declaration::Content;
 use trueup_core::message::*;
 use trueup_core::object::{Document, Gvk, Resource};
 use trueup_core::reconcile::{Reconciler, Room, Ticket};
+use trueup_core::refusal::{Category, Refusal};
 
 fn gvk() -> Gvk {
     Gvk::new("v1", "ConfigMap")
@@ -116,6 +117,24 @@ fn an_object_is_deleted_only_when_nothing_speaks_against_it() {
         let deletes = writes(&mut started(), updates).iter().any(|(_, write)| matches!(write, Write::Delete { .. }));
         assert_eq!(deletes, is_deleted, "when {circumstance}");
     }
+}
+
+#[test]
+fn a_claim_is_dropped_only_after_it_was_forbidden_for_a_while() {
+    let Update::Observed(old) = leftover("bundle", "old", "trueup") else { unreachable!() };
+    let claimants = vec![BundleId { namespace: "ns".into(), name: "heir".into(), uid: "heir".into() }];
+    let mut reconciler = started();
+    for update in [desired(&[], false), listed(), Update::Observed(Observed { claimants, ..old })] {
+        reconciler.update(update);
+    }
+    let deleted_at = (0..10_000).step_by(50).find(|milliseconds| {
+        let now = Timestamp::from_millisecond(*milliseconds).unwrap();
+        reconciler.poll(now, Room { repair: 9, bulk: 9 }).into_iter().any(|dispatch| {
+            reconciler.finish(&dispatch.ticket, Err(Refusal::new(Category::Forbidden, "no")), now);
+            matches!(dispatch.command.action, Action::Object { write: Write::Delete { .. }, .. })
+        })
+    });
+    assert_eq!(deleted_at, Some(1800));
 }
 
 #[test]

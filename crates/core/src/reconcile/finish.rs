@@ -223,7 +223,18 @@ impl Entry {
                 let retry_at = Some(after(now, self.backoff.delay_after(refusal.category)));
                 self.set_trouble(Trouble { reason: Progressing, message, retry_at, retry_on_change: false })
             }
+            // A server that is starting forbids everything for a moment, and a delete would follow from believing it.
+            (Category::Forbidden, Intent::VerifyClaim(claimant)) if self.backoff.refusals() < 3 => {
+                self.fail(
+                    Progressing,
+                    format!("the right of the Bundle {claimant} to take it over is being checked"),
+                    now,
+                );
+                None
+            }
             (Category::Forbidden, Intent::VerifyClaim(claimant)) => {
+                self.trouble = None;
+                self.backoff.reset();
                 self.claimants.retain(|other| *other != claimant);
                 None
             }
