@@ -1,5 +1,6 @@
 //! The form that [`trueup_core::message`] has on the bus, and the subjects that it travels on.
 
+pub mod chunk;
 mod command;
 mod common;
 mod insight;
