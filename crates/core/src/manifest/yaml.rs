@@ -12,6 +12,13 @@ use super::{CONTAINER_VALUES, Each, Error, Reader, check_limits, scalar};
 pub(super) fn read(text: &str, reader: &mut Reader, each: &mut Each) -> Result<(), Error> {
     const MOST_REREAD: usize = 32 << 20;
     let (mut text, mut position, mut reread) = (Cow::Borrowed(text), Position::default(), 0);
+    // The parser looks ahead, so a second reading may start at a document that has been handed over already.
+    let mut last_line = 0;
+    let each = &mut |line, document| {
+        let is_new = line > last_line;
+        last_line = last_line.max(line);
+        if is_new { each(line, document) } else { Ok(()) }
+    };
     loop {
         let start = position;
         let Some(error) = read_from(&text[start.offset..], &mut position, reader, each)? else { return Ok(()) };
@@ -245,5 +252,15 @@ mod tests {
             json!([[1, {"a": "crème"}], [3, {"b": ["-f", "-"]}], [5, ["-", "-"]], [7, {"c": {"d": "-"}}]])
         );
         assert_eq!(read.unwrap_err().line, 9);
+    }
+
+    #[test]
+    fn a_lone_dash_right_after_the_end_of_a_document_does_not_repeat_that_document() {
+        let mut documents = Vec::new();
+        let read = Reader::default().read(b"a: b\n...\n[-, -]\n...\n[-]", |_, value| {
+            documents.push(value);
+            Ok(())
+        });
+        assert_eq!((json!(documents), read), (json!([{"a": "b"}, ["-", "-"], ["-"]]), Ok(())));
     }
 }
