@@ -180,7 +180,7 @@ impl Collector {
                 return Err("this is a kustomization, not an object; build its folder with -k instead of -f".into());
             }
             let is_list = document.get("items").is_some();
-            flatten(document).into_iter().enumerate().try_for_each(|(index, object)| {
+            flatten(document).enumerate().try_for_each(|(index, object)| {
                 let subject = if is_list { format!("item {} of this list", index + 1) } else { "this document".into() };
                 check_identity(&object)
                     .map_err(|why| format!("{subject} {why}; only Kubernetes objects can be declared"))?;

@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use crate::bundle::{PRUNE, RECREATE, WAVE};
 use crate::live::LAST_APPLIED;
 use crate::object::{Document, Gvk, ObjectKey, annotation, as_map, map_at, text};
+use crate::revision::MAX_OBJECTS;
 use crate::seal::SealingKey;
 use crate::{kinds, tracking};
 
@@ -24,6 +25,8 @@ const SERVER_METADATA: [&str; 8] = [
     "deletionGracePeriodSeconds",
     "selfLink",
 ];
+
+const LONGEST_NAME: usize = 253;
 
 const SECRET_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "type", "immutable"];
 
@@ -95,8 +98,13 @@ impl Content {
     pub fn read(entries: &[Document], namespace: &str, sealing: Option<&SealingKey>) -> Self {
         let mut content = Self::default();
         for (index, entry) in entries.iter().enumerate() {
-            let unreadable = |_| vec![Err("is nested too deeply, or is not JSON".into())];
-            for object in entry.parse().map_or_else(unreadable, |entry| flatten(entry).into_iter().map(Ok).collect()) {
+            let entry = entry.parse();
+            let unreadable = entry.is_err().then(|| Err("is nested too deeply, or is not JSON".into()));
+            for object in entry.into_iter().flat_map(flatten).map(Ok).chain(unreadable) {
+                // One entry may be a list of a million.
+                if content.declarations.len() + content.flaws.len() == MAX_OBJECTS {
+                    return Self::unreadable(format!("it has over {MAX_OBJECTS} objects; split it into several"));
+                }
                 match object.and_then(|object| Declaration::read(object, namespace, sealing)) {
                     Ok(declaration) => content.declarations.push(declaration),
                     Err(why) => content.flaws.push(format!("resources[{index}] {why}; correct or remove it")),
@@ -125,19 +133,29 @@ impl Content {
     }
 }
 
-/// The object itself, or the items of a `*List`.
-pub fn flatten(mut object: Value) -> Vec<Value> {
-    let kind = text(&object["kind"]).to_owned();
+/// The object itself, or the items of a `*List`, which are completed one at a time.
+pub fn flatten(mut object: Value) -> Box<dyn Iterator<Item = Value>> {
+    let kind = text(&object["kind"]);
     let unnamed = text(&object["metadata"]["name"]).is_empty();
     let is_list = object.get("items").is_some_and(|items| items.is_array() || (items.is_null() && unnamed));
-    let Some(item_kind) = kind.strip_suffix("List").filter(|_| is_list) else { return vec![object] };
-    let Value::Array(mut items) = object["items"].take() else { return Vec::new() };
-    // The API server leaves the kind out of the items of a typed list.
-    for item in items.iter_mut().filter_map(Value::as_object_mut).filter(|_| !item_kind.is_empty()) {
-        item.entry("kind").or_insert_with(|| item_kind.into());
-        item.entry("apiVersion").or_insert_with(|| object["apiVersion"].clone());
-    }
-    items.into_iter().flat_map(flatten).collect()
+    let Some(item_kind) = kind.strip_suffix("List").filter(|_| is_list) else {
+        return Box::new(std::iter::once(object));
+    };
+    // The API server leaves these out of the items of a typed list. Each item gets a copy, so they must be short.
+    let shared: Vec<_> = [("kind", item_kind), ("apiVersion", text(&object["apiVersion"]))]
+        .into_iter()
+        .filter(|(_, value)| !item_kind.is_empty() && (1..=2 * LONGEST_NAME + 1).contains(&value.len()))
+        .map(|(field, value)| (field, Value::from(value)))
+        .collect();
+    let items = if let Value::Array(items) = object["items"].take() { items } else { Vec::new() };
+    Box::new(items.into_iter().flat_map(move |mut item| {
+        if let Value::Object(fields) = &mut item {
+            for (field, value) in &shared {
+                fields.entry(*field).or_insert_with(|| value.clone());
+            }
+        }
+        flatten(item)
+    }))
 }
 
 /// Says what keeps a value from naming a Kubernetes object.
@@ -155,7 +173,8 @@ pub fn check_identity(object: &Value) -> Result<(), String> {
         [("apiVersion", &object["apiVersion"]), ("kind", &object["kind"]), ("metadata.name", &metadata["name"])];
     for (field, value) in required.into_iter().chain(namespace) {
         let most_steps = if field == "apiVersion" { 2 } else { 1 };
-        let is_step = |step: &str| !matches!(step, "" | "." | "..") && step.len() <= 253 && !step.contains('%');
+        let is_step =
+            |step: &str| !matches!(step, "" | "." | "..") && step.len() <= LONGEST_NAME && !step.contains('%');
         match value {
             Value::Null => return Err(format!("has no {field}")),
             Value::String(name) if name.split('/').all(is_step) && name.split('/').count() <= most_steps => {}

@@ -1,11 +1,13 @@
 //! What one declared object should become, given what it is. The differ and `trueup diff` both plan with this.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use crate::bundle::Options;
 use crate::crd::Version;
 use crate::declaration::Declaration;
-use crate::diff::{self, FieldSet, Mask, Path, Settled};
+use crate::diff::{self, FieldSet, Found, Mask, Path, Settled, Trail};
 use crate::kinds::{self, PLACEHOLDER, POD_SPECS, STRING_MAPS, TWINS};
 use crate::live::Live;
 use crate::message::BundleId;
@@ -101,16 +103,22 @@ impl<'a> Plan<'a> {
             Some(path) if autoscaled && same_number => self.yielded.push(path),
             _ => {}
         }
-        find_placeholders(&self.declared, &mut Vec::new(), &mut self.yielded);
+        let mut placeholders = Found::few();
+        find_placeholders(&self.declared, Trail::Root, &mut placeholders);
+        self.yielded.extend(placeholders.paths);
         if let Some((_, gathered)) = traits.aggregated.filter(|(rule, _)| !self.declared[rule].is_null()) {
             self.yielded.push(Path::of([gathered]));
         }
         if let Some(list) = traits.shared_list {
             let before = live.tracked_by(&tracking.uid).map_or(&[][..], |last| &last.pull_secrets);
-            let is_added = |name: &&str| !tracking.pull_secrets.iter().chain(before).any(|declared| declared == name);
-            self.yielded.extend(
-                names(&live.object[list]).filter(is_added).map(|name| Path::of([list.into(), format!("name={name}")])),
-            );
+            let declared: HashSet<&str> = tracking.pull_secrets.iter().chain(before).map(String::as_str).collect();
+            let added: Vec<_> = names(&live.object[list]).filter(|name| !declared.contains(name)).collect();
+            // Each item is tried against each path, so a list that has been flooded is yielded whole.
+            if added.len() > Found::FEW {
+                self.yielded.push(Path::of([list]));
+            } else {
+                self.yielded.extend(added.iter().map(|name| Path::of([list.into(), format!("name={name}")])));
+            }
             // Whoever added to the list owns all of it, so the last declared name leaves only by being overwritten.
             if !before.is_empty() {
                 as_map(&mut self.declared).entry(list).or_insert(json!([]));
@@ -166,7 +174,7 @@ impl<'a> Plan<'a> {
             }
         };
         let needs_patch = self.follow_twins(&live.object, &mut target) | retired.outlasts_apply;
-        Rewrite { target, declared, retired: retired.paths, needs_patch }
+        Rewrite { target, declared, retired: retired.found.paths, needs_patch }
     }
 
     /// What the object would become, for a person to see. `reply` is that of a dry run of applying [`Plan::body`].
@@ -245,27 +253,20 @@ fn remove_nulls(value: &mut Value, is_string_map: bool) {
     }
 }
 
-fn find_placeholders<'v>(value: &'v Value, steps: &mut Vec<std::borrow::Cow<'v, str>>, found: &mut Vec<Path>) {
+fn find_placeholders(value: &Value, trail: Trail, found: &mut Found) {
     let (field, placeholders) = PLACEHOLDER;
-    let mut visit = |step, inner| {
-        steps.push(step);
-        find_placeholders(inner, steps, found);
-        steps.pop();
-    };
-    match value {
-        Value::Object(fields) => fields.iter().for_each(|(name, inner)| visit(name.into(), inner)),
-        Value::Array(items) => {
+    match (value, trail) {
+        (Value::Object(fields), _) => {
+            fields.iter().for_each(|(name, inner)| find_placeholders(inner, trail.step(name), found))
+        }
+        (Value::Array(items), _) => {
             for (index, item) in items.iter().enumerate().filter(|(_, item)| item.is_object()) {
-                visit(
-                    item["name"].as_str().map_or_else(|| index.to_string(), |name| format!("name={name}")).into(),
-                    item,
-                );
+                let step = item["name"].as_str().map_or_else(|| index.to_string(), |name| format!("name={name}"));
+                find_placeholders(item, trail.step(&step), found);
             }
         }
-        Value::String(text)
-            if placeholders.contains(&text.as_str()) && steps.last().is_some_and(|step| step == field) =>
-        {
-            found.push(Path::of(steps.iter().cloned()));
+        (Value::String(text), Trail::Step(_, step)) if step == field && placeholders.contains(&text.as_str()) => {
+            found.add(trail);
         }
         _ => {}
     }

@@ -6,7 +6,7 @@ use std::ops::Not;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::diff::Path;
+use crate::diff::{Found, Path, Trail};
 
 /// The fields of a resource that no schema needs to list.
 pub(super) const IMPLIED: [&str; 3] = ["apiVersion", "kind", "metadata"];
@@ -73,6 +73,9 @@ pub struct Pruned {
     pub wanted: Value,
 }
 
+/// Takes a pruned field, the schema that lacks it, the path to that schema, and the field's value.
+type Sink<'a> = dyn FnMut(Trail, &Schema, &Path, &Value) + 'a;
+
 impl Schema {
     pub(super) fn free_form() -> Self {
         Self { preserves: true, ..Self::default() }
@@ -100,15 +103,22 @@ impl Schema {
         self.properties.get("status").map_or(!self.preserves && self.additional.is_none(), Self::is_bare)
     }
 
-    /// Every field of `object` that the API server would drop or refuse as unknown.
+    /// Every field of `object` that the API server would drop or refuse as unknown, up to 16 MiB of paths.
     pub fn pruned(&self, object: &Value) -> Vec<Pruned> {
-        let mut found = Vec::new();
-        self.find_pruned(object, false, &Path::default(), &Path::default(), &mut found);
-        found
+        let (mut fields, mut pruned) = (Found::default(), Vec::new());
+        self.find_pruned(object, false, Trail::Root, &Path::default(), &mut |trail, holder, at, value| {
+            pruned.extend(fields.add(trail).map(|field| Pruned {
+                field: field.clone(),
+                schema: at.clone(),
+                bare: holder.properties.is_empty(),
+                wanted: super::fix::schema_for(value),
+            }));
+        });
+        pruned
     }
 
     /// `kept` says that a list above keeps the unknown fields of its items.
-    fn find_pruned(&self, value: &Value, kept: bool, field: &Path, at: &Path, found: &mut Vec<Pruned>) {
+    fn find_pruned(&self, value: &Value, kept: bool, field: Trail, at: &Path, found: &mut Sink) {
         let kept = kept || self.preserves;
         let is_container = |value: &Value| value.is_object() || value.is_array();
         match (value, &self.items) {
@@ -119,19 +129,16 @@ impl Schema {
                 {
                     match self.field(name, at) {
                         Some((schema, at)) if is_container(value) => {
-                            schema.find_pruned(value, false, &field.child(name), &at, found)
+                            schema.find_pruned(value, false, field.step(name), &at, found)
                         }
-                        None if !kept && !value.is_null() => {
-                            let (bare, wanted) = (self.properties.is_empty(), super::fix::schema_for(value));
-                            found.push(Pruned { field: field.child(name), schema: at.clone(), bare, wanted });
-                        }
+                        None if !kept && !value.is_null() => found(field.step(name), self, at, value),
                         _ => {}
                     }
                 }
             }
             (Value::Array(items), Some(schema)) => {
                 for (index, item) in items.iter().enumerate().filter(|(_, item)| is_container(item)) {
-                    schema.find_pruned(item, kept, &field.child(index.to_string()), &at.child("items"), found);
+                    schema.find_pruned(item, kept, field.step(&index.to_string()), &at.child("items"), found);
                 }
             }
             _ => {}

@@ -4,19 +4,19 @@ use serde_json::Value;
 
 use super::fields::FieldSet;
 use super::owners::Owners;
-use super::path::{Mask, Path, Trail};
+use super::path::{Found, Mask, Path, Trail};
 use super::settled::{Node, Settled};
 use crate::kinds::{NEVER_MANUAL, is_noise, is_predecessor};
 
-/// The undeclared fields of `live` that only predecessors own.
+/// The first undeclared fields of `live` that only predecessors own.
 pub(crate) fn additions(settled: &Settled, live: &Value, owners: &Owners, mask: &Mask) -> Vec<Path> {
     let manual = owners.union(|owner| is_predecessor(&owner.manager) && owner.subresource != "status");
-    let mut found = Vec::new();
+    let mut found = Found::few();
     if !manual.is_empty() {
         let rest = owners.union(|owner| !is_predecessor(&owner.manager));
         walk(live, Some(&settled.0), &manual, &rest, mask, Trail::Root, &mut found);
     }
-    found
+    found.paths
 }
 
 /// The additions that are worth a person's attention.
@@ -33,13 +33,14 @@ fn walk(
     rest: &FieldSet,
     mask: &Mask,
     trail: Trail,
-    found: &mut Vec<Path>,
+    found: &mut Found,
 ) {
     if manual.is_empty() || mask.covers() || declared.is_some_and(Node::is_whole) {
         return;
     }
     if declared.is_none() && rest.is_empty() && manual.member && mask.is_empty() && !holds_exception(value) {
-        return found.push(trail.path());
+        found.add(trail);
+        return;
     }
     match (value, &manual.keying) {
         (Value::Object(fields), _) => {

@@ -8,38 +8,39 @@ use super::carry::overlay;
 use super::fields::FieldSet;
 use super::owners::{Owner, Owners};
 use super::patch::same;
-use super::path::{Mask, Path, Trail};
+use super::path::{Found, Mask, Path, Trail};
 use super::settled::{List, Node, Settled};
 use crate::object::items;
 
 pub(crate) struct Enforced {
     /// The live object with its drift undone.
     pub target: Value,
-    /// Every place that has drifted, whether or not it is spared.
+    /// The first places that have drifted, whether or not they are spared. The rest are undone all the same.
     pub drifted: Vec<Path>,
 }
 
 /// Undoes drift. What `mask` covers is not drift, and drift at exactly a path in `spared` is left in place.
 pub(crate) fn enforce(settled: &Settled, live: &Value, owners: &Owners, mask: &Mask, spared: &[Path]) -> Enforced {
-    let mut walk = Walk { spared, drifted: Vec::new() };
+    let mut walk = Walk { spared, drifted: Found::few(), count: 0, is_trial: false };
     let others = owners.union(|owner: &Owner| !owner.is_trueup());
     let mut target = Some(live.clone());
     walk.node(&settled.0, &mut target, &others, mask, Trail::Root);
-    Enforced { target: target.unwrap_or_default(), drifted: walk.drifted }
+    Enforced { target: target.unwrap_or_default(), drifted: walk.drifted.paths }
 }
 
 struct Walk<'a> {
     spared: &'a [Path],
-    drifted: Vec<Path>,
+    drifted: Found,
+    count: usize,
+    /// Whether all that matters is if there is any drift.
+    is_trial: bool,
 }
 
 impl Walk<'_> {
     /// Records drift, and says whether to undo it.
     fn found(&mut self, trail: Trail) -> bool {
-        let path = trail.path();
-        let undo = !self.spared.contains(&path);
-        self.drifted.push(path);
-        undo
+        self.count += 1;
+        !self.is_trial && self.drifted.add(trail).is_none_or(|path| !self.spared.contains(path))
     }
 
     fn set(&mut self, live: &mut Option<Value>, wanted: Option<&Value>, mask: &Mask, trail: Trail) {
@@ -76,18 +77,18 @@ impl Walk<'_> {
                 Some(Value::Object(map)) => self.map(fields, map, others, mask, trail),
                 Some(_) => self.set(live, node.value().as_ref(), &Mask::default(), trail),
                 None => {
-                    let (mut map, drifted) = (Map::new(), self.drifted.len());
+                    let (mut map, drifted) = (Map::new(), self.count);
                     self.map(fields, &mut map, others, mask, trail);
-                    let needed_empty = *stored && mask.is_empty() && self.drifted.len() == drifted;
+                    let needed_empty = *stored && mask.is_empty() && self.count == drifted;
                     if !map.is_empty() || (needed_empty && self.found(trail)) {
                         *live = Some(Value::Object(map));
                     }
                 }
             },
             Node::List(list) => {
-                let drifted = self.drifted.len();
+                let drifted = self.count;
                 let repaired = self.list(list, live.as_ref().map_or(&[][..], items), others, mask, trail);
-                if self.drifted.len() > drifted && !repaired.is_empty() {
+                if self.count > drifted && !repaired.is_empty() {
                     *live = Some(Value::Array(repaired));
                 }
             }
@@ -131,12 +132,13 @@ impl Walk<'_> {
                 continue;
             }
             let is_intact = |slot: &usize| {
-                let mut trial = Walk { spared: &[], drifted: Vec::new() };
+                let mut trial = Walk { spared: &[], drifted: Found::few(), count: 0, is_trial: true };
                 trial.node(&item.node, &mut Some(live[*slot].clone()), others, &mask, trail);
-                trial.drifted.is_empty()
+                trial.count == 0
             };
-            let kept =
-                if copies.len() > 1 { copies.iter().copied().find(is_intact).unwrap_or(copies[0]) } else { copies[0] };
+            // A trial within a trial would double the work with each level of nesting.
+            let has_choice = copies.len() > 1 && !self.is_trial;
+            let kept = has_choice.then(|| copies.iter().copied().find(is_intact)).flatten().unwrap_or(copies[0]);
             if copies.len() > 1 && self.found(trail) {
                 copies.iter().filter(|slot| **slot != kept).for_each(|slot| slots[*slot] = None);
             }

@@ -26,7 +26,7 @@ impl Keying {
     /// The key of an item, as JSON.
     pub fn id(&self, item: &Value) -> String {
         match self {
-            Self::Fields(names) => project(item, names.iter()),
+            Self::Fields(names) => project(keys(item, names)),
             Self::Whole => item.to_string(),
         }
     }
@@ -35,7 +35,7 @@ impl Keying {
     pub fn step(&self, item: &Value) -> String {
         match self {
             Self::Fields(names) => {
-                let pairs = names.iter().filter_map(|name| Some(format!("{name}={}", plain(item.get(name)?))));
+                let pairs = keys(item, names).into_iter().map(|(name, value)| format!("{name}={}", plain(value)));
                 pairs.collect::<Vec<_>>().join(",")
             }
             Self::Whole => format!("={}", plain(item)),
@@ -51,7 +51,7 @@ impl Keying {
         let mut by_given_keys: BTreeMap<Vec<&String>, Vec<usize>> = BTreeMap::new();
         for (index, item) in declared.iter().enumerate() {
             let given = match self {
-                Self::Fields(names) => names.iter().filter(|name| item.get(name).is_some()).collect(),
+                Self::Fields(names) => keys(item, names).into_keys().collect(),
                 Self::Whole => Vec::new(),
             };
             by_given_keys.entry(given).or_default().push(index);
@@ -63,7 +63,11 @@ impl Keying {
         let (defaulted, default) = DEFAULT_KEY;
         for (given, indices) in groups {
             let id = |item: &Value| {
-                if *self == Self::Whole { item.to_string() } else { project(item, given.iter().copied()) }
+                if *self == Self::Whole {
+                    item.to_string()
+                } else {
+                    project(given.iter().filter_map(|name| Some((*name, item.get(name)?))))
+                }
             };
             let implied = self.is_key(defaulted) && !given.iter().any(|name| *name == defaulted);
             let mut free: HashMap<String, VecDeque<usize>> = HashMap::new();
@@ -83,8 +87,13 @@ impl Keying {
     }
 }
 
-fn project<'a>(item: &Value, names: impl Iterator<Item = &'a String>) -> String {
-    Value::Object(names.filter_map(|name| Some((name.clone(), item.get(name)?.clone()))).collect()).to_string()
+/// The keys that an item has. It goes by the item's fields, since forged `managedFields` can name any number of keys.
+fn keys<'a>(item: &'a Value, names: &BTreeSet<String>) -> BTreeMap<&'a String, &'a Value> {
+    item.as_object().into_iter().flatten().filter(|(name, _)| names.contains(*name)).collect()
+}
+
+fn project<'a>(keys: impl IntoIterator<Item = (&'a String, &'a Value)>) -> String {
+    Value::Object(keys.into_iter().map(|(name, value)| (name.clone(), value.clone())).collect()).to_string()
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

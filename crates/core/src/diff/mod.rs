@@ -40,6 +40,6 @@ pub(crate) use additions::{additions, notable};
 pub(crate) use carry::carry;
 pub(crate) use drift::{Enforced, enforce};
 pub(crate) use obstacles::obstacles;
-pub(crate) use path::Mask;
+pub(crate) use path::{Found, Mask, Trail};
 pub(crate) use retire::retire;
 pub(crate) use settled::dropped;

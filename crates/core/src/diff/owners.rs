@@ -95,18 +95,19 @@ impl Owners {
 
     /// The manager that changed the value at `path`. A removal or a reordering leaves no trace, and has none.
     pub(crate) fn last_writer(&self, object: &Value, path: &Path) -> Option<&str> {
+        // The values are found once, since there may be thousands of owners.
+        let (mut route, mut value) = (Vec::new(), object);
+        for step in path.steps() {
+            let is_item = value.is_array();
+            value = if is_item { &value[position(items(value), step)?] } else { value.get(step)? };
+            route.push((step, is_item.then_some(value)));
+        }
         let wrote = |owner: &&Owner| {
-            let (mut fields, mut value) = (&owner.fields, object);
-            for step in path.steps() {
-                let inner = match (value, &fields.keying) {
-                    (Value::Array(items), Some(keying)) => {
-                        position(items, step).map(|index| (fields.item(&keying.id(&items[index])), &items[index]))
-                    }
-                    _ => value.get(step).map(|inner| (fields.field(step), inner)),
-                };
-                let Some(inner) = inner else { return false };
-                (fields, value) = inner;
-            }
+            let fields = route.iter().fold(&owner.fields, |fields, (step, item)| match (item, &fields.keying) {
+                (Some(item), Some(keying)) => fields.item(&keying.id(item)),
+                (Some(_), None) => FieldSet::nothing(),
+                (None, _) => fields.field(step),
+            });
             !fields.is_empty() && fields.items.is_empty()
         };
         let writers = self.0.iter().filter(|owner| !owner.is_trueup()).filter(wrote);

@@ -97,6 +97,44 @@ impl<'a> Trail<'a> {
     }
 }
 
+/// The places that one walk reports, up to a bound.
+///
+/// Each path copies the keys above it, and finding it again scans the lists above it. Without a bound, one object of
+/// a megabyte could take gigabytes and minutes.
+#[derive(Debug)]
+pub(crate) struct Found {
+    pub paths: Vec<Path>,
+    most: usize,
+    bytes: usize,
+}
+
+impl Found {
+    const MOST_BYTES: usize = 16 << 20;
+    pub const FEW: usize = 1000;
+
+    /// For paths that are looked up again.
+    pub fn few() -> Self {
+        Self { most: Self::FEW, ..Self::default() }
+    }
+
+    /// Returns the path, unless there is no more room.
+    pub fn add(&mut self, trail: Trail) -> Option<&Path> {
+        if self.paths.len() >= self.most || self.bytes >= Self::MOST_BYTES {
+            return None;
+        }
+        let path = trail.path();
+        self.bytes += path.0.iter().map(|step| size_of::<String>() + step.len()).sum::<usize>();
+        self.paths.push(path);
+        self.paths.last()
+    }
+}
+
+impl Default for Found {
+    fn default() -> Self {
+        Self { paths: Vec::new(), most: usize::MAX, bytes: 0 }
+    }
+}
+
 pub(super) fn position(items: &[Value], step: &str) -> Option<usize> {
     items.iter().enumerate().position(|(index, item)| picks(step, index, item))
 }

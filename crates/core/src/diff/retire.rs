@@ -4,12 +4,12 @@ use serde_json::Value;
 
 use super::fields::{FieldSet, Keying};
 use super::owners::{Owner, Owners};
-use super::path::{Mask, Path, Trail};
+use super::path::{Found, Mask, Trail};
 use super::settled::{Node, Settled};
 
 #[derive(Debug, Default)]
 pub(crate) struct Retired {
-    pub paths: Vec<Path>,
+    pub found: Found,
     /// Whether an apply would leave any of them, since it removes only what nothing but the last apply owns.
     pub outlasts_apply: bool,
 }
@@ -62,7 +62,7 @@ impl<'a> Claims<'a> {
 impl Retired {
     fn note(&mut self, claims: Claims, trail: Trail) {
         self.outlasts_apply |= claims.last_apply.is_empty() || !claims.beside_last_apply.is_empty();
-        self.paths.push(trail.path());
+        self.found.add(trail);
     }
 
     /// Retires what is inside `value`. `keying` is that of the list of which it is an item.
@@ -124,7 +124,7 @@ impl Retired {
             }
             return stays;
         }
-        let noted = self.paths.len();
+        let noted = self.found.paths.len();
         self.within(value, None, claims, None, mask, trail);
         // What is left of a map and has no owner is a default of what was removed.
         let stays = match value {
@@ -136,7 +136,7 @@ impl Retired {
         };
         let stays = stays || claims.applied_by_controllers.is_leaf();
         if !stays {
-            self.paths.truncate(noted);
+            self.found.paths.truncate(noted);
             self.note(claims, trail);
         }
         stays

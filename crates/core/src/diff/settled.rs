@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::fields::{FieldSet, Keying};
 use super::owners::{Owner, Owners};
 use super::patch::has_names;
-use super::path::{Mask, Path, Trail};
+use super::path::{Found, Mask, Path, Trail};
 use super::{Patch, enforce};
 use crate::object::{is_zero, items};
 
@@ -227,14 +227,14 @@ fn with_keys(node: Node, stored: &Value, keying: &Keying) -> Node {
 
 /// The declared fields that have a value to lose, and that the server's reply lacks.
 pub(crate) fn dropped(declared: &Value, reply: &Value, owners: &Owners) -> Vec<Path> {
-    let mut found = Vec::new();
+    let mut found = Found::default();
     find_dropped(declared, Some(reply), &owners.all(), Trail::Root, &mut found);
-    found
+    found.paths
 }
 
-fn find_dropped(declared: &Value, stored: Option<&Value>, all: &FieldSet, trail: Trail, found: &mut Vec<Path>) {
+fn find_dropped(declared: &Value, stored: Option<&Value>, all: &FieldSet, trail: Trail, found: &mut Found) {
     match (declared, stored) {
-        (_, None) if !is_zero(declared) => found.push(trail.path()),
+        (_, None) if !is_zero(declared) => _ = found.add(trail),
         (Value::Object(fields), Some(Value::Object(stored))) => {
             for (name, value) in fields {
                 find_dropped(value, stored.get(name), all.field(name), trail.step(name), found);

@@ -13,6 +13,7 @@
 //! ```
 
 mod builtin;
+mod cost;
 mod custom;
 mod rule;
 mod signals;

@@ -1,22 +1,21 @@
 //! Health by a user's CEL expressions.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
 use cel::{Context, Env, ExecutionError, IdedExpr};
 use serde_json::Value;
 
+use super::cost::Budget;
 use super::signals::{Condition, progressing};
 use super::{HEALTHY, Health, HealthReason};
 use crate::text::line;
 
 const LONGEST: usize = 2048;
 const DEEPEST: u16 = 24;
-/// About the number of values that one evaluation may read.
-const BUDGET: i64 = 200_000;
-/// No expression can spell this name.
+/// No expression can spell these names.
 const METER: &str = "@meter";
+const MATCHES: &str = "@matches";
 
 /// A pair of CEL expressions over an object as `self`, which replace every built-in rule.
 ///
@@ -115,6 +114,10 @@ fn meter(expression: &mut IdedExpr, per_item: i64, depth: u16) -> Result<(), Str
         Expr::Select(select) if variable_of(&select.operand.expr).is_some() => Vec::new(),
         Expr::Select(select) => vec![&mut select.operand],
         Expr::Call(call) => {
+            if call.func_name == "matches" {
+                call.func_name = MATCHES.into();
+                call.args.splice(..0, call.target.take().map(|text| *text));
+            }
             let is_namespace = |target: &&mut IdedExpr| matches!(&target.expr, Expr::Ident(name) if name == "optional");
             call.target
                 .as_deref_mut()
@@ -162,16 +165,6 @@ fn charge(expression: &mut IdedExpr, factor: i64) {
     *expression = IdedExpr { id, expr: Expr::Call(CallExpr { func_name: METER.into(), target: None, args }) };
 }
 
-fn weight(value: &cel::Value) -> i64 {
-    1 + match value {
-        cel::Value::List(items) => items.iter().map(weight).sum(),
-        cel::Value::Map(map) => map.map.values().map(weight).sum(),
-        cel::Value::String(text) => text.len() as i64 / 64,
-        cel::Value::Bytes(bytes) => bytes.len() as i64 / 64,
-        _ => 0,
-    }
-}
-
 fn to_cel(value: &Value) -> cel::Value {
     match value {
         Value::Null => cel::Value::Null,
@@ -188,30 +181,20 @@ fn to_cel(value: &Value) -> cel::Value {
 }
 
 fn evaluate(expression: &IdedExpr, object: &Value) -> Result<bool, Failure> {
-    let budget = Arc::new(AtomicI64::new(BUDGET));
-    let left = budget.clone();
-    let meter = move |value: cel::Value, factor: i64| {
-        let turns = match &value {
-            cel::Value::List(items) => items.len(),
-            cel::Value::Map(map) => map.map.len(),
-            _ => 0,
-        };
-        let cost = weight(&value) + turns as i64 * (factor - 1);
-        if left.fetch_sub(cost, Ordering::Relaxed) < cost {
-            Err(ExecutionError::function_error(METER, "over budget"))
-        } else {
-            Ok(value)
-        }
-    };
+    let budget = Arc::new(Budget::default());
+    let (reading, matching) = (budget.clone(), budget.clone());
+    let meter = move |value: cel::Value, factor: i64| reading.read(value, factor);
+    let matches = move |text: Arc<String>, pattern: Arc<String>| matching.matches(&text, &pattern);
     let run = || {
         let mut context = Context::with_env(environment());
         context.add_function(METER, meter).ok()?;
+        context.add_function(MATCHES, matches).ok()?;
         context.add_variable_from_value("self", to_cel(object));
         Some(context.resolve(expression))
     };
     // The interpreter's own messages may quote the object's values.
     let why = match contained(run).flatten() {
-        _ if budget.load(Ordering::Relaxed) < 0 => return Err(Failure::TooCostly),
+        _ if budget.is_spent() => return Err(Failure::TooCostly),
         Some(Ok(cel::Value::Bool(verdict))) => return Ok(verdict),
         Some(Ok(_)) => "gives neither true nor false".into(),
         Some(Err(ExecutionError::NoSuchKey(field))) => {
