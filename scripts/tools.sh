@@ -9,6 +9,7 @@ nats_release_version=2.11.9
 helm_version=4.2.0
 grpcurl_version=1.9.3
 prometheus_release_version=3.5.0
+buf_version=1.66.0
 
 # The programs look here too, after PATH.
 tools=${TRUEUP_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/trueup}
@@ -88,6 +89,11 @@ from_release() {
       url=https://github.com/nats-io/nats-server/releases/download/v$nats_release_version/$member.tar.gz
       sums=${url%/*}/SHA256SUMS
       ;;
+    buf)
+      member=buf/bin
+      url=https://github.com/bufbuild/buf/releases/download/v$buf_version/buf-Linux-$(uname -m).tar.gz
+      sums=${url%/*}/sha256.txt
+      ;;
     helm)
       member=linux-$arch
       url=https://get.helm.sh/helm-v$helm_version-$member.tar.gz
@@ -109,21 +115,26 @@ from_release() {
       ;;
   esac
   download "$url" "$sums"
-  [[ -z $member ]] || tar -C "$scratch" --strip-components=1 -xzf "$scratch/${url##*/}" "$member/$1"
-  [[ -f $scratch/$1 ]] || tar -C "$scratch" -xzf "$scratch/${url##*/}" "$1"
-  chmod +x "$scratch/$1"
-  mv "$scratch/$1" "$tools/bin/"
+  [[ -z $member ]] || tar -C "$scratch" -xzf "$scratch/${url##*/}" "$member/$1"
+  [[ $1 != grpcurl ]] || tar -C "$scratch" -xzf "$scratch/${url##*/}" "$1"
+  chmod +x "$scratch/$member/$1"
+  mv "$scratch/$member/$1" "$tools/bin/"
 }
 
 # Installs the servers, and the programs that are named besides.
-install_tools() (
+install_tools() {
+  install_programs etcd kube-apiserver kube-controller-manager kubectl nats-server "$@"
+}
+
+install_programs() (
   local name kubernetes="kubernetes-server=$kubernetes_version kubernetes-client=$kubernetes_version etcd=$etcd_conda_version"
   mkdir -p "$tools/bin"
   scratch=$(mktemp -d "$tools/scratch.XXXXXX")
   trap 'rm -rf "$scratch"' EXIT
-  for name in etcd kube-apiserver kube-controller-manager kubectl nats-server "$@"; do
+  for name in "$@"; do
     have "$name" || case $name in
       nats-server) from_apt nats-server ;;
+      buf) from_conda buf "buf=$buf_version" buf ;;
       helm) from_conda helm "kubernetes-helm=$helm_version" helm ;;
       grpcurl) from_conda grpcurl "grpcurl=$grpcurl_version" grpcurl ;;
       prometheus | promtool) from_apt prometheus ;;
