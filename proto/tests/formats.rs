@@ -44,7 +44,7 @@ fn status() -> BundleStatus {
 }
 
 fn state(body: Body) -> State {
-    State { epoch: u64::MAX, sequence: 7, body }
+    State { epoch: u64::MAX, sequence: 7, body, seen_at: None }
 }
 
 fn news(update: Update) -> State {

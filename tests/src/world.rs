@@ -84,7 +84,11 @@ impl Service {
 impl World {
     /// The servers alone, with nothing installed.
     pub async fn bare() -> anyhow::Result<Self> {
-        let (control_plane, nats) = tokio::try_join!(ControlPlane::start(true), Nats::start())?;
+        Self::servers(true).await
+    }
+
+    pub async fn servers(audit: bool) -> anyhow::Result<Self> {
+        let (control_plane, nats) = tokio::try_join!(ControlPlane::start(audit), Nats::start())?;
         let cluster = Cluster::new(
             &Settings { kubeconfig: Some(control_plane.kubeconfig.clone().into()), context: None },
             "test",

@@ -125,7 +125,7 @@ fn a_claim_is_dropped_only_after_it_was_forbidden_for_a_while() {
     let claimants = vec![BundleId { namespace: "ns".into(), name: "heir".into(), uid: "heir".into() }];
     let mut reconciler = started();
     for update in [desired(&[], false), listed(), Update::Observed(Observed { claimants, ..old })] {
-        reconciler.update(update);
+        reconciler.update(update, None);
     }
     let deleted_at = (0..10_000).step_by(50).find(|milliseconds| {
         let now = Timestamp::from_millisecond(*milliseconds).unwrap();

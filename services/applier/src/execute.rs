@@ -12,10 +12,12 @@ use trueup_core::{guard, kinds, live};
 use trueup_runtime::cluster::{Cluster, Error, Item, Request, Url};
 
 use crate::bundles::Bundles;
+use crate::fresh::{self, FreshReads};
 
 pub struct Applier {
     pub cluster: Cluster,
     pub bundles: Bundles,
+    pub reads: FreshReads,
     pub key: watch::Receiver<Option<SealingKey>>,
 }
 
@@ -75,11 +77,11 @@ impl Applier {
         let unconfirmed = |error: Error| {
             Refusal::new(Category::Unavailable, format!("the Bundle cannot be read before this write: {error}"))
         };
-        let id = &command.bundle;
-        let bundle = self.metadata(Url::bundles(&id.namespace).join(&id.name)).await.map_err(unconfirmed)?;
-        let stored = bundle.as_ref().map(|bundle| (bundle.metadata.uid.as_str(), bundle.metadata.generation));
+        let bundle = self.reads.bundle(&self.cluster, &command.bundle).await.map_err(unconfirmed)?;
+        let stored = bundle.as_ref().map(|bundle| (bundle.uid.as_str(), bundle.generation));
         guard::check_fresh_read(command, stored)?;
-        let goes_with_bundle = guard::is_delete(command) && bundle.is_some_and(|bundle| bundle.is_deleting());
+        let goes_with_bundle =
+            guard::is_delete(command) && bundle.is_some_and(|bundle| bundle.deletion_timestamp.is_some());
         // The CRD is marked before any Bundle is, so this cannot miss that they go only because it does.
         if goes_with_bundle && !self.is_installed().await.map_err(unconfirmed)? {
             return Err(stale("trueup is being uninstalled, which deletes no object"));
@@ -88,14 +90,9 @@ impl Applier {
     }
 
     pub async fn is_installed(&self) -> Result<bool, Error> {
-        Ok(self.metadata(Url::crds().join(CRD_NAME)).await?.is_some_and(|crd| !crd.is_deleting()))
-    }
-
-    async fn metadata(&self, url: Url) -> Result<Option<Item>, Error> {
-        match self.cluster.send(Request::get(url).metadata_only()).await {
-            Err(error) if error.code() == Some(404) => Ok(None),
-            reply => Ok(Item::new(reply?).ok()),
-        }
+        Ok(fresh::metadata(&self.cluster, Url::crds().join(CRD_NAME))
+            .await?
+            .is_some_and(|crd| crd.deletion_timestamp.is_none()))
     }
 
     async fn write_bundle(&self, request: Request, guard: &str) -> Outcome {

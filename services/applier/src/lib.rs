@@ -2,6 +2,7 @@
 
 mod bundles;
 mod execute;
+mod fresh;
 
 use std::sync::Arc;
 
@@ -36,7 +37,8 @@ pub async fn run(process: Process, settings: cluster::Settings) -> anyhow::Resul
         return Ok(());
     };
     let (keys, key) = watch::channel(None);
-    let applier = Arc::new(Applier { cluster: cluster.clone(), bundles: Bundles::default(), key });
+    let applier =
+        Arc::new(Applier { cluster: cluster.clone(), bundles: Bundles::default(), reads: Default::default(), key });
     let lanes = async {
         // Until it can do the work, it leaves the commands to the other replicas.
         if stop.run_until_cancelled(readiness.ready()).await.is_some() {

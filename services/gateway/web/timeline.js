@@ -114,7 +114,7 @@ function entry(event, withBundle, traceUrl) {
     h("header", {}, h("strong", {}, type), reason && h("span", { class: "tag" }, reason), time(event.time)),
     subject.some(Boolean) && h("p", { class: "subject" }, ...subject),
     // The message of a repair of fields only puts its paths and its cause into a sentence.
-    (type !== "Repaired" || fields.length === 0) && prose(event.message),
+    (type !== "Repaired" || fields.length === 0) && prose(withoutObject(event)),
     fields.length > 0 && paths(fields),
     facts.some(Boolean) && h("footer", {}, ...facts),
   );
@@ -131,3 +131,9 @@ function trace(id, template) {
   const href = template.replaceAll("{traceId}", encodeURIComponent(id));
   return h("a", { href, class: "trace", target: "_blank", rel: "noopener noreferrer" }, "Trace ↗");
 }
+
+/** A message starts with the object that the entry already names. @param {BundleEvent} event */
+const withoutObject = ({ object, message }) =>
+  object && message.includes(`${object.name}: `)
+    ? message.slice(message.indexOf(`${object.name}: `) + object.name.length + 2)
+    : message;

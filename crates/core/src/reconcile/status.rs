@@ -25,8 +25,10 @@ const MOST_REPAIRS: usize = 10;
 const COALESCE: Duration = Duration::from_millis(250);
 /// How long work may be under way before the status says so, and the time between such writes.
 const WHILE_WRITING: Duration = Duration::from_secs(1);
-/// The same while objects that were right are only being checked again, as after a restart.
+/// The same while there is little to tell: objects that were right are being checked again, or a few more are done.
 const WHILE_CHECKING: Duration = Duration::from_secs(30);
+/// The objects whose progress is worth a write, so that Bundles that take turns do not spend their turns on status.
+const WORTH_TELLING: usize = 100;
 
 #[derive(Default)]
 pub(super) struct Reporter {
@@ -176,6 +178,19 @@ impl Reporter {
             && healthy + ledger.checking >= stored.counts.healthy
     }
 
+    /// Whether a stored status that says `Progressing` lacks no more than a little of that progress.
+    fn has_only_progressed(&self, ledger: &Ledger, stored: &BundleStatus) -> bool {
+        // A failure that is being retried is `Progressing` too, but idle.
+        let is_all_under_way = ledger.by_sync[SyncReason::Progressing as usize] <= ledger.checking + ledger.writing;
+        let has_problem =
+            |object: &ObjectStatus| object.sync.is_problem() || object.health.is_some_and(HealthReason::is_problem);
+        stored.condition(SYNCED).is_some_and(|synced| synced.reason == SyncReason::Progressing.name())
+            && is_all_under_way
+            && !stored.objects.iter().any(has_problem)
+            && stored.repairs == self.repairs
+            && ledger.counts.synced.abs_diff(stored.counts.synced) < WORTH_TELLING
+    }
+
     fn due_status(
         &mut self,
         context: &Context,
@@ -190,6 +205,9 @@ impl Reporter {
         let due = match self.busy_since {
             _ if !context.kinds_are_stored() => now,
             Some(since) if self.may_be_as_stored(ledger, stored) => after(since, WHILE_CHECKING),
+            Some(since) if same_generation && same_reasons && self.has_only_progressed(ledger, stored) => {
+                after(since.max(self.last_write), WHILE_CHECKING)
+            }
             Some(since) => after(since.max(self.last_write), WHILE_WRITING),
             None if same_generation && same_reasons => after(self.last_write, COALESCE),
             None => now,

@@ -61,7 +61,7 @@ impl Differ {
                 let member = self.members.entry(id.clone()).or_insert_with(new);
                 (member.knowledge, member.told, member.touched) = (knowledge, true, true);
                 for update in updates {
-                    member.reconciler.update(teeth::disguise_update(without, &id, update));
+                    member.reconciler.update(teeth::disguise_update(without, &id, update), None);
                 }
             }
         }

@@ -117,7 +117,7 @@ impl Cluster {
     }
 
     pub async fn send(&self, request: Request) -> Result<Bytes, Error> {
-        let is_read = request.is_read();
+        let is_read = request.method() == http::Method::GET;
         let exchange = tokio::time::timeout(TIMEOUT, async { self.collect(self.open(request).await?).await });
         let answer = if is_read { exchange.await.ok() } else { self.writes.attend(exchange).await };
         answer.unwrap_or_else(|| Err(self.unreachable("it does not answer")))

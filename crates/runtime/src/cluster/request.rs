@@ -17,6 +17,11 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 pub struct Url(String);
 
 impl Url {
+    /// A path such as `/metrics`.
+    pub fn root(name: &str) -> Self {
+        Self(String::new()).join(name)
+    }
+
     pub fn groups() -> Self {
         Self("/apis".into())
     }
@@ -132,11 +137,11 @@ impl Request {
         Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1", ..self }
     }
 
-    pub(super) fn is_read(&self) -> bool {
- self.method == Method::GET
- }
+    pub fn method(&self) -> &str {
+        self.method.as_str()
+    }
 
- pub(super) fn into_http(self, user_agent: &str) -> http::Result<http::Request<Body>> {
+    pub(super) fn into_http(self, user_agent: &str) -> http::Result<http::Request<Body>> {
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.query).finish();
         let uri = if query.is_empty() { self.url.0 } else { format!("{}?{query}", self.url.0) };
         let user_agent = format!("{user_agent}/{}", env!("CARGO_PKG_VERSION"));

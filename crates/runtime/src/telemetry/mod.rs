@@ -40,8 +40,10 @@ impl Drop for Telemetry {
 /// It must be called inside a Tokio runtime.
 pub fn start(name: &'static str, format: LogFormat, level: &str) -> Telemetry {
     // These crates log failures that trueup handles, and reports in its own words.
-    let filter = EnvFilter::builder()
-        .parse_lossy(format!("kube_client=off,h2=off,async_nats=off,{}", variable("RUST_LOG").as_deref().unwrap_or(level)));
+    let filter = EnvFilter::builder().parse_lossy(format!(
+        "kube_client=off,h2=off,async_nats=off,{}",
+        variable("RUST_LOG").as_deref().unwrap_or(level)
+    ));
     let log = fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     let log = match format {
         LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal() && variable("NO_COLOR").is_none()).boxed(),

@@ -1,0 +1,39 @@
+//! The benchmarks of `./dev bench`. Each peer runs in the same run, on real servers, so the ratios hold on other hardware.
+
+mod diffs;
+mod latency;
+mod report;
+mod rollout;
+mod scale;
+mod stand;
+
+use std::process::ExitCode;
+
+use self::report::Report;
+
+const PARTS: [&str; 6] = ["diff", "repair", "apply", "fleet", "unmanaged", "tenfold"];
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<ExitCode> {
+    let asked: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let unknown = asked.iter().find(|part| !PARTS.contains(&part.as_str()));
+    anyhow::ensure!(unknown.is_none(), "there is no part {unknown:?}; choose from {}", PARTS.join(", "));
+    let mut report = Report::default();
+    for part in PARTS.into_iter().filter(|part| asked.is_empty() || asked.iter().any(|asked| asked == part)) {
+        eprintln!("measuring: {part}");
+        match part {
+            "diff" => diffs::measure(&mut report)?,
+            "repair" => latency::measure(&mut report).await?,
+            "apply" => rollout::measure(&mut report).await?,
+            "fleet" => scale::fleet(&mut report).await?,
+            "unmanaged" => scale::unmanaged(&mut report).await?,
+            _ => scale::tenfold(&mut report).await?,
+        }
+    }
+    let folder = trueup_e2e::binary("trueup")?.with_file_name("bench");
+    std::fs::create_dir_all(&folder)?;
+    std::fs::write(folder.join("table.md"), report.table())?;
+    std::fs::write(folder.join("chart.svg"), report.chart())?;
+    println!("\n{}\nThe table and the chart are in {}.", report.table(), folder.display());
+    Ok(if report.meets_all() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

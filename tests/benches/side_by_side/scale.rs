@@ -1,0 +1,121 @@
+//! What many objects cost in requests, memory and time.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use trueup_e2e::{World, eventually};
+
+use crate::latency::Probe;
+use crate::report::{Report, Target, quantile, short};
+use crate::stand::{self, NAMESPACE, by_service, cpu_time, peak_memory};
+
+const REST: Duration = Duration::from_secs(30);
+
+fn sum(values: &[f64]) -> f64 {
+    values.iter().sum()
+}
+
+pub async fn fleet(report: &mut Report) -> Result<()> {
+    let world = stand::with_trueup(true).await?;
+    let (mut audit, started) = (world.audit()?, Instant::now());
+    stand::declare_all(&world, 500, |bundle| stand::mixed(bundle, 20)).await?;
+    let took = started.elapsed().as_secs_f64();
+    eventually(async || world.audit()?.expect_none(|_| true).await).await?;
+    let calls = audit.calls()?;
+    let to_bundles = calls.iter().filter(|call| call.uri.contains("/bundles")).count();
+    ensure!(calls.len() - to_bundles >= 10_000, "the audit log lacks requests");
+    let detail = format!("{} in all, {to_bundles} of them to Bundles; in sync after {} s", calls.len(), short(took));
+    report.add(
+        "10,000 objects in 500 Bundles: requests for each object",
+        calls.len() as f64 / 1e4,
+        "",
+        Target::AtMost(1.3),
+        detail,
+    );
+    let memory = peak_memory(&world)?;
+    report.add("The same: peak memory", sum(&memory), " MiB", Target::AtMost(150.0), by_service(&memory));
+
+    let (mut audit, before) = (world.audit()?, cpu_time(&world)?);
+    tokio::time::sleep(REST).await;
+    let used = sum(&cpu_time(&world)?) - sum(&before);
+    report.add(
+        "The same at rest: requests other than watches",
+        audit.calls()?.len() as f64,
+        "",
+        Target::AtMost(0.0),
+        format!("in {REST:?}"),
+    );
+    let detail = format!("{} s in {REST:?}, after {} s to sync", short(used), short(sum(&before)));
+    report.add(
+        "The same at rest: share of one core",
+        used / REST.as_secs_f64() * 100.0,
+        "%",
+        Target::AtMost(1.0),
+        detail,
+    );
+    Ok(())
+}
+
+pub async fn unmanaged(report: &mut Report) -> Result<()> {
+    let mut world = stand::with_trueup(false).await?;
+    stand::declare_all(&world, 1, |bundle| stand::config_maps(bundle, 10)).await?;
+    // A repair shows that the watcher has taken in all that came before its edit.
+    let peak = async |world: &World| {
+        let space = world.existing_space(NAMESPACE);
+        space.edit("configmap/b0-0", serde_json::json!({"data": {"colour": "red"}})).await?;
+        space.has("configmap/b0-0", "/data/colour", "teal").await?;
+        peak_memory(world).map(|memory| sum(&memory))
+    };
+    let before = peak(&world).await?;
+    stand::apply_raw(
+        &world.cluster,
+        (0..50_000).map(|number| stand::settings(&format!("unmanaged-settings-{number}"))),
+    )
+    .await?;
+    let watched = peak(&world).await? - before;
+    world.services.iter_mut().try_for_each(|service| service.server.restart())?;
+    let listed = peak(&world).await? - before;
+    let detail = format!(
+        "{} MiB as they are created, {} MiB when they are listed after a restart",
+        short(watched),
+        short(listed)
+    );
+    report.add(
+        "50,000 unmanaged objects of a watched kind: more memory",
+        watched.max(listed),
+        " MiB",
+        Target::AtMost(20.0),
+        detail,
+    );
+    Ok(())
+}
+
+pub async fn tenfold(report: &mut Report) -> Result<()> {
+    let measure = async |bundles: usize| {
+        let (world, started) = (stand::with_trueup(false).await?, Instant::now());
+        stand::declare_all(&world, bundles, |bundle| stand::config_maps(bundle, 100)).await?;
+        let took = started.elapsed().as_secs_f64();
+        // At both sizes the edits go to as many Bundles, since each of those then has its status written.
+        let (bare, repairs) =
+            Probe::start(&world).await?.sample(|number| format!("b{}-{}", number / 100, number % 100)).await?;
+        anyhow::Ok([sum(&peak_memory(&world)?), took, quantile(&repairs, 0.5), quantile(&bare, 0.5)])
+    };
+    let (small, large) = (measure(100).await?, measure(1000).await?);
+    let rows = [
+        ("100,000 ConfigMaps to 10,000, in Bundles of 100: peak memory", "MiB", 11.0),
+        ("The same: time to sync", "s", 11.0),
+        ("The same: repair p50", "ms", 1.5),
+        ("The same: a bare PATCH, p50", "ms", f64::NAN),
+    ];
+    for ((measure, unit, most), (small, large)) in rows.into_iter().zip(small.into_iter().zip(large)) {
+        let target = if most.is_nan() { Target::None } else { Target::AtMost(most) };
+        report.add(
+            measure,
+            large / small,
+            "×",
+            target,
+            format!("{} {unit} against {} {unit}", short(large), short(small)),
+        );
+    }
+    Ok(())
+}
