@@ -47,6 +47,8 @@ pub mod plan;
 #[doc(hidden)]
 pub mod reconcile;
 #[doc(hidden)]
+pub mod recreation;
+#[doc(hidden)]
 pub mod refusal;
 #[doc(hidden)]
 pub mod revision;

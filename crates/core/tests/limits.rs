@@ -160,3 +160,9 @@ fn only_the_first_pruned_fields_under_a_huge_key_are_reported() {
     let object = json!({"x".repeat(1 << 20): numbered(30_000, |index| index.to_string(), 1.into())});
     assert_eq!(schema.pruned(&object).len(), 16);
 }
+
+#[test]
+fn a_huge_key_is_in_a_patch_once() {
+    let below = |first: usize| json!({"k".repeat(100_000): (first..first + 1000).collect::<Value>()});
+    assert_eq!(trueup_core::diff::patch(&below(0), &below(1000)).len(), 1);
+}

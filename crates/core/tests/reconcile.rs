@@ -158,3 +158,13 @@ fn the_newer_of_a_reply_and_an_observation_counts() {
         }
     }
 }
+
+#[test]
+fn a_late_reply_does_not_bring_back_what_a_new_list_lacked() {
+    let mut reconciler = started();
+    let sent = writes(&mut reconciler, [desired(&[map("new", json!({}))], false), listed(), absent("new", 5)]);
+    let [(ticket, Write::Apply(body))] = &sent[..] else { panic!("it should be created: {sent:?}") };
+    writes(&mut reconciler, [desired(&[], false), Update::Kind(gvk(), KindState::Pending), listed()]);
+    reconciler.finish(ticket, Ok(snapshot(body.parse().unwrap(), 10)), Timestamp::UNIX_EPOCH);
+    assert_eq!(writes(&mut reconciler, []), []);
+}

@@ -1,5 +1,8 @@
 //! Checks a command and makes its request.
 
+use std::time::Duration;
+
+use bytes::Bytes;
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::{Semaphore, watch};
@@ -13,6 +16,9 @@ use trueup_runtime::cluster::{Cluster, Error, Item, Request, Url};
 
 use crate::bundles::Bundles;
 use crate::fresh::{self, FreshReads};
+
+/// In seconds.
+const LONGEST_THROTTLE: u64 = 4;
 
 pub struct Applier {
     pub cluster: Cluster,
@@ -63,10 +69,10 @@ impl Applier {
                 self.write_bundle(Request::merge_patch(url, &patch), &resource_version).await
             }
             Action::Event { mut record, left_out } => {
-                record.bundle = id.into();
-                let event = Document::new(&record.to_event(&id.uid, left_out));
+                (record.bundle, record.bundle_uid) = (id.into(), id.uid.clone());
+                let event = Document::new(&record.to_event(left_out));
                 let request = Request::create(Url::new("v1", "events", &id.namespace), event).metadata_only();
-                let reply = self.cluster.send(request.manager(MANAGER)).await;
+                let reply = self.send(request.manager(MANAGER)).await;
                 reply.map(|_| Snapshot::default()).map_err(|error| error.refusal(false))
             }
         }
@@ -95,11 +101,21 @@ impl Applier {
             .is_some_and(|crd| crd.deletion_timestamp.is_none()))
     }
 
+    /// A request that is throttled keeps its turn for as long as the server asks, so that fewer are made meanwhile.
+    async fn send(&self, request: Request) -> Result<Bytes, Error> {
+        let reply = self.cluster.send(request).await;
+        if let Err(Error::Status { code: 429, status }) = &reply {
+            let seconds = status["details"]["retryAfterSeconds"].as_u64().unwrap_or(1);
+            tokio::time::sleep(Duration::from_secs(seconds.min(LONGEST_THROTTLE))).await;
+        }
+        reply
+    }
+
     async fn write_bundle(&self, request: Request, guard: &str) -> Outcome {
         if guard.is_empty() {
             return Err(stale("a write to a Bundle has no guard"));
         }
-        let reply = self.cluster.send(request.manager(MANAGER).metadata_only()).await.map_err(|error| {
+        let reply = self.send(request.manager(MANAGER).metadata_only()).await.map_err(|error| {
             let refusal = error.refusal(false);
             if !matches!(refusal.category, Category::Conflict | Category::NotFound) {
                 tracing::warn!("cannot write to a Bundle: {}", refusal.message);
@@ -154,7 +170,7 @@ impl Applier {
             }
         };
         let request = if dry_run { request.dry_run() } else { request }.as_account(account.0, account.1);
-        let reply = self.cluster.send(request).await.map_err(|error| error.refusal(confidential))?;
+        let reply = self.send(request).await.map_err(|error| error.refusal(confidential))?;
         // The differ takes a reply with no object for one that cannot be read.
         Ok(if is_delete { None } else { live::for_bus(&reply, &resource.gvk, &sealing).ok() }.unwrap_or_default())
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use trueup_core::listing::{Answer, Query};
 use trueup_core::message::{BundleId, Lane, Origin, Outcome, Update};
-use trueup_core::reconcile::{Census, Dispatch, Reconciler, Room, Ticket};
+use trueup_core::reconcile::{Census, DEADLINE, Dispatch, Reconciler, Room, Ticket};
 use trueup_runtime::metrics::{self, PLAIN};
 
 use crate::journal::{self, Journal, Quota};
@@ -15,6 +15,9 @@ use crate::journal::{self, Journal, Quota};
 const PER_BUNDLE: usize = 16;
 /// The bulk commands that one partition may have in flight.
 const PER_PARTITION: usize = 24;
+
+/// The writes to Bundles themselves that one partition may have in flight.
+const REPORTS: usize = 4;
 
 /// A command that is in flight.
 pub struct Sent {
@@ -42,12 +45,15 @@ pub struct Fleet {
     /// Bundles that have more to send than the partition has room for.
     waiting: VecDeque<BundleId>,
     timers: BTreeSet<(Timestamp, BundleId)>,
+    /// Writes to Bundles that wait for room, of which each Bundle has at most one.
+    reports: VecDeque<Dispatch>,
+    reporting: usize,
 }
 
 impl Fleet {
     pub fn new(journal: Journal) -> Self {
-        let (members, in_flight, touched, waiting, timers) = Default::default();
-        Self { journal, members, in_flight, touched, waiting, timers }
+        let (members, in_flight, touched, waiting, timers, reports, reporting) = Default::default();
+        Self { journal, members, in_flight, touched, waiting, timers, reports, reporting }
     }
 
     pub fn update(&mut self, bundle: BundleId, updates: Vec<Update>, origin: Option<Arc<Origin>>) {
@@ -84,6 +90,7 @@ impl Fleet {
     pub fn finish(&mut self, Sent { bundle, ticket, lane, origin }: Sent, outcome: Outcome, now: Timestamp) {
         let counted = usize::from(ticket != Ticket::Bundle);
         self.in_flight[lane as usize] -= counted;
+        self.reporting -= 1 - counted;
         let Some(member) = self.members.get_mut(&bundle) else { return };
         member.in_flight[lane as usize] = member.in_flight[lane as usize].saturating_sub(counted);
         if let (Ticket::Bundle, Err(refusal)) = (&ticket, &outcome) {
@@ -98,7 +105,6 @@ impl Fleet {
         if !was_contested && is_contested(member) {
             metrics::FIGHTS.with_label_values(PLAIN).inc();
         }
-        self.journal.record(&bundle, &mut member.quota, member.reconciler.take_records(), now);
         self.touched.push(bundle);
     }
 
@@ -134,6 +140,14 @@ impl Fleet {
             self.members.entry(bundle.clone()).and_modify(|member| member.waiting = false);
             self.poll_member(bundle, 1, now, &mut dispatches);
         }
+        while self.reporting < REPORTS
+            && let Some(mut report) = self.reports.pop_front()
+        {
+            // Its guard is the Bundle's resourceVersion, so the wait has made it no less safe.
+            report.command.deadline = now + DEADLINE;
+            self.reporting += 1;
+            dispatches.push((report.command.bundle.clone(), report));
+        }
         dispatches
     }
 
@@ -153,11 +167,15 @@ impl Fleet {
             bulk: own_room(member, Lane::Bulk).min(shared_room).min(most_bulk),
         };
         for dispatch in member.reconciler.poll(now, room) {
-            let counted = usize::from(dispatch.ticket != Ticket::Bundle);
-            member.in_flight[dispatch.lane as usize] += counted;
-            self.in_flight[dispatch.lane as usize] += counted;
+            if dispatch.ticket == Ticket::Bundle {
+                self.reports.push_back(dispatch);
+                continue;
+            }
+            member.in_flight[dispatch.lane as usize] += 1;
+            self.in_flight[dispatch.lane as usize] += 1;
             dispatches.push((bundle.clone(), dispatch));
         }
+        self.journal.record(&bundle, &mut member.quota, member.reconciler.take_records(), now);
         if let Some(due) = std::mem::replace(&mut member.wake, member.reconciler.next_wake()) {
             self.timers.remove(&(due, bundle.clone()));
         }

@@ -18,17 +18,18 @@ const HISTORY: usize = 500;
 /// The messages and Events that may be on their way.
 const MOST_SENDING: usize = 256;
 
-/// The Events that one Bundle may still have. Problems have their own, so that no storm of repairs hides one.
+/// Problems have an allowance of their own, so that no storm of repairs hides one.
+type Allowances = [Allowance; 2];
+
+/// The Events that one Bundle may still have.
 pub struct Quota {
-    problems: Allowance,
-    others: Allowance,
+    allowances: Allowances,
     left_out: u64,
 }
 
 impl Default for Quota {
     fn default() -> Self {
-        let allowance = Allowance::new(20, Duration::from_secs(5));
-        Self { problems: allowance, others: allowance, left_out: 0 }
+        Self { allowances: [Allowance::new(20, Duration::from_secs(5)); 2], left_out: 0 }
     }
 }
 
@@ -37,14 +38,14 @@ pub struct Journal {
     subject: String,
     history: Feed,
     /// For the Events of all Bundles of the partition.
-    allowance: Allowance,
+    allowances: Allowances,
     sending: JoinSet<()>,
 }
 
 impl Journal {
     pub fn new(bus: Bus, partition: usize) -> Self {
-        let (history, allowance) = (Feed::new(HISTORY), Allowance::new(100, Duration::from_secs(1)));
-        Self { bus, subject: subject::event(partition), history, allowance, sending: JoinSet::new() }
+        let (history, allowances) = (Feed::new(HISTORY), [Allowance::new(100, Duration::from_secs(1)); 2]);
+        Self { bus, subject: subject::event(partition), history, allowances, sending: JoinSet::new() }
     }
 
     pub fn history(&self) -> Vec<Record> {
@@ -55,12 +56,13 @@ impl Journal {
         while self.sending.try_join_next().is_some() {}
         for record in &records {
             self.history.add(record.clone());
-            let own = if record.what == What::Problem { &mut quota.problems } else { &mut quota.others };
+            let sort = usize::from(record.what == What::Problem);
             // The conditions already say that it is in sync, and an Event would be one more request for each rollout.
             if record.what == What::Synced {
                 continue;
             }
-            if self.sending.len() < MOST_SENDING && own.take(now) && self.allowance.take(now) {
+            if self.sending.len() < MOST_SENDING && quota.allowances[sort].take(now) && self.allowances[sort].take(now)
+            {
                 let action =
                     Action::Event { record: Box::new(record.clone()), left_out: std::mem::take(&mut quota.left_out) };
                 let command = Command { bundle: bundle.clone(), generation: 0, deadline: now + DEADLINE, action };
@@ -82,8 +84,10 @@ async fn write_event(bus: Bus, command: Command) {
     let bundle = command.bundle.clone();
     let result = match crate::command::request(&bus, Lane::Bulk, command).await {
         Ok(_) => "written",
-        // Its Bundle or its namespace is on the way out.
-        Err(refusal) if matches!(refusal.category, Category::Conflict | Category::NoNamespace) => return,
+        // Its Bundle or its namespace is on the way out, or another applier was faster.
+        Err(refusal) if matches!(refusal.category, Category::Conflict | Category::NoNamespace | Category::Exists) => {
+            return;
+        }
         Err(refusal) => {
             tracing::debug!(%bundle, "an Event is lost: {}", refusal.message);
             "failed"

@@ -80,7 +80,11 @@ impl Directory {
         let (mut events, mut listed) = (Watch::new(cluster, Url::bundles("")), Bundles::new());
         // The repairs in a status are the part of the history that outlasts the loss of every process.
         let take = |item: &Item| {
-            let (summary, repairs) = read(item);
+            let (summary, mut repairs) = read(item);
+            let known =
+                self.read(|all| all.get(&summary.name).filter(|old| old.uid == summary.uid).map(|old| old.repairs));
+            let new = summary.repairs.saturating_sub(known.ok().flatten().unwrap_or(0));
+            repairs.drain(..repairs.len().saturating_sub(new.try_into().unwrap_or(usize::MAX)));
             history.add(repairs);
             (summary.name.clone(), Arc::new(summary))
         };
@@ -108,6 +112,13 @@ impl Directory {
                 Event::Resumed => readiness.has(NEED),
             }
         }
+    }
+
+    /// Whether a record is of a Bundle that exists, or is so recent that its Bundle may have only just come or gone.
+    /// Names are used again, so an older one could be of a namespace's last tenant.
+    pub fn vouches_for(&self, record: &Record) -> bool {
+        let exists = self.read(|all| all.get(&record.bundle).is_some_and(|bundle| bundle.uid == record.bundle_uid));
+        exists.unwrap_or(false) || Timestamp::now().duration_since(record.time).as_secs() < 5
     }
 
     fn put(&self, name: BundleName, summary: Option<Arc<Summary>>) {

@@ -2,21 +2,27 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use tokio::sync::Semaphore;
 use tonic::{Code, Status};
 use trueup_runtime::metrics;
 
 use crate::Gateway;
 use crate::access::User;
+use crate::server::Known;
 use crate::web::Failure;
 
 /// The calls and streams that one user may have open.
 const MOST_CALLS: usize = 64;
+/// The calls of all users whose documents are being held, and how long one may take.
+const MOST_UPLOADS: usize = 16;
+const LONGEST_CALL: Duration = Duration::from_secs(30);
 const LONGEST_TOKEN: usize = 16 << 10;
 const METHODS: [&str; 5] = ["ListBundles", "GetBundle", "StreamEvents", "Diff", "CheckCrd"];
 
@@ -33,11 +39,23 @@ pub struct Caller {
 pub struct Entrance {
     gateway: Arc<Gateway>,
     open: Arc<Mutex<HashMap<String, Weak<()>>>>,
+    documents: Arc<Semaphore>,
 }
 
 impl Entrance {
     pub fn new(gateway: &Arc<Gateway>) -> Self {
-        Self { gateway: gateway.clone(), open: Arc::default() }
+        Self { gateway: gateway.clone(), open: Arc::default(), documents: Arc::new(Semaphore::new(MOST_UPLOADS)) }
+    }
+
+    /// A call that brings documents waits for a place before they are read.
+    async fn with_documents(&self, request: Request, next: Next) -> Response {
+        let call = async {
+            let _place = self.documents.acquire().await;
+            next.run(request).await
+        };
+        let overdue =
+            |_| Status::resource_exhausted("the documents were not dealt with in time; try again").into_http();
+        tokio::time::timeout(LONGEST_CALL, call).await.unwrap_or_else(overdue)
     }
 
     async fn caller(&self, headers: &HeaderMap) -> Result<Caller, Status> {
@@ -69,7 +87,12 @@ pub async fn admit(State(entrance): State<Entrance>, mut request: Request, next:
     let response = match entrance.caller(request.headers()).await {
         Ok(caller) => {
             request.extensions_mut().insert(caller);
-            next.run(request).await
+            request.extensions().get::<Known>().inspect(|known| known.set());
+            if matches!(method, Some("Diff" | "CheckCrd")) {
+                entrance.with_documents(request, next).await
+            } else {
+                next.run(request).await
+            }
         }
         Err(status) if is_web => Failure(status).into_response(),
         Err(status) => status.into_http(),

@@ -101,6 +101,8 @@ impl Follower {
         };
         let audience = Audience { gateway, caller, scope };
         audience.gateway.access.check(&audience.caller.user, &audience.scope).await?;
+        audience.gateway.directory.read(|_| ())?;
+        history.retain(|record| audience.gateway.directory.vouches_for(record));
         audience.keep_readable(&mut history, |record| &record.bundle).await?;
         history.sort_by_key(|record| record.time);
         history.drain(..history.len().saturating_sub(limit));
@@ -121,6 +123,7 @@ impl Follower {
                 }
                 _ => return Err(Status::unavailable("the gateway is stopping; call again")),
             }
+            records.retain(|record| self.audience.gateway.directory.vouches_for(record));
             self.audience.keep_readable(&mut records, |record| &record.bundle).await?;
             if !records.is_empty() {
                 return Ok(records);

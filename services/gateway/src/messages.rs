@@ -88,6 +88,7 @@ impl v1::Event {
         Some(Record {
             time: read_time(self.time?)?,
             bundle: BundleName { namespace: self.namespace, name: self.bundle },
+            bundle_uid: String::new(),
             what: serde_json::from_value(self.r#type.into()).ok()?,
             object: self.object.map(object),
             reason: self.reason,

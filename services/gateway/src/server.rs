@@ -3,10 +3,11 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::Router;
+use axum::{Extension, Router};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
@@ -22,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 const DEFAULT_PORT: u16 = 7783;
 const MOST_CONNECTIONS: usize = 900;
-/// How long a client may take to say anything, to shake hands, or to send its headers.
+/// How long a client may take to shake hands, to send its headers, or to show a token.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How often the certificate is read again, since it may have been renewed.
 const RELOAD: Duration = Duration::from_secs(10);
@@ -125,8 +126,7 @@ async fn greet(stream: TcpStream, tls: Option<TlsAcceptor>, routes: Router, stop
                 converse(stream, routes, stop).await;
             }
         }
-        None if timeout(PATIENCE, stream.peek(&mut [0])).await.is_ok() => converse(stream, routes, stop).await,
-        None => {}
+        None => converse(stream, routes, stop).await,
     }
 }
 
@@ -142,9 +142,30 @@ async fn converse(
         .keep_alive_interval(6 * PATIENCE)
         .max_concurrent_streams(64)
         .max_header_list_size(64 << 10);
-    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)));
-    if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
+    let known = Known::default();
+    let service = TowerToHyperService::new(routes.layer(Extension(known.clone())));
+    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
+    let stays_unknown = async {
+        tokio::time::sleep(PATIENCE).await;
+        if known.0.load(Ordering::Relaxed) {
+            std::future::pending::<()>().await;
+        }
+    };
+    tokio::select! {
+        _ = connection.as_mut() => return,
+        () = stop.cancelled() => {}
+        () = stays_unknown => {}
+    }
+    connection.as_mut().graceful_shutdown();
+    let _ = timeout(PATIENCE, connection).await;
+}
+
+/// Whether a connection has carried a valid token. Any other is soon closed, so that strangers cannot take every place.
+#[derive(Clone, Default)]
+pub(crate) struct Known(Arc<AtomicBool>);
+
+impl Known {
+    pub fn set(&self) {
+        self.0.store(true, Ordering::Relaxed);
     }
 }

@@ -126,6 +126,12 @@ async fn a_caller_gets_all_of_its_own_bundles_and_nothing_of_anothers() -> Resul
     eventually(async || stream.exit_status().context("a stream outlasts its token")).await?;
     ensure!(stream.log().matches("Repaired").count() == 1 && stream.log().contains("Unauthenticated"));
 
+    let small = json!({"namespace": "shop", "name": "small"});
+    owner.run("StreamEvents", &small).await?.says(&["Synced"])?;
+    shop.trueup("delete small").ok().await?;
+    eventually(async || owner.run("StreamEvents", &small).await?.hides(&["Synced", "ERROR"])).await?;
+    shop.trueup("apply small -f - --allow-empty").ok().await?;
+
     // The differ still has the history, and without it the status still has the repairs.
     let mut events = async |wanted: &[&str], stopped: &[usize]| {
         stopped.iter().for_each(|service| world.services[*service].server.kill());
@@ -163,6 +169,7 @@ async fn documents_are_compared_and_checked_over_tls_and_within_limits() -> Resu
     let [certificate, key] = ["crt", "key"].map(|ending| certificates.with_extension(ending).display().to_string());
     let port = world.add_service(GATEWAY, &[("TRUEUP_TLS_CERT", &certificate), ("TRUEUP_TLS_KEY", &key)])?.gateway_port;
     world.ready().await?;
+    let mut silent = tokio::net::TcpStream::connect(("127.0.0.1", port)).await?;
     let mut client = Client::new(port, &world.control_plane.token);
     client.grpcurl("-connect-timeout 2", "list")?.exits(1).await?;
     client.flags = client.flags.replace("-plaintext", &format!("-cacert {certificate}"));
@@ -203,9 +210,11 @@ async fn documents_are_compared_and_checked_over_tls_and_within_limits() -> Resu
         ("Diff", json!({"actual": "{}", "desired": format!("a0: &a0 x\n{bomb}")}), "16 MiB"),
         ("Diff", json!({"actual": "[".repeat(1000) + &"]".repeat(1000), "desired": "{}"}), "nested"),
         ("Diff", json!({"actual": "x".repeat(5 << 20), "desired": "{}"}), "too large"),
+        ("Diff", json!({"actual": json!(vec![0; 200_000]).to_string(), "desired": "[]"}), "200000 values"),
         ("CheckCrd", json!({"documents": [site]}), "no CustomResourceDefinition"),
     ] {
         client.is_refused(method, request, &[with]).await?;
     }
+    tokio::time::timeout(trueup_e2e::PATIENCE, tokio::io::copy(&mut silent, &mut tokio::io::sink())).await??;
     world.services[0].stop().await
 }

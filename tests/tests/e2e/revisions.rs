@@ -130,6 +130,26 @@ async fn the_preview_of_a_refused_change_agrees_with_the_apply() -> Result<()> {
         space.trueup("diff shop -f -").objects(&objects).exits(1).await?.says(texts)?.hides(&["cpu"])?;
         space.trueup("apply shop -f -").objects(&objects).exits(applied).await?;
     }
+
+    // A Service's own port is no obstacle to creating it anew, and protection that was added by hand is one.
+    let service = |address: &str| {
+        let spec = json!({"type": "NodePort", "clusterIP": address, "ports": [{"port": 80, "nodePort": 30080}]});
+        [
+            json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "door", "annotations": {"trueup.dev/recreate": "true"}}, "spec": spec}),
+        ]
+    };
+    space.trueup("apply door -f -").objects(&service("10.96.0.50")).ok().await?;
+    space.trueup("diff door -f -").objects(&service("10.96.0.51")).exits(1).await?.says(&["create anew"])?;
+    space.trueup("apply door -f -").objects(&service("10.96.0.51")).ok().await?;
+    space.kubectl("annotate service door trueup.dev/prune=false").ok().await?;
+    for verb in ["diff", "apply"] {
+        space
+            .trueup(&format!("{verb} door -f -"))
+            .objects(&service("10.96.0.52"))
+            .exits(1)
+            .await?
+            .says(&["protected from deletion"])?;
+    }
     Ok(())
 }
 

@@ -20,7 +20,7 @@ use trueup_core::object::{Document, Gvk, ObjectKey, Resource, is_zero, map_at};
 use trueup_core::plan::{Plan, Preview};
 use trueup_core::refusal::{Category, Refusal};
 use trueup_core::text::some_of;
-use trueup_core::{kinds, tracking};
+use trueup_core::{kinds, recreation, tracking};
 use trueup_runtime::cluster::{Cluster, Item, Request, Url};
 
 use crate::bundles::{Bundle, Handle};
@@ -198,7 +198,7 @@ impl<'a> Previewer<'a> {
                             && desired.as_ref().is_some_and(Value::is_number))
                     }
                 });
-                let (effect, note) = self.refused(declaration, resource, plan, &refusal).await?;
+                let (effect, note) = self.refused(declaration, resource, plan, live, &refusal).await?;
                 (if effect == Effect::Change && changes.is_empty() { Effect::None } else { effect }, Some(note))
             }
         };
@@ -243,13 +243,18 @@ impl<'a> Previewer<'a> {
         declaration: &Declaration,
         resource: &Resource,
         plan: &Plan<'_>,
+        live: &Live,
         refusal: &Refusal,
     ) -> anyhow::Result<(Effect, String)> {
         let key = &declaration.key;
-        if refusal.category == Category::Invalid && declaration.recreate && declaration.deletable {
+        if refusal.category == Category::Invalid {
             let create = Request::create(Url::of(resource, &key.namespace), Document::new(&plan.declared));
-            if self.dry_run(create, key, resource).await?.is_err_and(|refusal| refusal.category == Category::Exists) {
-                return Ok((Effect::Recreate, format!("it cannot be changed in place: {}", refusal.message)));
+            if self.dry_run(create, key, resource).await?.is_err_and(|create| recreation::is_valid(&create, plan, live))
+            {
+                return Ok(match recreation::allow(declaration, live, refusal) {
+                    Ok(()) => (Effect::Recreate, format!("it cannot be changed in place: {}", refusal.message)),
+                    Err((_, why)) => (Effect::Blocked, why),
+                });
             }
         }
         Ok((if is_final(refusal) { Effect::Blocked } else { Effect::Change }, describe(refusal)))

@@ -80,13 +80,18 @@ enum Edit<'a> {
 struct Place<'a> {
     by_index: Trail<'a>,
     by_name: Trail<'a>,
+    /// Of its pointer, in bytes.
+    length: usize,
 }
 
 impl<'a> Place<'a> {
-    const ROOT: Self = Self { by_index: Trail::Root, by_name: Trail::Root };
+    const ROOT: Self = Self { by_index: Trail::Root, by_name: Trail::Root, length: 0 };
+    /// Each operation repeats its pointer, so below a longer one a value is replaced whole.
+    const LONGEST: usize = 1024;
 
     fn step(&'a self, by_index: &'a str, by_name: &'a str) -> Self {
-        Self { by_index: self.by_index.step(by_index), by_name: self.by_name.step(by_name) }
+        let length = self.length + 1 + by_index.len();
+        Self { by_index: self.by_index.step(by_index), by_name: self.by_name.step(by_name), length }
     }
 }
 
@@ -98,7 +103,7 @@ type Sink<'s> = dyn FnMut(Place, Edit) + 's;
 
 fn walk(actual: &Value, desired: &Value, place: Place, sink: &mut Sink) {
     match (actual, desired) {
-        (Value::Object(actual), Value::Object(desired)) => {
+        (Value::Object(actual), Value::Object(desired)) if place.length <= Place::LONGEST => {
             for (name, value) in actual {
                 match desired.get(name) {
                     Some(wanted) => walk(value, wanted, place.step(name, name), sink),
@@ -110,7 +115,9 @@ fn walk(actual: &Value, desired: &Value, place: Place, sink: &mut Sink) {
             }
         }
         _ if same(actual, desired) => {}
-        (Value::Array(actual), Value::Array(desired)) => walk_list(actual, desired, place, sink),
+        (Value::Array(actual), Value::Array(desired)) if place.length <= Place::LONGEST => {
+            walk_list(actual, desired, place, sink)
+        }
         _ => sink(place, Edit::Replace(actual, desired)),
     }
 }

@@ -2,15 +2,16 @@
 
 mod allowance;
 mod feed;
-mod transitions;
+mod story;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 pub use allowance::Allowance;
 pub use feed::Feed;
-pub(crate) use transitions::transitions;
+pub(crate) use story::Story;
 
 use crate::bundle::{API_VERSION, KIND, MANAGER, ObjectRef, Repair};
 use crate::message::BundleId;
@@ -27,6 +28,9 @@ const FORMAT: (&str, &str) = ("trueup.dev/record-format", "1");
 pub struct Record {
     pub time: Timestamp,
     pub bundle: BundleName,
+    /// Tells the Bundle from an earlier one of the same name, which may have been somebody else's.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub bundle_uid: String,
     #[serde(rename = "type")]
     pub what: What,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -83,6 +87,7 @@ impl Record {
         Self {
             time: Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now),
             bundle: bundle.into(),
+            bundle_uid: bundle.uid.clone(),
             what,
             message: object.as_ref().map_or_else(|| text.into(), |object| format!("{object}: {text}")),
             object,
@@ -112,22 +117,24 @@ impl Record {
     }
 
     /// The Kubernetes Event that tells it. `left_out` counts the records before it that got none.
-    pub fn to_event(&self, bundle_uid: &str, left_out: u64) -> Value {
+    pub fn to_event(&self, left_out: u64) -> Value {
         let BundleName { namespace, name } = &self.bundle;
         let trace = self.trace_id.as_ref().map(|id| format!(" (trace {id})")).unwrap_or_default();
         let more = if left_out > 0 { format!(" ({left_out} earlier events were left out)") } else { String::new() };
-        // The server cuts a generated name to 63 characters.
-        let (stem, time) = (name.chars().take(45).collect::<String>(), format!("{:.0}", self.time));
+        let (stem, time) = (name.chars().take(200).collect::<String>(), format!("{:.0}", self.time));
+        let record = serde_json::to_string(self).unwrap_or_default();
+        // A command that arrives twice makes one Event.
+        let mark = hex::encode(&Sha256::digest(&record)[..4]);
         json!({
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": {
                 // Events of one second are shown in the order of their names.
-                "generateName": format!("{}.{:x}", stem.trim_end_matches(['.', '-']), self.time.as_millisecond()),
+                "name": format!("{}.{:x}{mark}", stem.trim_end_matches(['.', '-']), self.time.as_millisecond()),
                 "labels": {ANNOTATION: "true"},
-                "annotations": {ANNOTATION: serde_json::to_string(self).unwrap_or_default(), FORMAT.0: FORMAT.1},
+                "annotations": {ANNOTATION: record, FORMAT.0: FORMAT.1},
             },
-            "involvedObject": {"apiVersion": API_VERSION, "kind": KIND, "namespace": namespace, "name": name, "uid": bundle_uid},
+            "involvedObject": {"apiVersion": API_VERSION, "kind": KIND, "namespace": namespace, "name": name, "uid": self.bundle_uid},
             "type": if self.what == What::Problem { "Warning" } else { "Normal" },
             "reason": self.title(),
             "message": format!("{}{trace}{more}", line(&self.message, 900)),

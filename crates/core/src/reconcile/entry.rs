@@ -25,6 +25,8 @@ pub(super) struct Entry {
     pub seen: Seen,
     /// The event by which it was last seen, until nothing more follows from that.
     pub origin: Option<Arc<Origin>>,
+    /// The origin of a write that another change has overtaken, which the next try keeps.
+    pub overtaken: Option<Arc<Origin>>,
     pub owner: Option<BundleId>,
     /// The other Bundles that declare it, less those whose account has turned out to have no right to it.
     pub claimants: Vec<BundleId>,
@@ -174,6 +176,7 @@ impl Entry {
             declaration: None,
             seen: Seen::Unknown,
             origin: None,
+            overtaken: None,
             owner: None,
             claimants: Vec::new(),
             heir: None,

@@ -6,17 +6,17 @@ use super::context::Context;
 use super::entry::{Entry, Intent, Next, Pending, Seen, Settlement, Trouble};
 use super::{Blame, Event, after};
 use crate::backoff::LONGEST;
+use crate::bundle::Repair;
 use crate::bundle::SyncReason::{self, *};
-use crate::bundle::{RECREATE, Repair};
 use crate::clearing::Clearing;
 use crate::crd::Version;
 use crate::diff::{self, Settled};
-use crate::kinds;
 use crate::live::{Drift, Live};
 use crate::message::{KindState, Origin, Outcome, Snapshot};
 use crate::plan::Plan;
-use crate::refusal::{Category, Cause, Refusal};
+use crate::refusal::{Category, Refusal};
 use crate::text::some_of;
+use crate::{kinds, recreation};
 
 /// The circumstances in which a command was sent.
 struct Sent<'a> {
@@ -26,21 +26,6 @@ struct Sent<'a> {
     live: Option<&'a Live>,
     origin: Option<&'a Origin>,
     now: Timestamp,
-}
-
-impl Sent<'_> {
-    /// Whether a create was refused only for addresses and ports that the existing object holds.
-    fn collides_only_with_itself(&self, refusal: &Refusal) -> bool {
-        let (Some(plan), Some(live)) = (&self.plan, self.live) else { return false };
-        let is_own = |cause: &Cause| {
-            // The server blames `clusterIPs` for a declared `clusterIP`.
-            let singular = cause.field.split('[').next().unwrap_or_default().trim_end_matches('s');
-            let mut paths = [cause.field.as_str(), singular].into_iter().map(diff::Path::from_server);
-            let is_held = paths.find_map(|path| Some(path.get(&plan.declared)? == path.get(&live.object)?));
-            cause.detail.contains("already allocated") && is_held == Some(true)
-        };
-        !refusal.causes.is_empty() && refusal.causes.iter().all(is_own)
-    }
 }
 
 impl Entry {
@@ -56,6 +41,8 @@ impl Entry {
             return None;
         }
         self.next = None;
+        self.overtaken =
+            origin.clone().filter(|_| outcome.as_ref().is_err_and(|refusal| refusal.category == Category::Conflict));
         let crd = self.declaration.as_ref().and_then(|declaration| match context.kind(&declaration.gvk()) {
             KindState::Listed(kind) => kind.crd.as_deref(),
             _ => None,
@@ -238,8 +225,13 @@ impl Entry {
                 self.claimants.retain(|other| *other != claimant);
                 None
             }
-            (Category::Exists, Intent::Validate(change)) => self.immutable(change, writes, sent),
-            (Category::Invalid, Intent::Validate(change)) if sent.collides_only_with_itself(&refusal) => {
+            (_, Intent::Validate(change))
+                if sent
+                    .plan
+                    .as_ref()
+                    .zip(sent.live)
+                    .is_some_and(|(plan, live)| recreation::is_valid(&refusal, plan, live)) =>
+            {
                 self.immutable(change, writes, sent)
             }
             (Category::Forbidden, Intent::Validate(change)) => {
@@ -340,28 +332,10 @@ impl Entry {
         if !writes {
             return self.only_report(format!("it differs, and the server would refuse a plain update: {why}"), sent);
         }
-        if change.causes.iter().all(|cause| cause.field.is_empty() || cause.field == "patch") {
-            return self.fail(
-                Invalid,
-                format!("the server refuses the change: {why}; correct the declaration"),
-                sent.now,
-            );
+        match recreation::allow(declaration, live, &change) {
+            Ok(()) => self.then(Next::Recreate(live.uid().into())),
+            Err((reason, message)) => self.fail(reason, message, sent.now),
         }
-        let way_out = match (declaration.recreate, declaration.deletable && !self.is_protected_by_hand(live)) {
-            (true, true) => return self.then(Next::Recreate(live.uid().into())),
-            (true, false) => {
-                format!("it is protected from deletion, so annotate it with {}: \"true\" as well", crate::bundle::PRUNE)
-            }
-            (false, _) => {
-                format!("undo the change, or annotate it with {RECREATE}: \"true\" to have it deleted and created anew")
-            }
-        };
-        self.fail(Immutable, format!("it cannot be changed in place ({why}); {way_out}"), sent.now)
-    }
-
-    fn is_protected_by_hand(&self, live: &Live) -> bool {
-        !crate::declaration::is_deletable(&self.key, &live.object)
-            && live.owners.only_others_wrote_annotation(crate::bundle::PRUNE)
     }
 
     fn unknown_field(&mut self, refusal: &Refusal, sent: &Sent) -> Option<Event> {

@@ -10,6 +10,7 @@ mod entry;
 mod fights;
 mod finish;
 mod ledger;
+mod narrator;
 mod origins;
 mod prune;
 mod send;
@@ -26,11 +27,11 @@ use jiff::Timestamp;
 use self::context::Context;
 use self::entry::{Entry, Step};
 use self::ledger::{Gate, Ledger, Stage};
-use self::origins::Rollout;
+use self::narrator::Narrator;
 use self::status::Reporter;
 pub use self::survey::Census;
 use crate::bundle::{Repair, SYNCED, SyncReason};
-use crate::history::{Record, What};
+use crate::history::Record;
 use crate::message::{Action, BundleId, Command, Desired, KindState, Lane, Origin, Outcome, Update};
 use crate::object::{Gvk, ObjectKey};
 
@@ -96,12 +97,11 @@ pub enum Event {
 
 pub struct Reconciler {
     context: Context,
-    entries: BTreeMap<Key, Entry>,
+    /// Boxed, since the nodes of the map are often half empty.
+    entries: BTreeMap<Key, Box<Entry>>,
     ledger: Ledger,
     reporter: Reporter,
-    rollout: Rollout,
-    /// What has happened since [`Reconciler::take_records`].
-    records: Vec<Record>,
+    narrator: Narrator,
     /// Entries to look at again: now, when there is room in a lane, when a gate opens, or at a time.
     dirty: BTreeSet<Key>,
     queued: [BTreeSet<(Stage, Key)>; 2],
@@ -116,8 +116,7 @@ impl Reconciler {
             entries: BTreeMap::new(),
             ledger: Ledger::default(),
             reporter: Reporter::default(),
-            rollout: Rollout::default(),
-            records: Vec::new(),
+            narrator: Narrator::default(),
             dirty: BTreeSet::new(),
             queued: Default::default(),
             gated: HashMap::new(),
@@ -128,7 +127,7 @@ impl Reconciler {
     pub fn update(&mut self, update: Update, origin: Option<&Arc<Origin>>) {
         match update {
             Update::Desired(desired) => {
-                self.rollout.declared(desired.generation, origin);
+                self.narrator.rollout.declared(desired.generation, origin);
                 self.declare(desired);
             }
             Update::Standing(standing) => {
@@ -147,7 +146,7 @@ impl Reconciler {
                     .entries
                     .get_key_value(&observed.key)
                     .map_or_else(|| Arc::new(observed.key.clone()), |(key, _)| key.clone());
-                let entry = self.entries.entry(key.clone()).or_insert_with(|| Entry::new(key.clone()));
+                let entry = self.entries.entry(key.clone()).or_insert_with(|| Entry::new(key.clone()).into());
                 if entry.observe(observed) {
                     entry.origin = origin.cloned();
                     self.recheck_if_undeclared(key);
@@ -161,7 +160,7 @@ impl Reconciler {
     pub fn forget_observations(&mut self) {
         self.context.forget();
         for key in self.entries.keys().cloned().collect::<Vec<_>>() {
-            self.entries.entry(key.clone()).and_modify(Entry::forget_observation);
+            self.entries.entry(key.clone()).and_modify(|entry| entry.forget_observation());
             self.recheck(key);
         }
     }
@@ -169,40 +168,15 @@ impl Reconciler {
     /// Takes in the outcome of a command.
     pub fn finish(&mut self, ticket: &Ticket, outcome: Outcome, now: Timestamp) -> Option<Event> {
         let Ticket::Object(key) = ticket else {
-            let trace_id = self.rollout.trace_id(now);
-            for mut record in self.reporter.finish(outcome, &mut self.context, now) {
-                record.trace_id.clone_from(&trace_id);
-                if record.what == What::Synced {
-                    record.duration_ms = self.rollout.finish(now);
-                }
-                self.records.push(record);
-            }
+            self.reporter.finish(outcome, &mut self.context, now);
             return None;
         };
         let event = self.entries.get_mut(key)?.finish(outcome, &self.context, now);
         self.dirty.insert(key.clone());
         event.inspect(|event| {
             self.reporter.note(event, self.context.desired.generation);
-            self.records.extend(self.record_of(event, key, now));
+            self.narrator.note(event, key, &self.context, now);
         })
-    }
-
-    fn record_of(&self, event: &Event, key: &ObjectKey, now: Timestamp) -> Option<Record> {
-        let bundle = &self.context.bundle;
-        let (what, text) = match event {
-            Event::Repaired(repair) => return Some(Record::of_repair(bundle, repair)),
-            Event::Pruned => (What::Pruned, "deleted it, since it is no longer declared"),
-            Event::Replaced => (What::Replaced, "deleted it, to create it anew, since an immutable field differs"),
-            Event::Released => (What::Released, "let go of it, and did not delete it"),
-            // A rollout is told as a whole, and a problem once the status has it.
-            Event::Created | Event::Changed | Event::Adopted { .. } | Event::Refused(..) => return None,
-        };
-        Some(Record { trace_id: self.rollout.trace_id(now), ..Record::new(bundle, what, Some(key.into()), text, now) })
-    }
-
-    /// What has happened since the last call, for the feed.
-    pub fn take_records(&mut self) -> Vec<Record> {
-        std::mem::take(&mut self.records)
     }
 
     /// Does what is due, and returns the commands that follow from it.
@@ -211,6 +185,7 @@ impl Reconciler {
         if !self.context.is_complete() {
             return dispatches;
         }
+        self.narrator.follow_status(&self.context, now);
         while self.timers.first().is_some_and(|(due, _)| *due <= now) {
             self.dirty.extend(self.timers.pop_first().map(|(_, key)| key));
         }
@@ -220,10 +195,15 @@ impl Reconciler {
         let kinds = || self.context.inventory(|kind| of_kind(&self.entries, &kind.in_any_version()).next().is_some());
         if let Some(action) = self.reporter.poll(&self.context, &self.ledger, kinds, now) {
             let command = self.context.command(&self.context.bundle, action, now);
-            let origin = self.rollout.take_part(now);
+            let origin = self.narrator.rollout.take_part(now);
             dispatches.push(Dispatch { ticket: Ticket::Bundle, lane: Lane::Bulk, command, origin, blame: None });
         }
         dispatches
+    }
+
+    /// What has happened since the last call, for the feed.
+    pub fn take_records(&mut self) -> Vec<Record> {
+        std::mem::take(&mut self.narrator.records)
     }
 
     /// When `poll` next has something to do, if nothing else happens.
@@ -247,7 +227,12 @@ impl Reconciler {
                 .entries
                 .get_key_value(&declaration.key)
                 .map_or_else(|| Arc::new(declaration.key.clone()), |(key, _)| key.clone());
-            if self.entries.entry(key.clone()).or_insert_with(|| Entry::new(key.clone())).declare(Some(declaration)) {
+            if self
+                .entries
+                .entry(key.clone())
+                .or_insert_with(|| Entry::new(key.clone()).into())
+                .declare(Some(declaration))
+            {
                 self.recheck(key.clone());
             }
             declared.insert(key);
@@ -323,7 +308,9 @@ impl Reconciler {
         let stage = evaluation.report.stage;
         self.ledger.set(&key, Some(evaluation.report));
         match evaluation.step {
-            Step::Rest if entry.pending.is_none() && entry.wake.is_none() => entry.origin = None,
+            Step::Rest if entry.pending.is_none() && entry.wake.is_none() => {
+                (entry.origin, entry.overtaken) = (None, None)
+            }
             Step::Rest => {}
             Step::Drop => {
                 self.entries.remove(&key);
@@ -333,7 +320,7 @@ impl Reconciler {
             Step::Queue(lane) => drop(self.queued[lane as usize].insert((stage, key))),
             Step::Send(lane, command) => {
                 let pending = entry.pending.as_ref()?;
-                let origin = if lane == Lane::Bulk { self.rollout.take_part(now) } else { None };
+                let origin = if lane == Lane::Bulk { self.narrator.rollout.take_part(now) } else { None };
                 let (origin, blame) = (origin.or(pending.origin.clone()), pending.intent.drift().map(Blame::of));
                 return Some(Dispatch { ticket: Ticket::Object(key), lane, command: *command, origin, blame });
             }
@@ -349,7 +336,7 @@ impl Command {
     }
 }
 
-fn of_kind<'a>(entries: &'a BTreeMap<Key, Entry>, gvk: &'a Gvk) -> impl Iterator<Item = &'a Key> {
+fn of_kind<'a>(entries: &'a BTreeMap<Key, Box<Entry>>, gvk: &'a Gvk) -> impl Iterator<Item = &'a Key> {
     let keys = entries.range::<ObjectKey, _>(gvk.key("", "")..).map(|(key, _)| key);
     keys.take_while(|key| key.group == gvk.group && key.kind == gvk.kind)
 }

@@ -137,7 +137,7 @@ impl Entry {
             Action::Object { resource: kind.resource.clone(), namespace, name, write, dry_run: intent.is_dry_run() };
         let bundle = if let Intent::VerifyClaim(claimant) = &intent { claimant } else { &look.context.bundle };
         let command = look.context.command(bundle, action, look.now);
-        let origin = self.origin.clone().filter(|origin| origin.is_recent(look.now));
+        let origin = self.overtaken.take().or_else(|| self.origin.clone()).filter(|origin| origin.is_recent(look.now));
         self.pending = Some(Box::new(Pending { intent, epoch: self.epoch, live: live.cloned(), origin }));
         Step::Send(lane, Box::new(command))
     }

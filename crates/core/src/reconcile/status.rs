@@ -12,7 +12,6 @@ use super::{Event, after};
 use crate::backoff::Backoff;
 use crate::bundle::*;
 use crate::diff::Path;
-use crate::history::{Record, transitions};
 use crate::message::{Action, Outcome};
 use crate::object::{ObjectKey, is_older};
 use crate::text::{counted, line};
@@ -39,8 +38,6 @@ pub(super) struct Reporter {
     /// The version of the ledger for which the stored status is right.
     reported: Option<u64>,
     in_flight: Option<Action>,
-    /// What the status in flight tells anew. The watch may show that status before the reply does.
-    news: Vec<Record>,
     last_write: Timestamp,
     busy_since: Option<Timestamp>,
     retry_at: Timestamp,
@@ -76,11 +73,11 @@ impl Reporter {
         self.start_generation(generation);
         self.reported = None;
         match event {
-            Event::Created => self.changes.created += 1,
-            Event::Changed => self.changes.changed += 1,
-            Event::Pruned => self.changes.pruned += 1,
+            Event::Created => self.changes.created = self.changes.created.saturating_add(1),
+            Event::Changed => self.changes.changed = self.changes.changed.saturating_add(1),
+            Event::Pruned => self.changes.pruned = self.changes.pruned.saturating_add(1),
             Event::Adopted { from } => {
-                self.changes.adopted += 1;
+                self.changes.adopted = self.changes.adopted.saturating_add(1);
                 self.changes.adopted_from.extend(from.iter().map(ToString::to_string));
                 self.changes.adopted_from.sort();
                 self.changes.adopted_from.dedup();
@@ -104,10 +101,8 @@ impl Reporter {
         self.wake
     }
 
-    /// Returns what a status that has been written tells anew.
-    pub fn finish(&mut self, outcome: Outcome, context: &mut Context, now: Timestamp) -> Vec<Record> {
-        let (Some(action), Some(standing)) = (self.in_flight.take(), &mut context.standing) else { return Vec::new() };
-        let news = std::mem::take(&mut self.news);
+    pub fn finish(&mut self, outcome: Outcome, context: &mut Context, now: Timestamp) {
+        let (Some(action), Some(standing)) = (self.in_flight.take(), &mut context.standing) else { return };
         self.reported = None;
         let written = match outcome {
             Ok(written) => written,
@@ -117,7 +112,7 @@ impl Reporter {
                 {
                     self.retry_at = after(now, self.backoff.delay_after(refusal.category));
                 }
-                return Vec::new();
+                return;
             }
         };
         self.backoff.reset();
@@ -129,7 +124,6 @@ impl Reporter {
                 Action::Object { .. } | Action::Event { .. } => {}
             }
         }
-        news
     }
 
     /// The write that is due. `kinds` is worked out only when a status is.
@@ -182,11 +176,9 @@ impl Reporter {
     fn has_only_progressed(&self, ledger: &Ledger, stored: &BundleStatus) -> bool {
         // A failure that is being retried is `Progressing` too, but idle.
         let is_all_under_way = ledger.by_sync[SyncReason::Progressing as usize] <= ledger.checking + ledger.writing;
-        let has_problem =
-            |object: &ObjectStatus| object.sync.is_problem() || object.health.is_some_and(HealthReason::is_problem);
         stored.condition(SYNCED).is_some_and(|synced| synced.reason == SyncReason::Progressing.name())
             && is_all_under_way
-            && !stored.objects.iter().any(has_problem)
+            && stored.objects.iter().all(|object| object.problem().is_none())
             && stored.repairs == self.repairs
             && ledger.counts.synced.abs_diff(stored.counts.synced) < WORTH_TELLING
     }
@@ -237,7 +229,7 @@ impl Reporter {
             self.reported = Some(ledger.version);
             return None;
         }
-        (self.last_write, self.news) = (now, transitions(&context.bundle, stored, &status, now));
+        self.last_write = now;
         Some(Box::new(status))
     }
 }

@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use crate::diff::Path;
+use crate::diff::{Found, Path};
 
 /// A field with its value. With another value it is another addition.
 pub(super) type Addition = (Path, Value);
@@ -35,14 +35,23 @@ impl Tidying {
         for (path, value) in additions {
             let left = path.get(after);
             changed.extend((left != Some(&value)).then(|| path.clone()));
-            self.irremovable.extend(left.map(|default| (path, default.clone())));
+            left.into_iter().for_each(|default| self.give_up((path.clone(), default.clone())));
         }
         changed
     }
 
     /// One addition that must stay does not keep the others: from now on they are tried one at a time.
-    pub fn refused(&mut self, mut additions: Vec<Addition>) {
+    pub fn refused(&mut self, additions: Vec<Addition>) {
         self.singly = true;
-        self.irremovable.extend(additions.pop().filter(|_| additions.is_empty()));
+        if let Ok([only]) = <[Addition; 1]>::try_from(additions) {
+            self.give_up(only);
+        }
+    }
+
+    /// Only the last value of a field is remembered, and only so many fields, so that edits cannot fill the memory.
+    fn give_up(&mut self, addition: Addition) {
+        self.irremovable.retain(|(path, _)| *path != addition.0);
+        self.irremovable.drain(..self.irremovable.len().saturating_sub(2 * Found::FEW));
+        self.irremovable.push(addition);
     }
 }

@@ -27,6 +27,7 @@ pub enum Phase {
     Send,
     /// The request is on its way, and reaches the server whatever becomes of the applier.
     Land,
+    Reply,
 }
 
 #[derive(Clone)]
@@ -67,7 +68,7 @@ impl Applier {
                 }
                 Ok(Phase::Send)
             }
-            Phase::Send | Phase::Land => {
+            Phase::Send | Phase::Land | Phase::Reply => {
                 let command = teeth::disguise_command(without, command, None);
                 guard::check_deadline(&command, timestamp(now)).map(|()| Phase::Land)
             }
@@ -110,6 +111,10 @@ impl World {
                 Err(refusal) => Err(refusal),
             }
         };
+        if let Some((Phase::Reply, hold)) = task.hold.filter(|_| is_alive) {
+            self.after(hold, Step::Finish(task.differ, *number, outcome));
+            return Ok(());
+        }
         let is_answered = is_alive && self.send(Step::Finish(task.differ, *number, outcome));
         self.time_out_unless(is_answered, task.differ, *number);
         Ok(())

@@ -93,7 +93,8 @@ impl World {
             return None;
         }
         self.weather.ambushes -= 1;
-        let phase = [Phase::ReadBundle, Phase::ReadBundle, Phase::Send, Phase::Land, Phase::Land][self.rng.usize(..5)];
+        let phase = [Phase::ReadBundle, Phase::ReadBundle, Phase::Send, Phase::Land, Phase::Land, Phase::Reply]
+            [self.rng.usize(..6)];
         let longest = [300, 12_000][self.rng.usize(..2)];
         let hold = self.rng.u64(longest / 2..longest);
         for _ in 0..self.rng.usize(1..=2) {

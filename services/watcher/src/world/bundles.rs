@@ -94,8 +94,8 @@ impl World {
         let Some(bundle) = self.bundles.get_mut(uid) else { return };
         let declarations = desired.content.declarations.iter().filter(|_| !desired.deleting);
         // What cannot be read may still declare all that was declared before.
-        let doubtful =
-            bundle.declared.clone().into_iter().filter(|_| !desired.content.flaws.is_empty() && !desired.deleting);
+        let is_in_doubt = !desired.content.flaws.is_empty() && !desired.deleting;
+        let doubtful = is_in_doubt.then(|| bundle.declared.clone()).into_iter().flatten();
         let declared: BTreeMap<_, _> = doubtful
             .chain(declarations.map(|declaration| (declaration.key.clone(), declaration.version.clone())))
             .collect();

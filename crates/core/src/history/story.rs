@@ -1,0 +1,132 @@
+//! Finds the problems that come and go as a Bundle's stored status changes.
+//!
+//! Going by what is stored, a restart tells nothing twice, and a fault that passes before it is reported tells nothing.
+
+use jiff::Timestamp;
+
+use super::{Record, What};
+use crate::bundle::{BundleStatus, HealthReason, ObjectRef, ObjectStatus, SYNCED, SyncReason};
+use crate::message::BundleId;
+use crate::text::counted;
+
+const MOST_OPEN: usize = 1000;
+
+/// What has been told of one Bundle.
+#[derive(Default)]
+pub(crate) struct Story {
+    /// The problems that have not been seen to end, each with its reason.
+    open: Vec<(ObjectRef, &'static str)>,
+    /// A fault of the declaration as a whole, such as a revision that cannot be read.
+    flaw: Option<String>,
+    /// The generation that is in sync.
+    synced: Option<i64>,
+}
+
+impl ObjectStatus {
+    /// The reason for which it needs a person, if it does.
+    pub(crate) fn problem(&self) -> Option<&'static str> {
+        let health = self.health.filter(|health| health.is_problem()).map(HealthReason::name);
+        self.sync.is_problem().then(|| self.sync.name()).or(health)
+    }
+}
+
+impl Story {
+    /// What a status tells that the ones before it did not.
+    pub fn tell(&mut self, bundle: &BundleId, status: &BundleStatus, now: Timestamp) -> Vec<Record> {
+        let mut records = Vec::new();
+        let mut tell = |what, object: Option<&ObjectRef>, reason: &str, text: &str| {
+            records.push(Record { reason: reason.into(), ..Record::new(bundle, what, object.cloned(), text, now) });
+        };
+        // An object is left out of the list only in favour of worse ones.
+        let is_fine = |object: &ObjectStatus| object.sync == SyncReason::InSync && object.problem().is_none();
+        let rest_is_fine = status.objects.last().is_none_or(is_fine) || status.objects.len() >= status.counts.objects;
+        self.open.retain(|(object, reason)| {
+            let has_ended = status.objects.iter().find(|listed| listed.object == *object).map_or(rest_is_fine, is_fine);
+            if has_ended {
+                tell(What::Resolved, Some(object), reason, &format!("it is no longer {reason}"));
+            }
+            !has_ended
+        });
+        for (listed, reason) in status.objects.iter().filter_map(|listed| Some((listed, listed.problem()?))) {
+            let known = self.open.iter().position(|(object, _)| *object == listed.object);
+            if known.map(|index| self.open.remove(index).1) != Some(reason) {
+                tell(What::Problem, Some(&listed.object), reason, &listed.message);
+            }
+            self.open.push((listed.object.clone(), reason));
+        }
+        self.open.drain(..self.open.len().saturating_sub(MOST_OPEN));
+
+        let is_of_an_object = status.objects.first().is_some_and(|worst| worst.sync == SyncReason::Invalid);
+        let flaw =
+            status.condition(SYNCED).filter(|synced| synced.reason == SyncReason::Invalid.name() && !is_of_an_object);
+        let told = std::mem::replace(&mut self.flaw, flaw.map(|flaw| flaw.message.clone()));
+        if let Some(flaw) = flaw.filter(|_| told != self.flaw) {
+            tell(What::Problem, None, &flaw.reason, &flaw.message);
+        }
+
+        let (generation, changes) = (status.observed_generation, &status.changes);
+        let told = std::mem::replace(&mut self.synced, status.is(SYNCED, generation).then_some(generation));
+        if self.synced.is_some() && told != self.synced {
+            let done = [
+                (changes.created, "created"),
+                (changes.adopted, "adopted"),
+                (changes.changed, "changed"),
+                (changes.pruned, "pruned"),
+            ];
+            let done: String =
+                done.iter().filter(|(count, _)| *count > 0).map(|(count, verb)| format!(", {count} {verb}")).collect();
+            let objects = counted(status.counts.objects, "object");
+            tell(What::Synced, None, "", &format!("generation {generation} is in sync: {objects}{done}"));
+        }
+        records
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Each object is a name, a sync reason and a health reason.
+    fn status(synced: &str, declared: usize, objects: &[[&str; 3]]) -> BundleStatus {
+        let objects = objects
+            .iter()
+            .map(|[name, sync, health]| json!({"kind": "Job", "name": name, "sync": sync, "health": health}));
+        let holds = if synced == "InSync" { "True" } else { "False" };
+        serde_json::from_value(json!({
+            "counts": {"objects": declared, "synced": 0, "healthy": 0},
+            "objects": objects.collect::<Vec<_>>(),
+            "conditions": [{
+                "type": SYNCED, "status": holds, "reason": synced, "message": "why",
+                "observedGeneration": 0, "lastTransitionTime": "2030-01-01T00:00:00Z",
+            }],
+        }))
+        .unwrap()
+    }
+
+    #[test]
+    fn a_problem_is_told_once_when_it_comes_and_once_when_it_is_known_to_have_gone() {
+        let one = |sync, health| status(sync, 1, &[["a", sync, health]]);
+        let steps = [
+            (one("InSync", "Healthy"), vec!["Synced"]),
+            (one("InSync", "Healthy"), vec![]),
+            (one("InSync", "Degraded"), vec!["Degraded"]),
+            (one("Forbidden", "Healthy"), vec!["Forbidden"]),
+            (one("Progressing", "Healthy"), vec![]),
+            (one("Forbidden", "Healthy"), vec![]),
+            (one("Waiting", "NoStatusYet"), vec![]),
+            (one("InSync", "Healthy"), vec!["Resolved", "Synced"]),
+            (status("Invalid", 0, &[]), vec!["Invalid"]),
+            (status("Invalid", 0, &[]), vec![]),
+            (one("Invalid", "Healthy"), vec!["Invalid"]),
+            (status("Immutable", 500, &[["b", "Immutable", "Healthy"]]), vec!["Immutable"]),
+            (status("InSync", 500, &[["b", "InSync", "Healthy"]]), vec!["Resolved", "Resolved", "Synced"]),
+        ];
+        let mut story = Story::default();
+        for (step, (status, expected)) in steps.into_iter().enumerate() {
+            let records = story.tell(&BundleId::default(), &status, Timestamp::UNIX_EPOCH);
+            assert_eq!(records.iter().map(Record::title).collect::<Vec<_>>(), expected, "step {step}");
+        }
+    }
+}
