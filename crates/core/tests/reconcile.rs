@@ -168,3 +168,15 @@ fn a_late_reply_does_not_bring_back_what_a_new_list_lacked() {
     reconciler.finish(ticket, Ok(snapshot(body.parse().unwrap(), 10)), Timestamp::UNIX_EPOCH);
     assert_eq!(writes(&mut reconciler, []), []);
 }
+
+#[test]
+fn a_delete_waits_until_the_watcher_has_seen_the_object() {
+    let mut reconciler = started();
+    let sent = writes(&mut reconciler, [desired(&[map("new", json!({}))], false), listed(), absent("new", 5)]);
+    let [(ticket, Write::Apply(body))] = &sent[..] else { panic!("it should be created: {sent:?}") };
+    let created = snapshot(body.parse().unwrap(), 10);
+    reconciler.finish(ticket, Ok(created.clone()), Timestamp::UNIX_EPOCH);
+    assert_eq!(writes(&mut reconciler, [desired(&[], false)]), []);
+    let sent = writes(&mut reconciler, [observed("new", Presence::Present(created))]);
+    assert!(matches!(sent[..], [(_, Write::Delete { .. })]), "{sent:?}");
+}

@@ -23,6 +23,8 @@ pub(super) struct Entry {
     pub key: Key,
     pub declaration: Option<Declaration>,
     pub seen: Seen,
+    /// The resourceVersion of the watcher's last word on it, which a reply can be ahead of.
+    pub watched: String,
     /// The event by which it was last seen, until nothing more follows from that.
     pub origin: Option<Arc<Origin>>,
     /// The origin of a write that another change has overtaken, which the next try keeps.
@@ -175,6 +177,7 @@ impl Entry {
             key,
             declaration: None,
             seen: Seen::Unknown,
+            watched: String::new(),
             origin: None,
             overtaken: None,
             owner: None,
@@ -244,13 +247,15 @@ impl Entry {
         let owner = observed.owner.or(self.owner.clone().filter(|last| observed.claimants.contains(last)));
         let claims_changed = (&self.owner, &self.claimants) != (&owner, &observed.claimants);
         (self.owner, self.claimants) = (owner, observed.claimants);
-        let changed = match observed.presence {
-            Presence::Absent { as_of } => self.advance(Seen::Absent { as_of }),
-            Presence::Present(snapshot) => self.advance(Seen::Present(snapshot)),
-            Presence::Deleted(snapshot) => self.advance(Seen::Deleted(snapshot)),
-            Presence::Unreadable(why) => self.replace(Seen::Unreadable(why)),
+        let seen = match observed.presence {
+            Presence::Absent { as_of } => Seen::Absent { as_of },
+            Presence::Present(snapshot) => Seen::Present(snapshot),
+            Presence::Deleted(snapshot) => Seen::Deleted(snapshot),
+            Presence::Unreadable(why) => Seen::Unreadable(why),
         };
-        changed || claims_changed
+        let before = std::mem::replace(&mut self.watched, seen.resource_version().unwrap_or_default().into());
+        let may_free_delete = self.declaration.is_none() && before != self.watched;
+        self.advance(seen) || claims_changed || may_free_delete
     }
 
     /// Keeps the newer of what is known and `seen`, since the watch and the replies to our writes overtake each other.

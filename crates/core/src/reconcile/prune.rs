@@ -10,7 +10,7 @@ use crate::bundle::SyncReason::*;
 use crate::declaration::{is_deletable, wave_of};
 use crate::kinds;
 use crate::live::Live;
-use crate::object::{ObjectKey, text};
+use crate::object::{ObjectKey, is_older, text};
 
 impl Entry {
     pub(super) fn decide_undeclared(&mut self, look: &mut Look, live: Option<&Live>) -> Decision {
@@ -86,6 +86,8 @@ impl Entry {
         }
         match look.first_closed([Gate::Turn(look.report.stage)]).filter(|_| !context.must_go()) {
             Some(gate) => Decision::Await(gate),
+            // The watcher tells who else declares an object only once it has seen that this Bundle tracks it.
+            None if is_older(&self.watched, live.resource_version()) => Decision::Unknown,
             None => Decision::Send(Intent::Delete),
         }
     }
