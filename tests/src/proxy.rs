@@ -43,18 +43,8 @@ impl Proxy {
     /// Drops from now on all that either end of an open connection sends, even its goodbye. New connections work.
     /// Says whether there was any.
     pub fn silence(&self) -> bool {
-        let is_used = self.is_used();
-        self.orders.send_if_modified(|order| {
-            *order != Order::Refuse && {
-                *order = Order::Silence;
-                true
-            }
-        }) && is_used
-    }
-
-    /// Whether a connection is being forwarded.
-    pub fn is_used(&self) -> bool {
-        self.orders.receiver_count() > 0
+        let is_cut = *self.orders.borrow() == Order::Refuse;
+        !is_cut && self.orders.send(Order::Silence).is_ok()
     }
 
     /// Closes the open connections, and new ones until [`Proxy::reopen`].
@@ -63,10 +53,7 @@ impl Proxy {
     }
 
     pub fn reopen(&self) {
-        self.orders.send_if_modified(|order| {
-            *order = Order::Forward;
-            false
-        });
+        self.orders.send_replace(Order::Forward);
     }
 }
 

@@ -9,6 +9,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::sleep;
+use trueup_core::crd::Crd;
 use trueup_core::object::Document;
 use trueup_e2e::churn::{WIDGET_CRD, insist, widget_crd};
 use trueup_e2e::{Audit, Proxy, eventually};
@@ -180,5 +181,13 @@ async fn remake_crd(rig: &Rig, length: Duration) -> Result<bool> {
     .await?;
     sleep(length).await;
     insist(&rig.cluster, Request::create(Url::crds(), Document::new(&widget_crd()))).await?;
+    // A server that is killed before it has established a CRD goes back to that only when the CRD changes.
+    eventually(async || {
+        let nudge = json!({"metadata": {"annotations": {"nudged": jiff::Timestamp::now()}}});
+        let crd = rig.cluster.send(Request::merge_patch(url.clone(), &nudge)).await?;
+        ensure!(Crd::from_slice(&crd)?.established, "the CRD is not established");
+        Ok(())
+    })
+    .await?;
     Ok(true)
 }
