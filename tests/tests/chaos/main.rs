@@ -40,7 +40,10 @@ struct Arguments {
 async fn main() -> Result<()> {
     let Arguments { faults, seed } = Arguments::parse();
     let rig = Rig::start().await?;
-    let result = run(&rig, faults, seed).await;
+    let result = tokio::select! {
+        result = run(&rig, faults, seed) => result,
+        result = rig.keep_api_server_up() => result,
+    };
     let logs = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("chaos-{seed}"));
     if result.is_err() {
         rig.save_logs(&logs)?;

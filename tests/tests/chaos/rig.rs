@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -86,6 +87,21 @@ impl Rig {
         })
     }
 
+    /// Under these faults the API server has been seen to crash. That is not for trueup to answer for, so it is started
+    /// again, as a kubelet would.
+    pub async fn keep_api_server_up(&self) -> Result<()> {
+        loop {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            let server = &mut self.control_plane.borrow_mut().api_server;
+            if let Some(status) = server.exit_status() {
+                let log = server.log();
+                let why = log.lines().rfind(|line| line.starts_with("panic") || line.starts_with("fatal"));
+                println!("the API server has ended by itself, with {status}: {}", why.unwrap_or("it gives no reason"));
+                server.restart()?;
+            }
+        }
+    }
+
     /// How often the server has answered a watch of the services with 410.
     pub fn expired_watches(&self) -> usize {
         let clients = self.replicas.iter().filter(|replica| replica.to_api.is_some());
@@ -97,6 +113,7 @@ impl Rig {
         for replica in &self.replicas {
             std::fs::write(folder.join(format!("{}.log", replica.name)), replica.service.borrow().server.log())?;
         }
+        std::fs::write(folder.join("kube-apiserver.log"), self.control_plane.borrow().api_server.log())?;
         std::fs::copy(&self.control_plane.borrow().audit_log, folder.join("audit.log"))?;
         Ok(())
     }
