@@ -53,6 +53,11 @@ impl Browser {
         post(&self.client, &format!("{}/{path}", self.session), body).await
     }
 
+    /// A browser that is only killed leaves its files behind.
+    pub async fn close(self) -> Result<()> {
+        Ok(self.client.delete(&self.session).send().await.map(drop)?)
+    }
+
     pub async fn open(&self, url: &str) -> Result<()> {
         self.call("url", json!({"url": url})).await.map(drop)
     }

@@ -27,6 +27,8 @@ pub mod backoff;
 #[doc(hidden)]
 pub mod clearing;
 #[doc(hidden)]
+pub mod compact;
+#[doc(hidden)]
 pub mod declaration;
 #[doc(hidden)]
 pub mod guard;

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use trueup_core::compact::CompactSnapshot;
 use trueup_core::live;
 use trueup_core::message::{Presence, Snapshot};
 use trueup_core::object::{Gvk, ObjectKey, is_older};
@@ -29,7 +30,7 @@ enum Content {
 }
 
 struct Held {
-    object: Result<Snapshot, String>,
+    object: Result<CompactSnapshot, String>,
     resource_version: String,
     /// The uid of the Bundle that its annotation names.
     tracker: Option<String>,
@@ -48,7 +49,7 @@ pub struct Store {
 pub enum Known<'a> {
     Absent,
     Named,
-    Held(&'a Result<Snapshot, String>),
+    Held(&'a Result<CompactSnapshot, String>),
 }
 
 /// What has happened to an object that is of interest.
@@ -130,7 +131,9 @@ impl Store {
         let last_tracker = last.as_ref().and_then(|last| last.tracker.clone());
         // A Bundle that has just stopped tracking an object must hear of that, although the object is not kept.
         let object = (is_wanted || last_tracker.is_some()).then(|| snapshot(item, gvk, sealing));
-        let content = match object.clone().filter(|_| is_wanted) {
+        let compact = object.as_ref().map(|object| object.as_ref().map(CompactSnapshot::new).map_err(String::clone));
+        let is_new = last.is_none_or(|last| Some(&last.object) != compact.as_ref());
+        let content = match compact.filter(|_| is_wanted) {
             Some(object) => {
                 if let Some(uid) = &tracker {
                     self.tracked.entry(uid.clone()).or_default().insert(name.clone());
@@ -144,7 +147,7 @@ impl Store {
             None => Content::Named(item.metadata.resource_version.parse().unwrap_or(0)),
         };
         self.slots.insert(name, Slot { list: self.list, content });
-        let object = object.filter(|object| last.is_none_or(|last| last.object != *object))?;
+        let object = object.filter(|_| is_new)?;
         Some(Change { key, presence: object.map_or_else(Presence::Unreadable, Presence::Present), last_tracker })
     }
 

@@ -24,9 +24,12 @@ fn command(world: &World, peer: &str, objects: &[Value]) -> Result<Run> {
     // With spaces, JSON has nothing that Helm would take for a template.
     let documents: Vec<String> = objects.iter().map(|object| format!("---\n{object:#}\n")).collect();
     let file = world.folder.write("chart/templates/all.yaml", documents.concat())?;
+    // Their own validation would make kubectl and Helm several times slower, and the server validates anyway.
     Ok(match peer {
-        "Helm" => world.helm(&format!("install bench {} -n {NAMESPACE}", chart.display()))?,
-        "kubectl" => space.kubectl(&format!("apply --server-side -f {}", file.display())),
+        "Helm" => {
+            world.helm(&format!("install bench {} --disable-openapi-validation -n {NAMESPACE}", chart.display()))?
+        }
+        "kubectl" => space.kubectl(&format!("apply --server-side --validate=false -f {}", file.display())),
         _ => space.trueup(&format!("apply bench -f {}", file.display())),
     })
 }
@@ -63,6 +66,7 @@ pub async fn measure(report: &mut Report) -> Result<()> {
             "16 raw connections" => seconds(stand::apply_raw(&world.cluster, objects.clone())).await?,
             _ => seconds(command(&world, peer, &objects)?.ok()).await?,
         });
+        eprintln!("  {peer}: {:.2?} s", applies[index]);
         if matches!(peer, "kubectl" | "trueup") {
             objects[OBJECTS / 2]["data"]["retries"] = "4".into();
             let before = writes(&world).await?;

@@ -76,5 +76,5 @@ async fn the_page_shows_a_repair_as_it_happens_and_markup_as_text() -> Result<()
     ensure!(!browser.evaluate("document.body.textContent").await?.to_string().contains("private"));
     assert_eq!(browser.evaluate("[window.loadedOnce, window.hacked]").await?, json!([true, null]));
     assert_eq!(browser.errors().await?, json!([]));
-    Ok(())
+    browser.close().await
 }

@@ -11,7 +11,7 @@ use super::path::plain;
 use crate::kinds::DEFAULT_KEY;
 
 /// What tells the items of a list apart.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Keying {
     Fields(BTreeSet<String>),
     /// The list is a set, and each item is its own key.

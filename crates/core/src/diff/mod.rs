@@ -20,6 +20,7 @@
 mod additions;
 mod carry;
 mod drift;
+mod encoding;
 mod fields;
 mod obstacles;
 mod owners;

@@ -102,8 +102,14 @@ fn pointer(trail: Trail) -> PointerBuf {
 type Sink<'s> = dyn FnMut(Place, Edit) + 's;
 
 fn walk(actual: &Value, desired: &Value, place: Place, sink: &mut Sink) {
+    let is_near = place.length <= Place::LONGEST;
     match (actual, desired) {
-        (Value::Object(actual), Value::Object(desired)) if place.length <= Place::LONGEST => {
+        (Value::Object(actual), Value::Object(desired)) if is_near && actual.keys().eq(desired.keys()) => {
+            for ((name, value), wanted) in actual.iter().zip(desired.values()) {
+                walk(value, wanted, place.step(name, name), sink);
+            }
+        }
+        (Value::Object(actual), Value::Object(desired)) if is_near => {
             for (name, value) in actual {
                 match desired.get(name) {
                     Some(wanted) => walk(value, wanted, place.step(name, name), sink),
@@ -114,10 +120,17 @@ fn walk(actual: &Value, desired: &Value, place: Place, sink: &mut Sink) {
                 sink(place.step(name, name), Edit::Add(value));
             }
         }
-        _ if same(actual, desired) => {}
-        (Value::Array(actual), Value::Array(desired)) if place.length <= Place::LONGEST => {
-            walk_list(actual, desired, place, sink)
+        // Aligning would go over the one item several times, and that may be most of the document.
+        (Value::Array(actual), Value::Array(desired))
+            if is_near
+                && let ([actual], [desired]) = (&actual[..], &desired[..])
+                && actual["name"] == desired["name"] =>
+        {
+            let name = actual["name"].as_str().map(|name| format!("name={name}"));
+            walk(actual, desired, place.step("0", name.as_deref().unwrap_or("0")), sink);
         }
+        _ if same(actual, desired) => {}
+        (Value::Array(actual), Value::Array(desired)) if is_near => walk_list(actual, desired, place, sink),
         _ => sink(place, Edit::Replace(actual, desired)),
     }
 }

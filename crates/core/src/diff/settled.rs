@@ -2,8 +2,10 @@
 
 use std::collections::HashSet;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::encoding::{as_optional_text, as_text};
 use super::fields::{FieldSet, Keying};
 use super::owners::{Owner, Owners};
 use super::patch::has_names;
@@ -18,17 +20,18 @@ use crate::object::{is_zero, items};
 #[derive(Debug, Clone, PartialEq)]
 pub struct Settled(pub(super) Node);
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum Node {
     /// A zero value, which the server leaves out.
     Absent,
     /// Declared, but with nothing to defend: the server drops it, or it is a list that only others have items in.
     Unclaimed,
     /// A scalar, or an atomic list or map.
-    Whole(Value),
+    Whole(#[serde(with = "as_text")] Value),
     /// `{}` or `[]`. Whether it is atomic shows only once somebody puts something in it.
     Empty {
         is_list: bool,
+        #[serde(with = "as_optional_text")]
         stored: Option<Value>,
     },
     Map {
@@ -38,13 +41,13 @@ pub(super) enum Node {
     List(Box<List>),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct List {
     pub keying: Keying,
     pub items: Vec<Item>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Item {
     pub id: String,
     pub step: String,

@@ -80,7 +80,7 @@ impl Entry {
             return self.in_flight(look);
         }
         let live = match &self.seen {
-            Seen::Present(snapshot) => Live::parse(&snapshot.object).map(Some).map_err(|error| error.to_string()),
+            Seen::Present(snapshot) => Live::parse(&snapshot.object()).map(Some).map_err(|error| error.to_string()),
             Seen::Unreadable(why) => Err(why.clone()),
             _ => Ok(None),
         };
@@ -267,11 +267,15 @@ impl Entry {
     /// Keeps a declaration that is in force.
     fn defend(&mut self, look: &mut Look, plan: &Plan, live: &Live) -> Decision {
         self.passed_gates = true;
-        let Some(settlement) = &self.settlement else { return Decision::Send(Intent::Settle) };
+        let Some((settlement, settled)) =
+            self.settlement.as_ref().and_then(|found| Some((found, found.settled.expand()?)))
+        else {
+            return Decision::Send(Intent::Settle);
+        };
         look.wake_at(settlement.expires);
         let spared = self.fights.spared(look.now);
         let diff::Enforced { mut target, mut drifted } =
-            diff::enforce(&settlement.settled, &live.object, &live.owners, &plan.mask(), &spared);
+            diff::enforce(&settled, &live.object, &live.owners, &plan.mask(), &spared);
         // Without its tracking and its ownership, the object could be neither pruned nor rid of a retired field.
         let is_disowned =
             (settlement.owned && !live.owners.include_trueup()) || (!plan.is_tracked && settlement.dropped.is_none());
@@ -289,7 +293,7 @@ impl Entry {
             return Decision::Send(Intent::Repair(target, live.blame(due)));
         }
 
-        let added = diff::additions(&settlement.settled, &live.object, &live.owners, &plan.mask());
+        let added = diff::additions(&settled, &live.object, &live.owners, &plan.mask());
         look.report.added = diff::notable(added.clone(), &live.object);
         if look.context.options().manual_additions == ManualAdditions::Remove {
             let mut additions = self.tidying.removable(&added, &live.object);
@@ -314,11 +318,15 @@ impl Entry {
         if let Some(intent @ Intent::Validate(_)) = self.follow_up(live) {
             return Decision::Send(intent);
         }
-        let Some(settlement) = &mut self.settlement else { return Decision::Send(Intent::Settle) };
+        let Some((settled, settlement)) =
+            self.settlement.as_mut().and_then(|found| Some((found.settled.expand()?, found)))
+        else {
+            return Decision::Send(Intent::Settle);
+        };
         look.wake_at(settlement.expires);
         let mut drifted = vec![Path::default()];
         if let Some(live) = live {
-            drifted = diff::enforce(&settlement.settled, &live.object, &live.owners, &plan.mask(), &[]).drifted;
+            drifted = diff::enforce(&settled, &live.object, &live.owners, &plan.mask(), &[]).drifted;
             drifted.retain(|path| *path != bookkeeping());
             // No write shows whether the server would really undo this drift, so a dry run has to.
             if !drifted.is_empty() && *settlement.confirmed.get_or_insert_with(|| drifted.clone()) != drifted {
@@ -329,7 +337,7 @@ impl Entry {
             if !settlement.in_force {
                 drifted.extend(plan.rewrite(live, self.retiring.as_deref()).retired);
             }
-            let added = diff::additions(&settlement.settled, &live.object, &live.owners, &plan.mask());
+            let added = diff::additions(&settled, &live.object, &live.owners, &plan.mask());
             look.report.added = diff::notable(added, &live.object);
         }
         let difference =
@@ -356,7 +364,7 @@ impl Entry {
         if !kinds::traits(&self.key).expires {
             return None;
         }
-        let deleted = if let Seen::Deleted(last) = &self.seen { Live::parse(&last.object).ok() } else { None };
+        let deleted = if let Seen::Deleted(last) = &self.seen { Live::parse(&last.object()).ok() } else { None };
         let last = live.or(deleted.as_ref());
         let is_ours = |job: &&Live| {
             job.tracked_by(&look.context.bundle.uid).is_some_and(|tracking| tracking.digest == declaration.digest)

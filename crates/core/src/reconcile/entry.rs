@@ -12,10 +12,11 @@ use super::tidying::{Addition, Tidying};
 use crate::backoff::Backoff;
 use crate::bundle::{JobRecord, SyncReason};
 use crate::clearing::Clearing;
+use crate::compact::{CompactSettled, CompactSnapshot};
 use crate::declaration::Declaration;
-use crate::diff::{FieldSet, Path, Settled};
+use crate::diff::{FieldSet, Path};
 use crate::live::{Drift, Live};
-use crate::message::{BundleId, Command, Lane, Observed, Origin, Presence, Snapshot};
+use crate::message::{BundleId, Command, Lane, Observed, Origin, Presence};
 use crate::object::is_older;
 use crate::refusal::Refusal;
 
@@ -62,8 +63,8 @@ pub(super) struct Entry {
 pub(super) enum Seen {
     Unknown,
     Absent { as_of: String },
-    Deleted(Snapshot),
-    Present(Snapshot),
+    Deleted(CompactSnapshot),
+    Present(CompactSnapshot),
     Unreadable(String),
 }
 
@@ -79,7 +80,7 @@ impl Seen {
 
 /// The current declaration as the server stores it.
 pub(super) struct Settlement {
-    pub settled: Settled,
+    pub settled: CompactSettled,
     /// The object for which it holds; empty for one that does not exist.
     pub uid: String,
     /// The fields for which it has the live values of that moment, and so holds only while they are exempt.
@@ -233,7 +234,7 @@ impl Entry {
 
     pub fn unsettle(&mut self) {
         if let Some(settlement) = self.settlement.take().filter(|settlement| settlement.in_force) {
-            self.retiring = Some(Box::new(settlement.settled.fields()));
+            self.retiring = settlement.settled.expand().map(|settled| Box::new(settled.fields()));
         }
     }
 
@@ -249,8 +250,8 @@ impl Entry {
         (self.owner, self.claimants) = (owner, observed.claimants);
         let seen = match observed.presence {
             Presence::Absent { as_of } => Seen::Absent { as_of },
-            Presence::Present(snapshot) => Seen::Present(snapshot),
-            Presence::Deleted(snapshot) => Seen::Deleted(snapshot),
+            Presence::Present(snapshot) => Seen::Present(CompactSnapshot::new(&snapshot)),
+            Presence::Deleted(snapshot) => Seen::Deleted(CompactSnapshot::new(&snapshot)),
             Presence::Unreadable(why) => Seen::Unreadable(why),
         };
         let before = std::mem::replace(&mut self.watched, seen.resource_version().unwrap_or_default().into());

@@ -9,6 +9,7 @@ use crate::backoff::LONGEST;
 use crate::bundle::Repair;
 use crate::bundle::SyncReason::{self, *};
 use crate::clearing::Clearing;
+use crate::compact::{CompactSettled, CompactSnapshot};
 use crate::crd::Version;
 use crate::diff::{self, Settled};
 use crate::live::{Drift, Live};
@@ -77,7 +78,7 @@ impl Entry {
             .is_some_and(|(declaration, reply)| reply.object["apiVersion"] != declaration.gvk().api_version());
         // A list that is newer than the reply may have lacked the object, and the watcher would never speak of it.
         if !in_other_version && self.seen != Seen::Unknown {
-            self.advance(Seen::Present(snapshot.clone()));
+            self.advance(Seen::Present(CompactSnapshot::new(snapshot)));
         }
     }
 
@@ -140,7 +141,7 @@ impl Entry {
             )
         });
         self.settlement = Some(Box::new(Settlement {
-            settled: Settled::new(&body, &reply.object, &reply.owners),
+            settled: CompactSettled::new(&Settled::new(&body, &reply.object, &reply.owners)),
             uid: if in_force || sent.live.is_some() { reply.uid().into() } else { String::new() },
             exempt: if sent.live.is_some() { plan.exempt.clone() } else { Vec::new() },
             in_force,
@@ -168,7 +169,8 @@ impl Entry {
     /// A patch that leaves its drift in place shows that the server now stores the declaration differently.
     fn patched(&mut self, drift: Drift, changed: bool, reply: &Live, sent: &Sent) -> Option<Event> {
         let (settlement, plan) = (self.settlement.as_ref()?, sent.plan.as_ref()?);
-        let left = diff::enforce(&settlement.settled, &reply.object, &reply.owners, &plan.mask(), &[]).drifted;
+        let left =
+            diff::enforce(&settlement.settled.expand()?, &reply.object, &reply.owners, &plan.mask(), &[]).drifted;
         if drift.iter().any(|(path, _)| left.contains(path)) {
             self.next = Some(Box::new(Next::Apply(Some(if changed { Vec::new() } else { drift.clone() }))));
         }
@@ -309,7 +311,7 @@ impl Entry {
             Intent::Settle => return self.then(Next::Apply(Some(Vec::new()))),
             Intent::Repair(_, drift) if refusal.causes.is_empty() => return self.then(Next::Apply(Some(drift))),
             Intent::Repair(target, drift) => {
-                let settled = self.settlement.as_ref()?.settled.clone();
+                let settled = self.settlement.as_ref()?.settled.expand()?;
                 (Box::new(Clearing::new(live, plan, (target, settled), Some(drift), refusal.clone())), true)
             }
             Intent::Clear(clearing) => (clearing, true),

@@ -73,7 +73,7 @@ impl World {
         };
         let presence = match watched.store.get(key) {
             Known::Absent => watched.store.absence(),
-            Known::Held(Ok(snapshot)) => Presence::Present(snapshot.clone()),
+            Known::Held(Ok(snapshot)) => Presence::Present(snapshot.expand()),
             Known::Held(Err(why)) => Presence::Unreadable(why.clone()),
             Known::Named if bundle.declared.contains_key(key) => return self.fetch(&gvk, key),
             Known::Named => return,
