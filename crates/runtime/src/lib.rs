@@ -10,3 +10,7 @@ pub mod tls;
 
 pub use process::{Process, Settings, describe, serve, stop_signal, with_grace};
 pub use readiness::Readiness;
+
+/// Trees of JSON are made of many small allocations, on which the system's allocator spends a quarter of all CPU time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -159,7 +159,8 @@ impl Applier {
         let url = collection.clone().join(&key.name);
         let is_delete = matches!(write, Write::Delete { .. });
         let request = match write {
-            Write::Apply(body) => Request::apply(url, open(body)?).manager(MANAGER),
+            // An apply refuses unknown fields anyway. Validation would only parse the body again, for duplicate keys.
+            Write::Apply(body) => Request::apply(url, open(body)?).manager(MANAGER).with("fieldValidation", "Ignore"),
             Write::Patch(patch) => {
                 Request::json_patch(url, open(patch)?).manager(MANAGER).with("fieldValidation", "Strict")
             }

@@ -12,9 +12,9 @@ use trueup_runtime::metrics::{self, PLAIN};
 use crate::journal::{self, Journal, Quota};
 
 /// The commands for objects that one Bundle may have in flight in each lane.
-const PER_BUNDLE: usize = 16;
+const PER_BUNDLE: usize = 24;
 /// The bulk commands that one partition may have in flight.
-const PER_PARTITION: usize = 24;
+const PER_PARTITION: usize = 28;
 
 /// The writes to Bundles themselves that one partition may have in flight.
 const REPORTS: usize = 4;

@@ -63,6 +63,8 @@ pub async fn without_trueup(audit: bool) -> Result<World> {
     let world = World::servers(audit).await?;
     world.trueup("install").ok().await?;
     world.trueup(&format!("grant -n {NAMESPACE}")).ok().await?;
+    // For its first 5 s, the server holds up every create of a new kind by 2 s.
+    tokio::time::sleep(Duration::from_secs(5)).await;
     Ok(world)
 }
 

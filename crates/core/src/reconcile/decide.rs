@@ -79,7 +79,9 @@ impl Entry {
         if self.pending.is_some() {
             return self.in_flight(look);
         }
+        let parsed = self.parsed.take();
         let live = match &self.seen {
+            Seen::Present(_) if let Some(live) = parsed => Ok(Some(*live)),
             Seen::Present(snapshot) => Live::parse(&snapshot.object()).map(Some).map_err(|error| error.to_string()),
             Seen::Unreadable(why) => Err(why.clone()),
             _ => Ok(None),

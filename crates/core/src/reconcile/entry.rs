@@ -30,6 +30,8 @@ pub(super) struct Entry {
     pub origin: Option<Arc<Origin>>,
     /// The origin of a write that another change has overtaken, which the next try keeps.
     pub overtaken: Option<Arc<Origin>>,
+    /// The last reply, parsed, for the evaluation that follows it, while it is what is seen.
+    pub parsed: Option<Box<Live>>,
     pub owner: Option<BundleId>,
     /// The other Bundles that declare it, less those whose account has turned out to have no right to it.
     pub claimants: Vec<BundleId>,
@@ -181,6 +183,7 @@ impl Entry {
             watched: String::new(),
             origin: None,
             overtaken: None,
+            parsed: None,
             owner: None,
             claimants: Vec::new(),
             heir: None,
@@ -280,7 +283,7 @@ impl Entry {
         if matches!(seen, Seen::Absent { .. } | Seen::Deleted(_)) {
             (self.next, self.retiring, self.deleted, self.awaits_apply) = Default::default();
         }
-        self.seen = seen;
+        (self.seen, self.parsed) = (seen, None);
         true
     }
 }

@@ -33,9 +33,12 @@ impl Entry {
     pub fn finish(&mut self, outcome: Outcome, context: &Context, now: Timestamp) -> Option<Event> {
         let Pending { intent, epoch, live, origin } = *self.pending.take()?;
         let reply = outcome.as_ref().ok().and_then(|snapshot| Live::parse(&snapshot.object).ok());
+        let mut is_seen = false;
         match (&outcome, &intent) {
             (Ok(_), Intent::Delete) => self.deleted = live.as_ref().map(|live| live.uid().into()),
-            (Ok(snapshot), _) if !intent.is_dry_run() && reply.is_some() => self.take_reply(snapshot, reply.as_ref()),
+            (Ok(snapshot), _) if !intent.is_dry_run() && reply.is_some() => {
+                is_seen = self.take_reply(snapshot, reply.as_ref())
+            }
             _ => {}
         }
         if epoch != self.epoch {
@@ -62,7 +65,11 @@ impl Entry {
                 self.trouble = None;
                 Some(if self.declaration.is_none() { Event::Pruned } else { Event::Replaced })
             }
-            (Ok(_), Some(reply)) => self.accepted(intent, &reply, &sent),
+            (Ok(_), Some(reply)) => {
+                let event = self.accepted(intent, &reply, &sent);
+                self.parsed = is_seen.then(|| Box::new(reply));
+                event
+            }
             (Ok(_), None) => {
                 self.fail(Invalid, "the server's reply cannot be read; it may be nested too deeply".into(), now)
             }
@@ -70,7 +77,9 @@ impl Entry {
         }
     }
 
-    fn take_reply(&mut self, snapshot: &Snapshot, reply: Option<&Live>) {
+    /// Says whether the reply is now what is seen.
+    fn take_reply(&mut self, snapshot: &Snapshot, reply: Option<&Live>) -> bool {
+        let seen = Seen::Present(CompactSnapshot::new(snapshot));
         let in_other_version = self
             .declaration
             .as_ref()
@@ -78,8 +87,9 @@ impl Entry {
             .is_some_and(|(declaration, reply)| reply.object["apiVersion"] != declaration.gvk().api_version());
         // A list that is newer than the reply may have lacked the object, and the watcher would never speak of it.
         if !in_other_version && self.seen != Seen::Unknown {
-            self.advance(Seen::Present(CompactSnapshot::new(snapshot)));
+            self.advance(seen.clone());
         }
+        self.seen == seen
     }
 
     fn accepted(&mut self, intent: Intent, reply: &Live, sent: &Sent) -> Option<Event> {

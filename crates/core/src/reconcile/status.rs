@@ -22,7 +22,7 @@ const MOST_REPAIRS: usize = 10;
 
 /// The least time between writes that change no condition's reason.
 const COALESCE: Duration = Duration::from_millis(250);
-/// How long work may be under way before the status says so, and the time between such writes.
+/// How long work may be under way before the status says so. The time between such writes doubles twice.
 const WHILE_WRITING: Duration = Duration::from_secs(1);
 /// The same while there is little to tell: objects that were right are being checked again, or a few more are done.
 const WHILE_CHECKING: Duration = Duration::from_secs(30);
@@ -200,7 +200,10 @@ impl Reporter {
             Some(since) if same_generation && same_reasons && self.has_only_progressed(ledger, stored) => {
                 after(since.max(self.last_write), WHILE_CHECKING)
             }
-            Some(since) => after(since.max(self.last_write), WHILE_WRITING),
+            Some(since) => {
+                let so_far = Duration::try_from(self.last_write.duration_since(since)).unwrap_or_default();
+                after(since.max(self.last_write), so_far.clamp(WHILE_WRITING, 4 * WHILE_WRITING))
+            }
             None if same_generation && same_reasons => after(self.last_write, COALESCE),
             None => now,
         };

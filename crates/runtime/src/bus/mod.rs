@@ -5,6 +5,7 @@ mod peers;
 mod request;
 
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -70,6 +71,7 @@ pub struct Message {
 #[derive(Clone)]
 pub struct Bus {
     client: Client,
+    inboxes: Arc<Mutex<Vec<request::Inbox>>>,
 }
 
 impl Bus {
@@ -115,7 +117,8 @@ impl Bus {
         if let Some(authority) = &settings.nats_ca {
             options = options.require_tls(true).add_root_certificates(authority.clone());
         }
-        Ok(Self { client: options.connect(servers).await.context("cannot set up the connection to NATS")? })
+        let client = options.connect(servers).await.context("cannot set up the connection to NATS")?;
+        Ok(Self { client, inboxes: Arc::default() })
     }
 
     pub fn is_connected(&self) -> bool {

@@ -6,6 +6,7 @@
 //! NATS goes on dealing requests to a frozen process or a silent connection for minutes. So the group is named after
 //! the replicas that are present, and they leave a dead member behind in the old one.
 
+use std::sync::PoisonError;
 use std::time::Duration;
 
 use async_nats::{HeaderMap, StatusCode, Subscriber};
@@ -20,6 +21,7 @@ use super::{Bus, Error, Message, Peers, View, refused};
 
 /// A reply with this header is not the answer. If it has a reply subject, the rest of the request is to go there.
 const WORKING: &str = "Trueup-Working";
+const MOST_IDLE: usize = 64;
 const PULSE: Duration = Duration::from_secs(1);
 pub(super) const SILENCE: Duration = Duration::from_secs(4);
 
@@ -31,14 +33,30 @@ fn working() -> Chunk {
 
 impl Bus {
     pub async fn request(&self, subject: &str, payload: Bytes) -> Result<Bytes, Error> {
-        let (inbox, mut replies) = self.inbox().await?;
+        // Subscribing costs the server more than a message does, so an inbox serves one request after another.
+        let idle = || self.inboxes.lock().unwrap_or_else(PoisonError::into_inner);
+        let used = idle().pop();
+        let mut inbox = match used {
+            Some(inbox) => inbox,
+            None => self.inbox().await?,
+        };
+        let answer = self.exchange(subject, payload, &mut inbox).await?;
+        let mut idle = idle();
+        if idle.len() < MOST_IDLE {
+            idle.push(inbox);
+        }
+        Ok(answer)
+    }
+
+    async fn exchange(&self, subject: &str, payload: Bytes, inbox: &mut Inbox) -> Result<Bytes, Error> {
+        let address = inbox.readdress();
         let mut chunks = self.split(payload);
         if let Some(first) = chunks.next() {
-            self.send(subject, Some(&inbox), first).await?;
+            self.send(subject, Some(&address), first).await?;
         }
         let mut assembler = Assembler::default();
         loop {
-            let reply = timeout(SILENCE, replies.next()).await.ok().flatten().ok_or(Error::Silence)?;
+            let reply = inbox.next(&address).await?;
             if reply.status == Some(StatusCode::NO_RESPONDERS) {
                 return Err(Error::NoResponders(subject.into()));
             }
@@ -71,14 +89,36 @@ impl Bus {
         Requests { bus: self.clone(), subscribers: SelectAll::new(), share: Some(share) }
     }
 
-    async fn inbox(&self) -> Result<(String, Subscriber), Error> {
+    async fn inbox(&self) -> Result<Inbox, Error> {
         if !self.is_connected() {
             return Err(Error::Disconnected);
         }
-        let inbox = self.client.new_inbox();
-        let subscriber =
-            timeout(SILENCE, self.client.subscribe(inbox.clone())).await.map_err(|_| Error::Disconnected)?;
-        Ok((inbox, subscriber.map_err(refused)?))
+        let prefix = self.client.new_inbox();
+        let subscribed = timeout(SILENCE, self.client.subscribe(format!("{prefix}.*"))).await;
+        Ok(Inbox { prefix, uses: 0, subscriber: subscribed.map_err(|_| Error::Disconnected)?.map_err(refused)? })
+    }
+}
+
+pub(super) struct Inbox {
+    prefix: String,
+    uses: u64,
+    subscriber: Subscriber,
+}
+
+impl Inbox {
+    /// A new subject, so that a late or second reply to an earlier request is not taken for an answer.
+    fn readdress(&mut self) -> String {
+        self.uses += 1;
+        format!("{}.{}", self.prefix, self.uses)
+    }
+
+    async fn next(&mut self, address: &str) -> Result<async_nats::Message, Error> {
+        loop {
+            let message = timeout(SILENCE, self.subscriber.next()).await.ok().flatten().ok_or(Error::Silence)?;
+            if *message.subject == *address {
+                return Ok(message);
+            }
+        }
     }
 }
 
@@ -161,12 +201,11 @@ impl Request {
         if let Some(whole) = assembler.take(&self.first) {
             return Ok(whole);
         }
-        let (inbox, mut rest) = self.bus.inbox().await?;
-        self.bus.send(reply, Some(&inbox), working()).await?;
+        let mut rest = self.bus.inbox().await?;
+        let address = rest.readdress();
+        self.bus.send(reply, Some(&address), working()).await?;
         loop {
-            if let Some(whole) =
-                assembler.take(&timeout(SILENCE, rest.next()).await.ok().flatten().ok_or(Error::Silence)?)
-            {
+            if let Some(whole) = assembler.take(&rest.next(&address).await?) {
                 return Ok(whole);
             }
         }
