@@ -180,3 +180,27 @@ fn a_delete_waits_until_the_watcher_has_seen_the_object() {
     let sent = writes(&mut reconciler, [observed("new", Presence::Present(created))]);
     assert!(matches!(sent[..], [(_, Write::Delete { .. })]), "{sent:?}");
 }
+
+#[test]
+fn a_rollout_that_waits_for_its_turns_spends_no_status_writes_on_little_progress() {
+    let names: Vec<String> = (0..50).map(|number| format!("map-{number}")).collect();
+    let objects: Vec<Value> = names.iter().map(|name| map(name, json!({}))).collect();
+    let mut reconciler = started();
+    for update in [desired(&objects, false), listed()].into_iter().chain(names.iter().map(|name| absent(name, 5))) {
+        reconciler.update(update, None);
+    }
+    let (mut version, mut synced) = (10, Vec::new());
+    for minute in 0..60 {
+        let now = Timestamp::from_second(60 * minute).unwrap();
+        for dispatch in reconciler.poll(now, Room { repair: 0, bulk: 1 }) {
+            version += 1;
+            let reply = match dispatch.command.action {
+                Action::Object { write: Write::Apply(body), .. } => body.parse().unwrap(),
+                Action::Status { status, .. } => json!({"synced": synced.push_mut(status.counts.synced)}),
+                other => panic!("{other:?} was not expected"),
+            };
+            reconciler.finish(&dispatch.ticket, Ok(snapshot(reply, version)), now);
+        }
+    }
+    assert_eq!(synced, [1, 50]);
+}

@@ -18,7 +18,8 @@ async fn main() -> anyhow::Result<ExitCode> {
     let asked: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let unknown = asked.iter().find(|part| !PARTS.contains(&part.as_str()));
     anyhow::ensure!(unknown.is_none(), "there is no part {unknown:?}; choose from {}", PARTS.join(", "));
-    let mut report = Report::default();
+    let (mut report, folder) = (Report::default(), trueup_e2e::binary("trueup")?.with_file_name("bench"));
+    std::fs::create_dir_all(&folder)?;
     for part in PARTS.into_iter().filter(|part| asked.is_empty() || asked.iter().any(|asked| asked == part)) {
         eprintln!("measuring: {part}");
         match part {
@@ -29,11 +30,9 @@ async fn main() -> anyhow::Result<ExitCode> {
             "unmanaged" => scale::unmanaged(&mut report).await?,
             _ => scale::tenfold(&mut report).await?,
         }
+        std::fs::write(folder.join("table.md"), report.table())?;
+        std::fs::write(folder.join("chart.svg"), report.chart())?;
     }
-    let folder = trueup_e2e::binary("trueup")?.with_file_name("bench");
-    std::fs::create_dir_all(&folder)?;
-    std::fs::write(folder.join("table.md"), report.table())?;
-    std::fs::write(folder.join("chart.svg"), report.chart())?;
     println!("\n{}\nThe table and the chart are in {}.", report.table(), folder.display());
     Ok(if report.meets_all() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -24,7 +24,7 @@ const MOST_REPAIRS: usize = 10;
 const COALESCE: Duration = Duration::from_millis(250);
 /// How long work may be under way before the status says so. The time between such writes doubles twice.
 const WHILE_WRITING: Duration = Duration::from_secs(1);
-/// The same while there is little to tell: objects that were right are being checked again, or a few more are done.
+/// The same while objects that were right are only being checked again, as after a restart.
 const WHILE_CHECKING: Duration = Duration::from_secs(30);
 /// The objects whose progress is worth a write, so that Bundles that take turns do not spend their turns on status.
 const WORTH_TELLING: usize = 100;
@@ -197,9 +197,8 @@ impl Reporter {
         let due = match self.busy_since {
             _ if !context.kinds_are_stored() => now,
             Some(since) if self.may_be_as_stored(ledger, stored) => after(since, WHILE_CHECKING),
-            Some(since) if same_generation && same_reasons && self.has_only_progressed(ledger, stored) => {
-                after(since.max(self.last_write), WHILE_CHECKING)
-            }
+            // Were this written after some time, the writes would grow with the square of the Bundles that take turns.
+            Some(_) if same_generation && same_reasons && self.has_only_progressed(ledger, stored) => return None,
             Some(since) => {
                 let so_far = Duration::try_from(self.last_write.duration_since(since)).unwrap_or_default();
                 after(since.max(self.last_write), so_far.clamp(WHILE_WRITING, 4 * WHILE_WRITING))
