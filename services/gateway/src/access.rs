@@ -69,7 +69,7 @@ impl Access {
         let status = self.review("tokenreviews", &review, &self.token_turns).await?;
         let refusal =
             "the cluster does not accept this token; it may have expired, and `kubectl create token` makes another";
-        (status["authenticated"] == true).then(|| User(status)).ok_or_else(|| Status::unauthenticated(refusal))
+        (status["authenticated"] == true).then_some(User(status)).ok_or_else(|| Status::unauthenticated(refusal))
     }
 
     /// Fails unless the user may read the namespace or the Bundle that `scope` names, if it names one.

@@ -32,7 +32,12 @@ pub struct Caller {
     pub user: User,
     /// A stream has it checked again before it sends anything.
     pub token: Arc<str>,
-    _place: Arc<Arc<()>>,
+    _place: Arc<Place>,
+}
+
+/// Counts as one of a user's calls, however often its caller is cloned.
+struct Place {
+    _calls: Arc<()>,
 }
 
 #[derive(Clone)]
@@ -75,7 +80,7 @@ impl Entrance {
             return Err(Status::resource_exhausted(format!("{} has {MOST_CALLS} calls open; close some", user.name())));
         }
         open.insert(user.name().into(), Arc::downgrade(&place));
-        Ok(Caller { user, token: token.trim().into(), _place: Arc::new(place) })
+        Ok(Caller { user, token: token.trim().into(), _place: Arc::new(Place { _calls: place }) })
     }
 }
 
