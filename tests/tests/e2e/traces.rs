@@ -14,6 +14,12 @@ use crate::services::{disturb, recovered, seeded};
 async fn replace_services(world: &mut World, environment: &[(&str, &str)]) -> Result<()> {
     futures::future::try_join_all(std::mem::take(&mut world.services).iter_mut().map(|service| service.stop())).await?;
     world.add_services_with(environment)?;
+    // What happens before the services have found each other reaches the differ in a replay, which has no trace.
+    for (service, sign) in [(1, "trueup_partitions 16"), (2, "repair_commands")] {
+        let shows =
+            async || world.services[service].probe("/metrics").await?.contains(sign).then_some(()).context(sign);
+        eventually(shows).await?;
+    }
     world.ready().await
 }
 
