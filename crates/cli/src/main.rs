@@ -50,8 +50,8 @@ fn main() -> ExitCode {
 async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<Ending> {
     match command {
         Command::Demo { stay } => demo::run(&global, stay).await,
-        Command::Install => install::install(&global).await,
-        Command::Uninstall { yes } => install::uninstall(&global, yes).await,
+        Command::Install => install::run(&global).await,
+        Command::Uninstall { yes } => uninstall::run(&global, yes).await,
         Command::Run(arguments) => run::run(&global, *arguments).await,
         Command::Grant(arguments) => grant::run(&global, arguments).await,
         Command::Apply(arguments) => traced("apply", apply::run(&global, *arguments)).await,

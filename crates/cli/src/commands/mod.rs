@@ -13,7 +13,9 @@ pub mod probe;
 pub mod run;
 pub mod status;
 pub mod suspend;
+pub mod uninstall;
 
+mod inquiry;
 mod options;
 mod preview;
 mod release;

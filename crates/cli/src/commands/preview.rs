@@ -1,30 +1,27 @@
 //! Works out what a declaration would do, by the differ's own plans and by dry runs. It writes nothing.
 
-use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use anyhow::Context;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
-use trueup_core::bundle::{MANAGER, ManualAdditions, ObjectRef, Options};
+use trueup_core::bundle::{ManualAdditions, ObjectRef, Options};
 use trueup_core::clearing::Clearing;
-use trueup_core::crd::Crd;
 use trueup_core::declaration::{Content, Declaration, is_deletable};
 use trueup_core::diff::{Change, Settled};
-use trueup_core::live::{self, Live};
+use trueup_core::live::Live;
 use trueup_core::message::{BundleId, Kind};
 use trueup_core::object::{Document, Gvk, ObjectKey, Resource, is_zero, map_at};
 use trueup_core::plan::{Plan, Preview};
 use trueup_core::refusal::{Category, Refusal};
-use trueup_core::text::some_of;
-use trueup_core::{kinds, recreation, tracking};
-use trueup_runtime::cluster::{Cluster, Item, Request, Url};
+use trueup_core::{recreation, tracking};
+use trueup_runtime::cluster::{Cluster, Request, Url};
 
+use super::inquiry::{DryRuns, find_kind, list, normalized};
 use crate::bundles::{Bundle, Handle};
-use crate::{changes, output};
+use crate::changes;
 
 const AT_ONCE: usize = 16;
 
@@ -68,10 +65,7 @@ pub struct Previewer<'a> {
     kinds: BTreeMap<Gvk, Kind>,
     /// The Bundles that can be seen. Tracking that names another counts as none.
     bundles: BTreeSet<String>,
-    /// Dry runs are made as the Bundle's account, unless the user may not impersonate it.
-    impersonates: Cell<bool>,
-    /// The objects that the Bundle's account may not write.
-    forbidden: RefCell<BTreeSet<ObjectKey>>,
+    dry_runs: DryRuns<'a>,
 }
 
 impl<'a> Previewer<'a> {
@@ -91,6 +85,7 @@ impl<'a> Previewer<'a> {
             stream::iter(wanted).map(async |gvk| anyhow::Ok(find_kind(cluster, &gvk).await?.map(|kind| (gvk, kind))));
         let kinds = found.buffer_unordered(AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().flatten().collect();
         let everywhere = list(cluster, Url::bundles, &[handle.namespace.as_str()].into()).await?;
+        let dry_runs = DryRuns::new(cluster, &handle.namespace, &options.service_account_name);
         let previewer = Self {
             cluster,
             bundle,
@@ -98,8 +93,7 @@ impl<'a> Previewer<'a> {
             options,
             kinds,
             bundles: everywhere.into_iter().map(|item| item.metadata.uid).collect(),
-            impersonates: Cell::new(true),
-            forbidden: RefCell::default(),
+            dry_runs,
         };
 
         let content = content.scoped(|gvk| previewer.kinds.get(gvk).is_some_and(|kind| !kind.resource.namespaced));
@@ -110,15 +104,7 @@ impl<'a> Previewer<'a> {
         previews.retain(|preview| {
             preview.effect != Effect::None || preview.note.is_some() || !preview.added_by_hand.is_empty()
         });
-        let forbidden: Vec<_> = previewer.forbidden.take().into_iter().collect();
-        if !forbidden.is_empty() {
-            let (namespace, account) = (&handle.namespace, &previewer.options.service_account_name);
-            let way_out = format!("see `trueup grant -n {namespace} --help`");
-            output::note(format_args!(
-                "warning: the Bundle's account {namespace}/{account} may not write {}; {way_out}",
-                some_of(&forbidden)
-            ));
-        }
+        previewer.dry_runs.warn_of_forbidden();
         Ok(previews)
     }
 
@@ -147,7 +133,7 @@ impl<'a> Previewer<'a> {
             return said(Effect::Blocked, format!("the Bundle {} has it", tracking.bundle));
         }
         let plan = Plan::new(declaration, &self.id, &self.options, kind.crd.as_deref(), live.as_ref())?;
-        let reply = self.dry_run(Request::apply(url, Document::new(&plan.body())), key, &kind.resource).await?;
+        let reply = self.dry_runs.send(Request::apply(url, Document::new(&plan.body())), key, &kind.resource).await?;
         let mut previewed = match (&live, reply) {
             (Some(live), reply) => self.existing(declaration, &kind.resource, &plan, live, reply).await?,
             (None, _) if self.has_run(declaration) => Previewed::new(key, Effect::None, None),
@@ -221,7 +207,10 @@ impl<'a> Previewer<'a> {
             let patch =
                 Request::json_patch(url.clone(), Document::new(&trueup_core::diff::patch(&live.object, target)));
             anyhow::Ok(
-                self.dry_run(patch.with("fieldValidation", "Strict"), key, resource).await?.map(|after| after.object),
+                self.dry_runs
+                    .send(patch.with("fieldValidation", "Strict"), key, resource)
+                    .await?
+                    .map(|after| after.object),
             )
         };
         let mut reply = attempt(&wanted.0).await?;
@@ -249,7 +238,11 @@ impl<'a> Previewer<'a> {
         let key = &declaration.key;
         if refusal.category == Category::Invalid {
             let create = Request::create(Url::of(resource, &key.namespace), Document::new(&plan.declared));
-            if self.dry_run(create, key, resource).await?.is_err_and(|create| recreation::is_valid(&create, plan, live))
+            if self
+                .dry_runs
+                .send(create, key, resource)
+                .await?
+                .is_err_and(|create| recreation::is_valid(&create, plan, live))
             {
                 return Ok(match recreation::allow(declaration, live, refusal) {
                     Ok(()) => (Effect::Recreate, format!("it cannot be changed in place: {}", refusal.message)),
@@ -297,30 +290,6 @@ impl<'a> Previewer<'a> {
             .held_until(key, Timestamp::now())
             .map(|until| format!("it is held, and is not written until {until}"))
     }
-
-    async fn dry_run(
-        &self,
-        request: Request,
-        key: &ObjectKey,
-        resource: &Resource,
-    ) -> anyhow::Result<Result<Live, Refusal>> {
-        let request = request.manager(MANAGER).dry_run();
-        let send = async |request| match self.cluster.json(request).await {
-            Ok(reply) => Ok(Ok(normalized(reply, resource))),
-            Err(error) if error.code().is_none() => Err(error),
-            Err(error) => Ok(Err(error.refusal(kinds::is_confidential(key)))),
-        };
-        if self.impersonates.get() {
-            match send(request.clone().as_account(&self.id.namespace, &self.options.service_account_name)).await? {
-                Err(refusal) if refusal.message.contains("cannot impersonate") => self.impersonates.set(false),
-                Err(refusal) if refusal.category == Category::Forbidden => {
-                    self.forbidden.borrow_mut().insert(key.clone());
-                }
-                reply => return Ok(reply),
-            }
-        }
-        Ok(send(request).await?)
-    }
 }
 
 /// Whether it is the declaration that the server objects to.
@@ -336,36 +305,6 @@ fn describe(refusal: &Refusal) -> String {
         }
         _ => format!("the server refuses this: {}", refusal.message),
     }
-}
-
-async fn find_kind(cluster: &Cluster, gvk: &Gvk) -> anyhow::Result<Option<Kind>> {
-    let resource = match cluster.discover(gvk).await {
-        Err(error) if error.code() == Some(503) => None,
-        found => found?,
-    };
-    let Some(resource) = resource else { return Ok(None) };
-    // Without the right to read CRDs, the dry runs still show what the server would store.
-    let crd = cluster.send(Request::get(Url::crds().join(&format!("{}.{}", resource.plural, gvk.group)))).await.ok();
-    let crd = crd
-        .and_then(|json| Crd::from_slice(&json).ok())
-        .and_then(|crd| crd.version(&resource.gvk.version).map(Arc::clone));
-    Ok(Some(Kind { resource, crd }))
-}
-
-/// The metadata of a collection in all namespaces or, for an account that may not list that, in the given ones.
-async fn list(cluster: &Cluster, url: impl Fn(&str) -> Url, namespaces: &BTreeSet<&str>) -> anyhow::Result<Vec<Item>> {
-    match cluster.list(url(""), true).await {
-        Err(error) if error.code() == Some(403) => {
-            let each = stream::iter(namespaces).then(|namespace| cluster.list(url(namespace), true));
-            Ok(each.try_concat().await?)
-        }
-        all => Ok(all?),
-    }
-}
-
-fn normalized(mut object: Value, resource: &Resource) -> Live {
-    live::normalize(&mut object, &resource.gvk);
-    Live::new(object)
 }
 
 /// An object without what changes with any write.
