@@ -10,6 +10,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use trueup_core::bundle::{BundleStatus, FINALIZER};
 use trueup_core::declaration::Content;
+use trueup_core::history::{Feed, Record};
+use trueup_core::listing::{Answer, Query};
 use trueup_core::message::*;
 use trueup_core::object::{Document, Gvk, Resource, map_at};
 use trueup_core::reconcile::{Dispatch, Reconciler, Room};
@@ -38,6 +40,17 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     decoded::<Command>(message.clone());
     decoded::<v1::Presence>(message.clone());
     decoded::<Outcome>(message.clone());
+    decoded::<Answer>(message.clone());
+    if let Some(Query::Objects(_, selection)) = decoded(message.clone()) {
+        assert!(run.reconciler.page(&selection).is_none_or(|page| page.objects.len() <= page.total));
+    }
+    let mut feed = Feed::new(4);
+    for record in decoded::<Vec<Record>>(message.clone()).unwrap_or_default() {
+        let mut event = record.to_event(0);
+        event["metadata"]["namespace"] = record.bundle.namespace.as_str().into();
+        assert_eq!(Record::from_event(&event).as_ref(), Some(&record));
+        feed.add(record);
+    }
     run.receive(message);
     for _ in 0..32 {
         if !dice.is_spent() {
@@ -91,6 +104,8 @@ impl Run {
             assert_eq!(Command::decode(dispatch.command.clone().encode()).unwrap(), dispatch.command);
             self.in_flight.push(dispatch);
         }
+        let records = self.reconciler.take_records();
+        assert_eq!(decoded(records.clone().encode()), Some(records));
     }
 
     fn step(&mut self, dice: &mut Dice) {

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use trueup_core::bundle::BundleStatus;
 use trueup_core::declaration::{Content, Declaration};
+use trueup_core::history::Record;
+use trueup_core::listing::{Answer, Page, Query, Selection, Start};
 use trueup_core::message::*;
 use trueup_core::object::{Document, Gvk, Resource};
 use trueup_core::refusal::{Category, Cause, Refusal};
@@ -37,6 +39,11 @@ fn snapshot() -> Snapshot {
 
 fn released_bundle() -> Value {
     serde_json::from_str(include_str!("../../crates/core/tests/formats/bundle-v1alpha1.json")).unwrap()
+}
+
+fn record() -> Record {
+    Record::from_event(&serde_json::from_str(include_str!("../../crates/core/tests/formats/event-1.json")).unwrap())
+        .unwrap()
 }
 
 fn status() -> BundleStatus {
@@ -140,6 +147,7 @@ fn commands_open() {
         ("delete", write(Write::Delete { uid: "object".into(), resource_version: "41".into() }, false)),
         ("status", Action::Status { resource_version: "40".into(), status: status().into() }),
         ("finalizers", Action::Finalizers { resource_version: "40".into(), finalizers: vec!["a/b".into()] }),
+        ("event", Action::Event { record: record().into(), left_out: 2 }),
     ];
     for (name, action) in table {
         let deadline = "2030-01-31T18:00:00.123Z".parse().unwrap();
@@ -166,6 +174,19 @@ fn outcomes_open() {
         let refusal = Refusal { category, message: "why".into(), causes: vec![cause] };
         opens::<Outcome>(&format!("outcome-{name}"), Err(refusal));
     }
+}
+
+#[test]
+fn records_queries_and_answers_open() {
+    opens("records", vec![record()]);
+    for (name, start) in [("rank", Start::Rank(100)), ("key", Start::After(resource().gvk.key("ns", "a")))] {
+        let selection = Selection { filter: "kiln".into(), start, limit: 50 };
+        opens(&format!("query-by-{name}"), Query::Objects(bundle("app"), selection));
+    }
+    opens("answer-history", Answer::History(vec![record()]));
+    opens("answer-objects", Answer::Objects(Page { objects: status().objects[..1].into(), total: 7 }));
+    assert_eq!(Query::decode(Default::default()).unwrap(), Query::History);
+    assert_eq!(Answer::decode(Default::default()).unwrap(), Answer::Unknown);
 }
 
 #[test]
