@@ -5,13 +5,12 @@
 
 use serde_json::Value;
 
-use crate::diff::{FieldSet, Mask, Path, Settled, obstacles};
+use crate::diff::{FieldSet, MOST_SUSPECTS, Mask, Path, Settled, obstacles};
 use crate::live::{Drift, Live};
 use crate::plan::Plan;
 use crate::refusal::Refusal;
 
 const MOST_ROUNDS: usize = 8;
-const MOST_SUSPECTS: usize = 32;
 
 #[derive(Debug, Clone)]
 pub struct Clearing {
@@ -53,7 +52,7 @@ impl Clearing {
         refusal: Refusal,
     ) -> Self {
         let (resource_version, known, exempt) =
-            (live.resource_version().into(), live.owners.all(), plan.exempt.clone());
+            (live.resource_version().into(), live.owners.all().into_owned(), plan.exempt.clone());
         Self {
             resource_version,
             drift,

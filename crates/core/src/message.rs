@@ -55,6 +55,8 @@ pub struct Origin {
     pub trace_id: Option<String>,
     /// The trace context, as headers.
     pub trace: HashMap<String, String>,
+    /// Whether its spans are held back until a command follows from it.
+    pub is_provisional: bool,
 }
 
 /// One generation of a Bundle's spec.

@@ -164,7 +164,7 @@ impl<'a> Plan<'a> {
     /// `before` is the last declaration that was in force, where it is still known. Adoption removes nothing.
     pub fn rewrite(&self, live: &Live, before: Option<&FieldSet>) -> Rewrite {
         let mut known = live.owners.all();
-        before.inspect(|before| known.add(before));
+        before.inspect(|before| known.to_mut().add(before));
         let declared = Settled::assumed(&self.body(), &live.object, &known);
         let mut target = diff::enforce(&declared, &live.object, &live.owners, &Mask::default(), &[]).target;
         let retired = match (self.is_tracked, before) {

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use trueup_core::bundle::{Options, Revision};
+use trueup_core::clearing::Clearing;
 use trueup_core::crd::Schema;
 use trueup_core::declaration::{Content, flatten};
 use trueup_core::diff::{Path, Settled};
@@ -17,6 +18,7 @@ use trueup_core::manifest::{MAX_DEPTH, MAX_VALUES, Reader};
 use trueup_core::message::BundleId;
 use trueup_core::object::Document;
 use trueup_core::plan::Plan;
+use trueup_core::refusal::Refusal;
 use trueup_core::revision::{MAX_OBJECTS, pack, unpack};
 
 fn object(kind: &str, spec: Value) -> Value {
@@ -165,4 +167,30 @@ fn only_the_first_pruned_fields_under_a_huge_key_are_reported() {
 fn a_huge_key_is_in_a_patch_once() {
     let below = |first: usize| json!({"k".repeat(100_000): (first..first + 1000).collect::<Value>()});
     assert_eq!(trueup_core::diff::patch(&below(0), &below(1000)).len(), 1);
+}
+
+#[test]
+fn a_list_whose_items_each_have_a_key_of_their_own_is_repaired() {
+    let keys = numbered(30_000, |index| format!(r#"k:{{"key{index}":0}}"#), json!({}));
+    let list = |from: usize| object("Kiln", (from..30_000).map(|index| json!({format!("key{index}"): 0})).collect());
+    let settled = Settled::from_reply(&list(0), &owned(list(0), "forger", keys));
+    let mut actual = list(1);
+    let repair = settled.repair(&actual);
+    json_patch::patch(&mut actual, &repair).unwrap();
+    assert_eq!((repair.len(), actual), (1, list(0)));
+}
+
+#[test]
+fn the_search_for_obstacles_gives_up_on_a_crowded_item_whatever_its_name() {
+    for name in ["short".into(), "x".repeat(1 << 20)] {
+        let mut item = numbered(30_000, |index| index.to_string(), 1.into());
+        item["name"] = name.as_str().into();
+        let live = Live::new(owned(object("Kiln", json!([item])), "forger", json!({r#"k:{"name":"a"}"#: {}})));
+        let plan = plan(&object("Kiln", json!([{"name": name}])), &live);
+        let causes = vec![json!({"field": "spec[0]", "reason": "FieldValueInvalid"}); 64];
+        let refusal = Refusal::from_status(422, &json!({"details": {"causes": causes}}), false);
+        let rewrite = plan.rewrite(&live, None);
+        let mut clearing = Clearing::new(&live, &plan, (rewrite.target, rewrite.declared), None, refusal.clone());
+        assert!(!clearing.refused(&refusal) && clearing.removed().len() < 100);
+    }
 }

@@ -3,14 +3,12 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use serde::Deserialize;
 use tokio::sync::watch;
 use trueup_core::bundle::Options;
 use trueup_core::message::BundleId;
 use trueup_runtime::Readiness;
-use trueup_runtime::cluster::{Cluster, Event, Item, Url, Watch, explain_bundle_error};
+use trueup_runtime::cluster::{Cluster, Item, Mirrored, Need, Url, Watch};
 
-pub const NEED: &str = "Bundles";
 /// How far this watch may be behind the watcher's before a command is taken to be for a Bundle that is gone.
 const LAG: Duration = Duration::from_secs(2);
 
@@ -33,32 +31,20 @@ impl Bundles {
     }
 
     pub async fn follow(&self, cluster: &Cluster, readiness: &Readiness) {
-        let (mut events, mut listed) = (Watch::new(cluster, Url::bundles("")), HashMap::new());
-        loop {
-            match events.next().await {
-                Event::Listing => listed.clear(),
-                Event::Found(item) => drop(listed.insert(item.bundle_id(), read(&item))),
-                Event::Listed(_) => {
-                    self.0.send_replace(std::mem::take(&mut listed));
-                    readiness.has(NEED);
-                }
-                Event::Changed(item) => {
-                    self.0.send_modify(|bundles| drop(bundles.insert(item.bundle_id(), read(&item))))
-                }
-                Event::Deleted(item) => self.0.send_modify(|bundles| drop(bundles.remove(&item.bundle_id()))),
-                Event::Failing(error) => readiness.lacks(NEED, explain_bundle_error(&error)),
-                Event::Resumed => readiness.has(NEED),
-            }
-        }
+        let apply = async |change: Mirrored<(BundleId, Bundle)>| {
+            self.0.send_modify(|bundles| match change {
+                Mirrored::All(all) => *bundles = all.into_iter().collect(),
+                Mirrored::Put(bundle) => bundles.extend([bundle]),
+                Mirrored::Remove(item) => drop(bundles.remove(&item.bundle_id())),
+            })
+        };
+        Need::BUNDLES.mirror(Watch::new(cluster, Url::bundles("")), readiness, read, &apply).await
     }
 }
 
-fn read(item: &Item) -> Bundle {
-    #[derive(Deserialize)]
-    struct Stored {
-        spec: Options,
-    }
+fn read(item: &Item) -> (BundleId, Bundle) {
     // A Bundle whose options cannot be read still gets its status.
-    let options = serde_json::from_slice::<Stored>(&item.json).map_or_else(|_| Options::inert(), |stored| stored.spec);
-    Bundle { generation: item.metadata.generation, writes: options.writes(), account: options.service_account_name }
+    let options = serde_json::from_str(item.spec_and_status().0).unwrap_or_else(|_| Options::inert());
+    let (generation, writes) = (item.metadata.generation, options.writes());
+    (item.bundle_id(), Bundle { generation, writes, account: options.service_account_name })
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde_json::json;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use trueup_core::bundle::{self, CRD_NAME, MANAGER};
 use trueup_core::message::{Action, Command, Outcome, Snapshot, Write};
 use trueup_core::object::{Document, ObjectKey, Resource};
@@ -15,10 +15,13 @@ use trueup_core::{guard, kinds, live};
 use trueup_runtime::cluster::{Cluster, Error, Item, Request, Url};
 
 use crate::bundles::Bundles;
-use crate::fresh::{self, FreshReads};
+use crate::fresh::FreshReads;
+use crate::turns::Turns;
 
 /// In seconds.
 const LONGEST_THROTTLE: u64 = 4;
+/// A larger reply, in bytes, is read on another thread, since it would hold up the other commands of its lane.
+const LARGE_REPLY: usize = 64 << 10;
 
 pub struct Applier {
     pub cluster: Cluster,
@@ -33,10 +36,10 @@ fn stale(why: &str) -> Refusal {
 
 impl Applier {
     /// `turns` limits the requests that are under way. The checks come after the wait for one.
-    pub async fn execute(&self, command: Command, turns: &Semaphore) -> Outcome {
+    pub async fn execute(&self, command: Command, turns: &Turns) -> Outcome {
         let id = &command.bundle;
         self.bundles.get(id, command.generation).await.ok_or_else(|| stale("the Bundle is gone"))?;
-        let _turn = turns.acquire().await;
+        let _turn = turns.take().await;
         let bundle = self.bundles.get(id, command.generation).await.ok_or_else(|| stale("the Bundle is gone"))?;
         guard::check_view(&command, bundle.generation, bundle.writes)?;
         if guard::needs_fresh_read(&command) {
@@ -53,6 +56,7 @@ impl Applier {
                     write,
                     dry_run,
                     (&id.namespace, &bundle.account),
+                    turns,
                 )
                 .await
             }
@@ -84,10 +88,9 @@ impl Applier {
             Refusal::new(Category::Unavailable, format!("the Bundle cannot be read before this write: {error}"))
         };
         let bundle = self.reads.bundle(&self.cluster, &command.bundle).await.map_err(unconfirmed)?;
-        let stored = bundle.as_ref().map(|bundle| (bundle.uid.as_str(), bundle.generation));
+        let stored = bundle.as_ref().map(|bundle| (bundle.metadata.uid.as_str(), bundle.metadata.generation));
         guard::check_fresh_read(command, stored)?;
-        let goes_with_bundle =
-            guard::is_delete(command) && bundle.is_some_and(|bundle| bundle.deletion_timestamp.is_some());
+        let goes_with_bundle = guard::is_delete(command) && bundle.is_some_and(|bundle| bundle.is_deleting());
         // The CRD is marked before any Bundle is, so this cannot miss that they go only because it does.
         if goes_with_bundle && !self.is_installed().await.map_err(unconfirmed)? {
             return Err(stale("trueup is being uninstalled, which deletes no object"));
@@ -96,9 +99,7 @@ impl Applier {
     }
 
     pub async fn is_installed(&self) -> Result<bool, Error> {
-        Ok(fresh::metadata(&self.cluster, Url::crds().join(CRD_NAME))
-            .await?
-            .is_some_and(|crd| crd.deletion_timestamp.is_none()))
+        Ok(self.cluster.find_metadata(Url::crds().join(CRD_NAME)).await?.is_some_and(|crd| !crd.is_deleting()))
     }
 
     /// A request that is throttled keeps its turn for as long as the server asks, so that fewer are made meanwhile.
@@ -133,6 +134,7 @@ impl Applier {
         write: Write,
         dry_run: bool,
         account: (&str, &str),
+        turns: &Turns,
     ) -> Outcome {
         let sealing = self
             .key
@@ -172,7 +174,13 @@ impl Applier {
         };
         let request = if dry_run { request.dry_run() } else { request }.as_account(account.0, account.1);
         let reply = self.send(request).await.map_err(|error| error.refusal(confidential))?;
+        turns.gather().await;
+        if is_delete {
+            return Ok(Snapshot::default());
+        }
+        let (is_large, gvk) = (reply.len() > LARGE_REPLY, resource.gvk.clone());
         // The differ takes a reply with no object for one that cannot be read.
-        Ok(if is_delete { None } else { live::for_bus(&reply, &resource.gvk, &sealing).ok() }.unwrap_or_default())
+        let read = move || live::for_bus(&reply, &gvk, &sealing).unwrap_or_default();
+        Ok(if is_large { tokio::task::spawn_blocking(read).await.unwrap_or_default() } else { read() })
     }
 }

@@ -5,18 +5,11 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Instant;
 
 use trueup_core::message::BundleId;
-use trueup_runtime::cluster::{Cluster, Error, Item, Metadata, Request, Url};
+use trueup_runtime::cluster::{Cluster, Error, Item, Url};
 
-type Read = Result<Option<Metadata>, Error>;
+type Read = Result<Option<Item>, Error>;
 /// The last read of one Bundle, with the time when it began.
 type Last = tokio::sync::Mutex<Option<(Instant, Read)>>;
-
-pub async fn metadata(cluster: &Cluster, url: Url) -> Read {
-    match cluster.send(Request::get(url).metadata_only()).await {
-        Err(error) if error.code() == Some(404) => Ok(None),
-        reply => Ok(Item::new(reply?).ok().map(|item| item.metadata)),
-    }
-}
 
 #[derive(Default)]
 pub struct FreshReads(Mutex<HashMap<BundleId, Weak<Last>>>);
@@ -29,7 +22,7 @@ impl FreshReads {
         if let Some((_, read)) = last.as_ref().filter(|(began, _)| *began > asked) {
             return read.clone();
         }
-        let (began, read) = (Instant::now(), metadata(cluster, Url::bundles(&id.namespace).join(&id.name)).await);
+        let (began, read) = (Instant::now(), cluster.find_metadata(Url::bundles(&id.namespace).join(&id.name)).await);
         last.insert((began, read)).1.clone()
     }
 

@@ -3,11 +3,17 @@
 mod bundles;
 mod execute;
 mod fresh;
+mod turns;
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::sync::{Semaphore, watch};
-use tokio_util::task::TaskTracker;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, info_span};
 use trueup_core::message::{Command, Lane, Outcome};
 use trueup_core::object::Document;
@@ -15,24 +21,25 @@ use trueup_core::refusal::{Category, Refusal};
 use trueup_core::seal::{self, SealingKey};
 use trueup_proto::{Wire, subject};
 use trueup_runtime::Process;
-use trueup_runtime::bus::{Message, Peers};
-use trueup_runtime::cluster::{self, Cluster, Request, Url, follow_sealing_key};
+use trueup_runtime::bus::{self, Message, Peers, Requests};
+use trueup_runtime::cluster::{self, Cluster, Need, Request, Url, follow_sealing_key};
 use trueup_runtime::metrics::{self, Share};
 
 use self::bundles::Bundles;
 use self::execute::Applier;
+use self::turns::Turns;
 
 pub const NAME: &str = "trueup-applier";
 
-/// The requests to the API server that each lane has under way.
-const CONCURRENCY: usize = 32;
 /// The commands that each lane holds. Beyond that, they wait in the bus client's own bounded queue.
 const BACKLOG: usize = 4096;
+/// How long a stopping lane waits for commands that were already on their way.
+const LAST_CALL: Duration = Duration::from_millis(200);
 
 /// Carries out commands until it is told to stop, and then finishes those that it has taken.
 pub async fn run(process: Process, settings: cluster::Settings) -> anyhow::Result<()> {
     let Process { readiness, stop, .. } = &process;
-    readiness.needs(bundles::NEED);
+    readiness.needs(Need::BUNDLES.name);
     let Some(cluster) = stop.run_until_cancelled(Cluster::await_config(&settings, NAME, readiness)).await else {
         return Ok(());
     };
@@ -44,7 +51,10 @@ pub async fn run(process: Process, settings: cluster::Settings) -> anyhow::Resul
         if stop.run_until_cancelled(readiness.ready()).await.is_some() {
             tracing::info!("this applier is taking commands");
             let peers = Peers::join(&process.bus, "applier").await?;
-            let lane = |lane| serve(&process, &applier, &peers, lane);
+            let lane = async |lane| {
+                let requests = process.bus.share(subject::command(lane), &peers).await;
+                AbortOnDropHandle::new(tokio::spawn(serve(requests, applier.clone(), lane, stop.clone()))).await
+            };
             tokio::try_join!(lane(Lane::Repair), lane(Lane::Bulk))?;
             peers.leave().await;
         }
@@ -58,40 +68,37 @@ pub async fn run(process: Process, settings: cluster::Settings) -> anyhow::Resul
     }
 }
 
-async fn serve(process: &Process, applier: &Arc<Applier>, peers: &Peers, lane: Lane) -> anyhow::Result<()> {
-    let mut requests = process.bus.share(subject::command(lane), peers).await;
-    let (turns, backlog, tasks) =
-        (Arc::new(Semaphore::new(CONCURRENCY)), Arc::new(Semaphore::new(BACKLOG)), TaskTracker::new());
+/// All commands of a lane run in one task, so that replies which are ready together leave in one write.
+async fn serve(mut requests: Requests, applier: Arc<Applier>, lane: Lane, stop: CancellationToken) {
+    let (turns, mut running) = (Turns::new(lane), FuturesUnordered::new());
     let queue = if lane == Lane::Repair { "repair_commands" } else { "bulk_commands" };
-    metrics::QUEUE_DEPTH.with_label_values(&[queue]);
-    let mut draining = false;
+    let (mut depth, mut draining) = (Share::new(&metrics::QUEUE_DEPTH, &[queue], 0), false);
     loop {
-        let place = backlog.clone().acquire_owned().await?;
-        let request = tokio::select! {
-            request = requests.next() => request,
-            () = process.stop.cancelled(), if !draining => {
+        depth.set(running.len());
+        tokio::select! {
+            biased;
+            () = stop.cancelled(), if !draining => {
                 draining = true;
                 requests.drain().await;
-                continue;
             }
-            () = tokio::time::sleep(std::time::Duration::from_millis(200)), if draining => None,
-        };
-        let Some(request) = request else { break };
-        let (applier, turns) = (applier.clone(), turns.clone());
-        let depth = Share::new(&metrics::QUEUE_DEPTH, &[queue], 1);
-        tasks.spawn(async move {
-            if let Err(error) = request.answer(async |message| handle(&applier, &turns, message).await.encode()).await {
-                tracing::debug!("a command goes unanswered: {error}");
-            }
-            drop((place, depth));
-        });
+            Some(_) = running.next() => {}
+            request = requests.next(), if running.len() < BACKLOG => match request {
+                Some(request) => running.push(AssertUnwindSafe(answer(request, &applier, &turns)).catch_unwind()),
+                None => break,
+            },
+            () = tokio::time::sleep(LAST_CALL), if draining => break,
+        }
     }
-    tasks.close();
-    tasks.wait().await;
-    Ok(())
+    running.count().await;
 }
 
-async fn handle(applier: &Applier, turns: &Semaphore, message: Message) -> Outcome {
+async fn answer(request: bus::Request, applier: &Applier, turns: &Turns) {
+    if let Err(error) = request.answer(async |message| handle(applier, turns, message).await.encode()).await {
+        tracing::debug!("a command goes unanswered: {error}");
+    }
+}
+
+async fn handle(applier: &Applier, turns: &Turns, message: Message) -> Outcome {
     let command =
         Command::decode(message.payload).map_err(|error| Refusal::new(Category::Unavailable, error.to_string()))?;
     let span = message.trace.child(|| info_span!("apply", otel.kind = "server", trueup.bundle = %command.bundle));

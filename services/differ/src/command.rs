@@ -14,12 +14,10 @@ pub async fn send(bus: &Bus, dispatch: Dispatch) -> Outcome {
     if let Err(refusal) = &outcome {
         span.record("otel.status_code", "error").record("error.type", format!("{:?}", refusal.category));
     }
-    if let Some(trace_id) = dispatch.origin.and_then(|origin| origin.trace_id.clone()) {
+    let provisional = dispatch.origin.filter(|origin| origin.is_provisional);
+    if let Some(trace_id) = provisional.and_then(|origin| origin.trace_id.clone()) {
         telemetry::keep(&trace_id);
-        // The spans of a new declaration are never provisional.
-        if dispatch.ticket != Ticket::Bundle {
-            let _ = bus.publish(subject::TRACED, trace_id.into()).await;
-        }
+        let _ = bus.publish(subject::TRACED, trace_id.into()).await;
     }
     outcome
 }
@@ -33,6 +31,7 @@ pub async fn request(bus: &Bus, lane: Lane, command: Command) -> Outcome {
 }
 
 fn span_of(Dispatch { ticket, command, origin, blame, .. }: &Dispatch) -> Span {
+    let Some(origin) = origin else { return Span::none() };
     let name = match &command.action {
         Action::Object { dry_run: true, .. } => "check",
         Action::Object { .. } if blame.is_some() => "repair",
@@ -40,7 +39,7 @@ fn span_of(Dispatch { ticket, command, origin, blame, .. }: &Dispatch) -> Span {
         _ => "report",
     };
     let object = if let Ticket::Object(key) = ticket { Some(key) } else { None };
-    TraceContext(origin.as_ref().map(|origin| origin.trace.clone()).unwrap_or_default()).child(|| {
+    TraceContext(origin.trace.clone()).child(|| {
         info_span!(
             "command",
             otel.name = name,

@@ -20,7 +20,7 @@ const PER_PARTITION: usize = 28;
 const REPORTS: usize = 4;
 
 /// A command that is in flight.
-pub struct Sent {
+pub struct InFlight {
     pub bundle: BundleId,
     pub ticket: Ticket,
     pub lane: Lane,
@@ -87,7 +87,7 @@ impl Fleet {
         self.members.retain(|_, member| member.told);
     }
 
-    pub fn finish(&mut self, Sent { bundle, ticket, lane, origin }: Sent, outcome: Outcome, now: Timestamp) {
+    pub fn finish(&mut self, InFlight { bundle, ticket, lane, origin }: InFlight, outcome: Outcome, now: Timestamp) {
         let counted = usize::from(ticket != Ticket::Bundle);
         self.in_flight[lane as usize] -= counted;
         self.reporting -= 1 - counted;

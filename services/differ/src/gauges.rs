@@ -1,12 +1,12 @@
 //! One partition's part in the metrics.
 
 use trueup_core::bundle::{HEALTHY, HealthReason, SYNCED, SyncReason};
-use trueup_core::reconcile::Census;
+use trueup_core::reconcile::{Census, Event};
 use trueup_runtime::metrics::{self, PLAIN, Share};
 
 /// A counter that appears only with its first increase hides that increase from `rate`.
 pub fn start_counters() {
-    for change in ["created", "changed", "adopted", "repaired", "pruned", "replaced", "released"] {
+    for change in Event::CHANGES {
         metrics::CHANGES.with_label_values(&[change]);
     }
     for cause in ["gap", "epoch", "silence"] {

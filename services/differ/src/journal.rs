@@ -100,16 +100,10 @@ async fn write_event(bus: Bus, command: Command) {
 pub fn log(bundle: &BundleId, object: &ObjectKey, event: Event, origin: Option<&Origin>, now: Timestamp) {
     let (bundle, object) = (&bundle.to_string(), &object.to_string());
     let trace_id = origin.and_then(|origin| origin.trace_id.as_deref());
-    let change = match &event {
-        Event::Created => "created",
-        Event::Changed => "changed",
-        Event::Adopted { .. } => "adopted",
-        Event::Repaired(_) => "repaired",
-        Event::Pruned => "pruned",
-        Event::Replaced => "replaced",
-        Event::Released => "released",
-        Event::Refused(reason, why) => return tracing::warn!(bundle, object, %reason, why, trace_id, "not in sync"),
-    };
+    if let Event::Refused(reason, why) = &event {
+        tracing::warn!(bundle, object, %reason, why, trace_id, "not in sync");
+    }
+    let Some(change) = event.change() else { return };
     metrics::CHANGES.with_label_values(&[change]).inc();
     let Event::Repaired(repair) = event else { return tracing::info!(bundle, object, trace_id, "{change}") };
     if let Some(origin) = origin {

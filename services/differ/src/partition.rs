@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -16,7 +19,7 @@ use trueup_runtime::bus::{Bus, Message};
 use trueup_runtime::metrics;
 use trueup_runtime::telemetry::TraceContext;
 
-use crate::fleet::{Fleet, Sent};
+use crate::fleet::{Fleet, InFlight};
 use crate::gauges::Gauges;
 use crate::journal::Journal;
 use crate::{command, queries};
@@ -44,7 +47,7 @@ async fn follow(bus: Bus, number: usize) {
         bus,
         number,
         position: None,
-        commands: JoinSet::new(),
+        commands: FuturesUnordered::new(),
         resync: JoinSet::new(),
     };
     partition.lose_track("start");
@@ -56,12 +59,20 @@ async fn follow(bus: Bus, number: usize) {
             .map(|wake| Timestamp::now().duration_until(wake).try_into().unwrap_or_default());
         tokio::select! {
             biased;
-            Some(Ok((sent, outcome))) = partition.commands.join_next() => {
-                partition.fleet.finish(sent, outcome, Timestamp::now());
+            Some(first) = partition.commands.next() => {
+                let rest = std::iter::from_fn(|| partition.commands.next().now_or_never()?);
+                for (sent, outcome) in std::iter::once(first).chain(rest) {
+                    partition.fleet.finish(sent, outcome, Timestamp::now());
+                }
+                partition.let_commands_leave().await;
                 partition.dispatch();
             }
-            () = std::future::ready(()), if wake == Some(Duration::ZERO) => partition.dispatch(),
+            () = std::future::ready(()), if wake == Some(Duration::ZERO) => {
+                partition.let_commands_leave().await;
+                partition.dispatch();
+            }
             Some(message) = messages.next() => {
+                partition.let_commands_leave().await;
                 partition.receive(message);
                 heard = Instant::now();
             }
@@ -82,7 +93,8 @@ struct Partition {
     gauges: Gauges,
     /// The epoch and sequence of the last message, while none has been missed since a replay began.
     position: Option<Position>,
-    commands: JoinSet<(Sent, Outcome)>,
+    /// They run in the partition's own task, so that those which are made together leave in one write.
+    commands: FuturesUnordered<BoxFuture<'static, (InFlight, Outcome)>>,
     resync: JoinSet<()>,
 }
 
@@ -116,8 +128,9 @@ impl Partition {
         let span = trace.child(|| info_span!("diff", otel.kind = "consumer", provisional, trueup.bundle = %bundle));
         let _entered = span.enter();
         let trace = TraceContext::current();
-        let origin = seen_at.map(|seen_at| Arc::new(Origin { seen_at, trace_id: trace.trace_id(), trace: trace.0 }));
-        self.fleet.update(bundle, updates, origin);
+        let origin =
+            |seen_at| Origin { seen_at, trace_id: trace.trace_id(), trace: trace.0, is_provisional: provisional };
+        self.fleet.update(bundle, updates, seen_at.map(origin).map(Arc::new));
         self.dispatch();
     }
 
@@ -140,11 +153,18 @@ impl Partition {
         });
     }
 
+    /// The task that writes them to the bus may be waiting for this very thread, and a large Bundle can take seconds.
+    async fn let_commands_leave(&mut self) {
+        if !self.commands.is_empty() {
+            tokio::task::yield_now().await;
+        }
+    }
+
     fn dispatch(&mut self) {
         for (bundle, dispatch) in self.fleet.poll(Timestamp::now()) {
             let (ticket, lane, origin) = (dispatch.ticket.clone(), dispatch.lane, dispatch.origin.clone());
-            let (bus, sent) = (self.bus.clone(), Sent { bundle, ticket, lane, origin });
-            self.commands.spawn(async move { (sent, command::send(&bus, dispatch).await) });
+            let (bus, sent) = (self.bus.clone(), InFlight { bundle, ticket, lane, origin });
+            self.commands.push(Box::pin(async move { (sent, command::send(&bus, dispatch).await) }));
         }
     }
 }

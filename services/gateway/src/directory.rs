@@ -5,18 +5,15 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use tokio::sync::{broadcast, watch};
 use tonic::Status;
 use trueup_core::bundle::{BundleStatus, Condition, Counts, HealthReason, Mode, ObjectStatus, READY, SyncReason};
 use trueup_core::history::{BundleName, Record};
 use trueup_core::message::BundleId;
 use trueup_runtime::Readiness;
-use trueup_runtime::cluster::{Cluster, Event, Item, Url, Watch, explain_bundle_error};
+use trueup_runtime::cluster::{Cluster, Item, Mirrored, Need, Url, Watch};
 
 use crate::events::History;
-
-pub const NEED: &str = "Bundles";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -77,7 +74,6 @@ impl Directory {
     }
 
     pub async fn follow(&self, cluster: &Cluster, readiness: &Readiness, history: &History) {
-        let (mut events, mut listed) = (Watch::new(cluster, Url::bundles("")), Bundles::new());
         // The repairs in a status are the part of the history that outlasts the loss of every process.
         let take = |item: &Item| {
             let (summary, mut repairs) = read(item);
@@ -88,30 +84,16 @@ impl Directory {
             history.add(repairs);
             (summary.name.clone(), Arc::new(summary))
         };
-        loop {
-            match events.next().await {
-                Event::Listing => listed.clear(),
-                Event::Found(item) => listed.extend([take(&item)]),
-                Event::Listed(_) => {
-                    let mut names: Vec<BundleName> = listed.keys().cloned().collect();
-                    names.extend(
-                        self.bundles
-                            .send_replace(Some(std::mem::take(&mut listed)))
-                            .into_iter()
-                            .flat_map(Bundles::into_keys),
-                    );
-                    names.into_iter().for_each(|name| drop(self.changes.send(name)));
-                    readiness.has(NEED);
-                }
-                Event::Changed(item) => {
-                    let (name, summary) = take(&item);
-                    self.put(name, Some(summary));
-                }
-                Event::Deleted(item) => self.put((&item.bundle_id()).into(), None),
-                Event::Failing(error) => readiness.lacks(NEED, explain_bundle_error(&error)),
-                Event::Resumed => readiness.has(NEED),
+        let apply = async |change: Mirrored<(BundleName, Arc<Summary>)>| match change {
+            Mirrored::All(all) => {
+                let names: Vec<BundleName> = all.iter().map(|(name, _)| name.clone()).collect();
+                let before = self.bundles.send_replace(Some(all.into_iter().collect())).unwrap_or_default();
+                names.into_iter().chain(before.into_keys()).for_each(|name| drop(self.changes.send(name)));
             }
-        }
+            Mirrored::Put((name, summary)) => self.put(name, Some(summary)),
+            Mirrored::Remove(item) => self.put((&item.bundle_id()).into(), None),
+        };
+        Need::BUNDLES.mirror(Watch::new(cluster, Url::bundles("")), readiness, take, &apply).await
     }
 
     /// Whether a record is of a Bundle that exists, or is so recent that its Bundle may have only just come or gone.
@@ -134,13 +116,6 @@ impl Directory {
 /// A part that cannot be read counts as empty, so that a malformed Bundle is still listed.
 fn read(item: &Item) -> (Summary, Vec<Record>) {
     #[derive(Default, Deserialize)]
-    struct Parts<'a> {
-        #[serde(borrow)]
-        spec: Option<&'a RawValue>,
-        #[serde(borrow)]
-        status: Option<&'a RawValue>,
-    }
-    #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Spec {
         mode: Option<Mode>,
@@ -151,11 +126,9 @@ fn read(item: &Item) -> (Summary, Vec<Record>) {
     struct Packed {
         revision: u64,
     }
-    fn part<T: Default + serde::de::DeserializeOwned>(part: Option<&RawValue>) -> T {
-        part.and_then(|part| serde_json::from_str(part.get()).ok()).unwrap_or_default()
-    }
-    let parts: Parts = serde_json::from_slice(&item.json).unwrap_or_default();
-    let (spec, status): (Spec, BundleStatus) = (part(parts.spec), part(parts.status));
+    let (spec, status) = item.spec_and_status();
+    let spec: Spec = serde_json::from_str(spec).unwrap_or_default();
+    let status: BundleStatus = serde_json::from_str(status).unwrap_or_default();
     let (id, generation) = (item.bundle_id(), item.metadata.generation);
     let is_problem = |Condition { reason, .. }: &Condition| {
         SyncReason::named(reason).is_some_and(SyncReason::is_problem)

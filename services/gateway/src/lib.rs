@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 use trueup_runtime::Process;
-use trueup_runtime::cluster::{self, Cluster};
+use trueup_runtime::cluster::{self, Cluster, Need};
 
 use self::access::Access;
 use self::directory::Directory;
@@ -44,7 +44,7 @@ struct Gateway {
 /// Serves until it is told to stop.
 pub async fn run(process: Process, settings: cluster::Settings, server: Server) -> anyhow::Result<()> {
     let Process { readiness, stop, bus } = &process;
-    readiness.needs(directory::NEED);
+    readiness.needs(Need::BUNDLES.name);
     let Some(cluster) = stop.run_until_cancelled(Cluster::await_config(&settings, NAME, readiness)).await else {
         return Ok(());
     };

@@ -15,10 +15,10 @@ use trueup_core::declaration::Content;
 use trueup_core::message::BundleId;
 use trueup_core::object::Document;
 use trueup_core::refusal::Category;
-use trueup_runtime::cluster::{Event, Item, Url, Watch, explain_bundle_error};
+use trueup_runtime::cluster::{Event, Item, Need, Url, Watch};
 use trueup_runtime::telemetry::TraceContext;
 
-use crate::feeds::{BUNDLES, Feeds, Input};
+use crate::feeds::{Feeds, Input};
 
 /// A Bundle as the cluster stores it.
 pub struct Stored {
@@ -33,15 +33,6 @@ pub struct Stored {
     pub trace: TraceContext,
     /// Absent if it is the same as before.
     pub content: Option<Content>,
-}
-
-/// The parts of a Bundle, each still text, so that one that is malformed spoils no other.
-#[derive(Default, Deserialize)]
-struct Parts<'a> {
-    #[serde(borrow)]
-    spec: Option<&'a RawValue>,
-    #[serde(borrow)]
-    status: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -75,11 +66,10 @@ pub async fn follow(feeds: Feeds) {
         let retry =
             loader.loaded.values().filter_map(|loaded| loaded.retry.as_ref()).min_by_key(|(due, _)| *due).cloned();
         let event = match retry {
-            Some((due, item)) => tokio::time::timeout_at(due, feeds.next(&mut watch, BUNDLES, explain_bundle_error))
-                .await
-                .unwrap_or(Event::Changed(item)),
-            None => feeds.next(&mut watch, BUNDLES, explain_bundle_error).await,
+            Some((due, item)) => tokio::time::timeout_at(due, watch.next()).await.unwrap_or(Event::Changed(item)),
+            None => watch.next().await,
         };
+        Need::BUNDLES.note(&event, &feeds.readiness);
         match event {
             Event::Listing => listed = Some(HashSet::new()),
             Event::Found(item) => {
@@ -110,8 +100,8 @@ struct Loader<'a> {
 
 impl Loader<'_> {
     async fn take(&mut self, item: Item) -> Stored {
-        let parts: Parts = serde_json::from_slice(&item.json).unwrap_or_default();
-        let (options, source) = read_spec(&item, parts.spec.map_or("null", RawValue::get));
+        let (spec, status) = item.spec_and_status();
+        let (options, source) = read_spec(&item, spec);
         Stored {
             id: item.bundle_id(),
             generation: item.metadata.generation,
@@ -119,7 +109,7 @@ impl Loader<'_> {
             resource_version: item.metadata.resource_version.clone(),
             finalizers: item.metadata.finalizers.clone().unwrap_or_default(),
             options,
-            status: parts.status.map(read_status).unwrap_or_default(),
+            status: read_status(status),
             trace: item.traceparent().map(TraceContext::from_traceparent).unwrap_or_default(),
             content: self.load(&item, source).await,
         }
@@ -195,10 +185,10 @@ fn read_spec(item: &Item, spec: &str) -> (Options, Source) {
 }
 
 /// Of a status that cannot be read, the parts that cannot be worked out again are kept if they can be.
-fn read_status(status: &RawValue) -> BundleStatus {
-    serde_json::from_str(status.get()).unwrap_or_else(|_| {
+fn read_status(status: &str) -> BundleStatus {
+    serde_json::from_str(status).unwrap_or_else(|_| {
         let (parts, mut status) =
-            (serde_json::from_str::<serde_json::Value>(status.get()).unwrap_or_default(), BundleStatus::default());
+            (serde_json::from_str::<serde_json::Value>(status).unwrap_or_default(), BundleStatus::default());
         status.kinds = Deserialize::deserialize(&parts["kinds"]).unwrap_or_default();
         status.jobs = Deserialize::deserialize(&parts["jobs"]).unwrap_or_default();
         status

@@ -13,14 +13,11 @@ use trueup_core::refusal::Category;
 use trueup_core::seal::SealingKey;
 use trueup_runtime::Readiness;
 use trueup_runtime::bus::Requests;
-use trueup_runtime::cluster::{Cluster, Error, Event, Item, Request, Url, Watch};
+use trueup_runtime::cluster::{Cluster, Error, Event, Item, Mirrored, Need, Request, Url, Watch};
 
 use crate::bundles::Stored;
 
-pub const CRDS: &str = "CRDs";
-pub const NAMESPACES: &str = "namespaces";
-pub const BUNDLES: &str = "Bundles";
-pub const NEEDS: [&str; 3] = [CRDS, NAMESPACES, BUNDLES];
+pub const NEEDS: [Need; 3] = [Need::CRDS, Need::NAMESPACES, Need::BUNDLES];
 
 pub enum Input {
     Bundle(Box<Stored>),
@@ -79,63 +76,47 @@ impl Feeds {
         let _ = self.inputs.send((Timestamp::now(), input)).await;
     }
 
-    /// The next event of a watch without which the watcher is not ready.
-    pub async fn next(&self, watch: &mut Watch, need: &'static str, explain: fn(&Error) -> String) -> Event {
-        let event = watch.next().await;
-        match &event {
-            Event::Failing(error) => self.readiness.lacks(need, explain(error)),
-            Event::Listed(_) | Event::Resumed => self.readiness.has(need),
-            _ => {}
-        }
-        event
-    }
-
     pub async fn crds(self) {
-        let read = |item: &Item| match Crd::from_slice(&item.json) {
-            Ok(crd) => Some(Definition { uid: item.metadata.uid.clone(), deleting: item.is_deleting(), crd }),
-            Err(error) => {
-                tracing::warn!(
-                    crd = item.metadata.name,
-                    "a CRD cannot be read, so its kind counts as unknown: {error}"
-                );
-                None
-            }
+        let read = |item: &Item| {
+            let name = item.metadata.name.clone();
+            let crd = Crd::from_slice(&item.json).inspect_err(|error| {
+                tracing::warn!(crd = name, "a CRD cannot be read, so its kind counts as unknown: {error}")
+            });
+            (name, crd.ok().map(|crd| Definition { uid: item.metadata.uid.clone(), deleting: item.is_deleting(), crd }))
         };
-        let (mut watch, mut listed) = (Watch::new(&self.cluster, Url::crds()), HashMap::new());
-        loop {
-            match self.next(&mut watch, CRDS, Error::to_string).await {
-                Event::Listing => listed.clear(),
-                Event::Found(item) => listed.extend(read(&item).map(|definition| (item.metadata.name, definition))),
-                Event::Listed(_) => self.send(Input::CrdsListed(std::mem::take(&mut listed))).await,
-                Event::Changed(item) => self.send(Input::Crd(item.metadata.name.clone(), read(&item))).await,
-                Event::Deleted(item) => self.send(Input::Crd(item.metadata.name, None)).await,
-                Event::Failing(_) | Event::Resumed => {}
-            }
-        }
+        let apply = |change: Mirrored<(String, Option<Definition>)>| {
+            self.send(match change {
+                Mirrored::All(all) => {
+                    Input::CrdsListed(all.into_iter().filter_map(|(name, crd)| Some((name, crd?))).collect())
+                }
+                Mirrored::Put((name, definition)) => Input::Crd(name, definition),
+                Mirrored::Remove(item) => Input::Crd(item.metadata.name, None),
+            })
+        };
+        Need::CRDS.mirror(Watch::new(&self.cluster, Url::crds()), &self.readiness, read, apply).await
     }
 
     pub async fn namespaces(self) {
-        let (mut watch, mut terminating) =
-            (Watch::new(&self.cluster, Url::namespaces()).metadata_only(), HashSet::new());
-        loop {
-            let changed = match self.next(&mut watch, NAMESPACES, Error::to_string).await {
-                Event::Listing => {
-                    terminating.clear();
-                    false
+        let (feeds, mut terminating) = (&self, HashSet::new());
+        let read = |item: &Item| item.is_deleting().then(|| item.metadata.name.clone());
+        let apply = |change: Mirrored<Option<String>>| {
+            let changed = match change {
+                Mirrored::All(all) => {
+                    terminating = all.into_iter().flatten().collect();
+                    true
                 }
-                Event::Found(item) => {
-                    terminating.extend(item.is_deleting().then_some(item.metadata.name));
-                    false
-                }
-                Event::Listed(_) => true,
-                Event::Changed(item) => item.is_deleting() && terminating.insert(item.metadata.name),
-                Event::Deleted(item) => terminating.remove(&item.metadata.name),
-                Event::Failing(_) | Event::Resumed => false,
+                Mirrored::Put(name) => name.is_some_and(|name| terminating.insert(name)),
+                Mirrored::Remove(item) => terminating.remove(&item.metadata.name),
             };
-            if changed {
-                self.send(Input::Terminating(terminating.clone())).await;
+            let input = changed.then(|| Input::Terminating(terminating.clone()));
+            async move {
+                if let Some(input) = input {
+                    feeds.send(input).await;
+                }
             }
-        }
+        };
+        let watch = Watch::new(&self.cluster, Url::namespaces()).metadata_only();
+        Need::NAMESPACES.mirror(watch, &self.readiness, read, apply).await
     }
 
     pub async fn resyncs(self, mut requests: Requests) {

@@ -4,6 +4,7 @@
 //! Bundle, and the `publisher` numbers and sends that.
 
 mod bundles;
+mod echoes;
 mod feeds;
 mod publisher;
 mod store;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use trueup_core::seal::SealingKey;
@@ -22,6 +24,7 @@ use trueup_runtime::cluster::{self, Cluster, follow_sealing_key};
 use trueup_runtime::metrics::{self, PLAIN, Share};
 use trueup_runtime::{Process, telemetry};
 
+use self::echoes::Echoes;
 use self::feeds::{Feeds, Input};
 use self::publisher::Publisher;
 use self::world::World;
@@ -73,7 +76,7 @@ async fn take_turns(
         }
         if leads == Some(false) {
             term = None;
-            [STARTED].iter().chain(&feeds::NEEDS).for_each(|need| process.readiness.has(need));
+            feeds::NEEDS.iter().map(|need| need.name).chain([STARTED]).for_each(|need| process.readiness.has(need));
         } else if let (Some(true), None, Some(key)) = (leads, &term, key.borrow_and_update().clone()) {
             term = Some(AbortOnDropHandle::new(tokio::spawn(be_active(process.clone(), cluster.clone(), key))));
         }
@@ -110,21 +113,36 @@ async fn be_active(process: Process, cluster: Cluster, key: SealingKey) -> anyho
     let mut publisher = Publisher::new(process.bus.clone());
     let mut heartbeats = tokio::time::interval(HEARTBEAT);
     heartbeats.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut echoes = Echoes::new();
     loop {
-        tokio::select! {
+        let next = tokio::select! {
             _ = heartbeats.tick() => {
                 kinds.set(world.watched_kinds());
                 depth.set(inputs.len());
                 publisher.heartbeat().await;
+                continue;
             }
-            Some((seen_at, input)) = inputs.recv() => match input {
-                Input::Resync(partition) => publisher.replay(partition, world.replay(partition)).await,
-                input => {
-                    let span = world.span_for(&input);
-                    span.in_scope(|| world.handle(input));
-                    publisher.tell(world.take_news(), Some(seen_at)).instrument(span).await;
-                }
-            },
+            () = echoes.due() => None,
+            Some((seen_at, input)) = inputs.recv() => {
+                let created = world.newly_tracked(&input);
+                let Some(next) = echoes.hold((seen_at, input), created, Instant::now()) else { continue };
+                Some(next)
+            }
+        };
+        let mut first_seen = None;
+        for (seen_at, echo) in echoes.release() {
+            first_seen.get_or_insert(seen_at);
+            world.handle(echo);
+        }
+        publisher.tell(world.take_news(), first_seen).await;
+        match next {
+            Some((_, Input::Resync(partition))) => publisher.replay(partition, world.replay(partition)).await,
+            Some((seen_at, input)) => {
+                let span = world.span_for(&input);
+                span.in_scope(|| world.handle(input));
+                publisher.tell(world.take_news(), Some(seen_at)).instrument(span).await;
+            }
+            None => {}
         }
     }
 }

@@ -10,6 +10,8 @@ use serde_json::{Map, Value};
 use super::path::plain;
 use crate::kinds::DEFAULT_KEY;
 
+const MOST_KEY_CHOICES: usize = 32;
+
 /// What tells the items of a list apart.
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Keying {
@@ -56,7 +58,13 @@ impl Keying {
             };
             by_given_keys.entry(given).or_default().push(index);
         }
+        // Each choice of keys costs a pass over the list, so where there are too many, all of an item's keys must match.
         let mut groups: Vec<_> = by_given_keys.into_iter().collect();
+        if groups.len() > MOST_KEY_CHOICES {
+            let mut free: HashMap<String, VecDeque<usize>> = HashMap::new();
+            stored.iter().enumerate().for_each(|(index, item)| free.entry(self.id(item)).or_default().push_back(index));
+            return declared.iter().map(|item| free.get_mut(&self.id(item))?.pop_front()).collect();
+        }
         groups.sort_by_key(|(given, _)| std::cmp::Reverse(given.len()));
 
         let (mut pairs, mut taken) = (vec![None; declared.len()], vec![false; stored.len()]);

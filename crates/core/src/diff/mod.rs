@@ -40,7 +40,7 @@ pub use {fields::FieldSet, owners::Owners};
 pub(crate) use additions::{additions, notable};
 pub(crate) use carry::carry;
 pub(crate) use drift::{Enforced, enforce};
-pub(crate) use obstacles::obstacles;
+pub(crate) use obstacles::{MOST_SUSPECTS, obstacles};
 pub(crate) use path::{Found, Mask, Trail};
 pub(crate) use retire::retire;
 pub(crate) use settled::dropped;

@@ -10,6 +10,11 @@ use crate::refusal::Cause;
 /// No refusal is overcome by removing one of these.
 const FIXED: [&str; 4] = ["apiVersion", "kind", "metadata", "status"];
 
+/// The search for what is in the way gives up on more suspects than this.
+pub(crate) const MOST_SUSPECTS: usize = 32;
+/// Each part copies the path above it, so below a longer one, in bytes, a value counts as atomic.
+const LONGEST_PATH: usize = 1024;
+
 /// The undeclared parts of `object` that the causes of a refusal lead to. `known` tells the object's structure.
 ///
 /// They are suspects: the caller finds out by dry runs which of them must go.
@@ -42,9 +47,10 @@ struct Spot<'a> {
 
 impl<'a> Spot<'a> {
     /// The fields or items inside, each with its name or index. An atomic value has none.
-    fn parts(&self) -> Vec<(String, Self)> {
-        if self.declared.is_some_and(Node::is_whole) {
-            return Vec::new();
+    fn parts(&self) -> Box<dyn Iterator<Item = (String, Self)> + '_> {
+        let length: usize = self.path.steps().iter().map(|step| 1 + step.len()).sum();
+        if self.declared.is_some_and(Node::is_whole) || length > LONGEST_PATH {
+            return Box::new(std::iter::empty());
         }
         let keying = match self.declared {
             Some(Node::List(list)) => Some(&list.keying),
@@ -57,18 +63,18 @@ impl<'a> Spot<'a> {
                     let (known, mask) = (self.known.field(name), self.mask.field(name));
                     (name.clone(), Self { value, declared, known, mask, path: self.path.child(name) })
                 };
-                fields.iter().map(part).collect()
+                Box::new(fields.iter().map(part))
             }
             (Value::Array(items), Some(keying)) => {
                 let declared = self.declared.map(Node::items).unwrap_or_default();
-                let part = |(index, value): (usize, &'a Value)| {
+                let part = move |(index, value): (usize, &'a Value)| {
                     let (id, path) = (keying.id(value), self.path.child(keying.step(value)));
                     let (declared, mask) = (declared.get(id.as_str()).copied(), self.mask.item(index, value));
                     (index.to_string(), Self { value, declared, known: self.known.item(&id), mask, path })
                 };
-                items.iter().enumerate().map(part).collect()
+                Box::new(items.iter().enumerate().map(part))
             }
-            _ => Vec::new(),
+            _ => Box::new(std::iter::empty()),
         }
     }
 
@@ -82,7 +88,8 @@ impl<'a> Spot<'a> {
     }
 
     fn undeclared_parts(&self) -> Vec<Path> {
-        self.parts().into_iter().filter(|(_, part)| part.is_removable()).map(|(_, part)| part.path).collect()
+        let removable = self.parts().filter(|(_, part)| part.is_removable());
+        removable.map(|(_, part)| part.path).take(MOST_SUSPECTS + 1).collect()
     }
 }
 
@@ -96,7 +103,7 @@ impl<'a> Route<'a> {
     fn follow(root: Spot<'a>, field: &str) -> Self {
         let mut spots = vec![root];
         for step in Path::from_server(field).steps() {
-            let next = spots.last().and_then(|spot| spot.parts().into_iter().find(|(name, _)| name == step));
+            let next = spots.last().and_then(|spot| spot.parts().find(|(name, _)| name == step));
             match next {
                 Some((_, spot)) => spots.push(spot),
                 None => return Self { spots, complete: false },

@@ -1,5 +1,6 @@
 //! Who owns which fields of an object.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
@@ -72,13 +73,14 @@ impl Owners {
     }
 
     /// The fields that any of the chosen owners has.
-    pub(crate) fn union(&self, chosen: impl Fn(&Owner) -> bool) -> FieldSet {
-        let mut union = FieldSet::default();
-        self.0.iter().filter(|owner| chosen(owner)).for_each(|owner| union.add(&owner.fields));
+    pub(crate) fn union(&self, chosen: impl Fn(&Owner) -> bool) -> Cow<'_, FieldSet> {
+        let mut sets = self.0.iter().filter(|owner| chosen(owner)).map(|owner| &owner.fields);
+        let mut union = Cow::Borrowed(sets.next().unwrap_or(FieldSet::nothing()));
+        sets.for_each(|set| union.to_mut().add(set));
         union
     }
 
-    pub(crate) fn all(&self) -> FieldSet {
+    pub(crate) fn all(&self) -> Cow<'_, FieldSet> {
         self.union(|_| true)
     }
 

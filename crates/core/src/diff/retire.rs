@@ -24,7 +24,7 @@ pub(crate) fn retire(
 ) -> Retired {
     let by_our_apply = |owner: &Owner| owner.is_trueup() && owner.applies;
     let mut ours = owners.union(Owner::is_trueup);
-    ours.add(before);
+    ours.to_mut().add(before);
     let sets = [
         ours,
         owners.union(by_our_apply),
@@ -33,7 +33,7 @@ pub(crate) fn retire(
         owners.union(|owner| owner.is_controller() && owner.applies),
     ];
     let mut retired = Retired::default();
-    retired.within(object, Some(&declared.0), Claims::new(sets.each_ref()), None, mask, Trail::Root);
+    retired.within(object, Some(&declared.0), Claims::new(sets.each_ref().map(|set| &**set)), None, mask, Trail::Root);
     retired
 }
 

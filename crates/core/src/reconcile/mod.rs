@@ -4,6 +4,7 @@
 //! `send` builds the command, and `finish` takes in the outcome. `ledger` keeps the sums that `status` reports, so that
 //! the work for one event does not grow with the Bundle.
 
+mod conditions;
 mod context;
 mod decide;
 mod entry;
@@ -13,10 +14,12 @@ mod ledger;
 mod narrator;
 mod origins;
 mod prune;
+mod refused;
 mod send;
 mod status;
 mod survey;
 mod tidying;
+mod vitals;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -95,6 +98,26 @@ pub enum Event {
     Refused(SyncReason, String),
 }
 
+impl Event {
+    /// The word for each way in which an object can be changed.
+    pub const CHANGES: [&str; 7] = ["created", "changed", "adopted", "repaired", "pruned", "replaced", "released"];
+
+    /// The word for it, unless it is a refusal.
+    pub fn change(&self) -> Option<&'static str> {
+        let [created, changed, adopted, repaired, pruned, replaced, released] = Self::CHANGES;
+        Some(match self {
+            Self::Created => created,
+            Self::Changed => changed,
+            Self::Adopted { .. } => adopted,
+            Self::Repaired(_) => repaired,
+            Self::Pruned => pruned,
+            Self::Replaced => replaced,
+            Self::Released => released,
+            Self::Refused(..) => return None,
+        })
+    }
+}
+
 pub struct Reconciler {
     context: Context,
     /// Boxed, since the nodes of the map are often half empty.
@@ -142,11 +165,7 @@ impl Reconciler {
             }
             Update::Kind(gvk, state) => self.set_kind(gvk, state),
             Update::Observed(observed) => {
-                let key = self
-                    .entries
-                    .get_key_value(&observed.key)
-                    .map_or_else(|| Arc::new(observed.key.clone()), |(key, _)| key.clone());
-                let entry = self.entries.entry(key.clone()).or_insert_with(|| Entry::new(key.clone()).into());
+                let (key, entry) = self.entry(&observed.key);
                 if entry.observe(observed) {
                     entry.origin = origin.cloned();
                     self.recheck_if_undeclared(key);
@@ -217,22 +236,20 @@ impl Reconciler {
         self.context.is_complete() && !self.queued[lane as usize].is_empty()
     }
 
+    /// The entry of an object, made if need be, with the one copy of its key that everything shares.
+    fn entry(&mut self, key: &ObjectKey) -> (Key, &mut Entry) {
+        let key = self.entries.get_key_value(key).map_or_else(|| Arc::new(key.clone()), |(key, _)| key.clone());
+        (key.clone(), self.entries.entry(key.clone()).or_insert_with(|| Entry::new(key).into()))
+    }
+
     fn declare(&mut self, mut desired: Desired) {
         let (declarations, deleting) = (std::mem::take(&mut desired.content.declarations), desired.deleting);
         let change = self.context.desire(desired, &declarations);
         self.reporter.bundle_changed();
         let mut declared = BTreeSet::new();
         for declaration in declarations.into_iter().filter(|_| !deleting) {
-            let key = self
-                .entries
-                .get_key_value(&declaration.key)
-                .map_or_else(|| Arc::new(declaration.key.clone()), |(key, _)| key.clone());
-            if self
-                .entries
-                .entry(key.clone())
-                .or_insert_with(|| Entry::new(key.clone()).into())
-                .declare(Some(declaration))
-            {
+            let (key, entry) = self.entry(&declaration.key);
+            if entry.declare(Some(declaration)) {
                 self.recheck(key.clone());
             }
             declared.insert(key);

@@ -1,7 +1,7 @@
 //! What a Bundle's state machine tells those who only look: the metrics and the gateway.
 
 use super::Reconciler;
-use super::status::object_status;
+use super::conditions::object_status;
 use crate::bundle::{HEALTHY, HealthReason, SYNCED, SyncReason};
 use crate::listing::{Page, Selection};
 

@@ -77,7 +77,7 @@ impl Bus {
     /// Takes every request on a subject.
     pub async fn serve(&self, subject: &str) -> Result<Requests, Error> {
         let subscriber = self.client.subscribe(subject.to_owned()).await.map_err(refused)?;
-        Ok(Requests { bus: self.clone(), subscribers: SelectAll::from_iter([subscriber]), share: None })
+        Ok(Requests { bus: self.clone(), subscribers: SelectAll::from_iter([subscriber]), joined: None, share: None })
     }
 
     /// Takes this replica's share of the requests on a subject.
@@ -86,7 +86,7 @@ impl Bus {
         // A bus that does not allow the service its presence never gives a view, and must still be served.
         let _ = timeout(PULSE, views.wait_for(Option::is_some)).await;
         let share = Share { subject: subject.into(), views, group: None };
-        Requests { bus: self.clone(), subscribers: SelectAll::new(), share: Some(share) }
+        Requests { bus: self.clone(), subscribers: SelectAll::new(), joined: None, share: Some(share) }
     }
 
     async fn inbox(&self) -> Result<Inbox, Error> {
@@ -126,6 +126,8 @@ pub struct Requests {
     bus: Bus,
     /// The current subscription, and earlier ones until they have handed over what was on its way.
     subscribers: SelectAll<Subscriber>,
+    /// A new subscription, while the earlier ones are being told to end.
+    joined: Option<Subscriber>,
     share: Option<Share>,
 }
 
@@ -150,6 +152,7 @@ impl Requests {
     /// Leaves the queue group. `next` still returns the requests that were already on their way.
     pub async fn drain(&mut self) {
         self.share = None;
+        self.subscribers.extend(self.joined.take());
         drain(&mut self.subscribers).await;
     }
 
@@ -158,10 +161,12 @@ impl Requests {
         let Some(Share { subject, views, group }) = &mut self.share else { return Some(()) };
         let wanted = views.borrow_and_update().as_ref().map_or("trueup".into(), View::name);
         if group.as_ref() != Some(&wanted) {
-            let subscriber = self.bus.client.queue_subscribe(subject.clone(), wanted.clone()).await.ok()?;
-            drain(&mut self.subscribers).await;
-            self.subscribers.push(subscriber);
+            self.joined = Some(self.bus.client.queue_subscribe(subject.clone(), wanted.clone()).await.ok()?);
             *group = Some(wanted);
+        }
+        if self.joined.is_some() {
+            drain(&mut self.subscribers).await;
+            self.subscribers.extend(self.joined.take());
         }
         Some(())
     }

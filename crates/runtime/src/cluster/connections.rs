@@ -1,7 +1,7 @@
 //! The connections to the API server, and how one that has gone silent is noticed.
 //!
 //! Reads and watches use HTTP/2, whose pings tell a dead connection from a quiet one without a request. Writes use
-//! HTTP/1.1, which is faster but has no pings, so their connections are given up whenever a watch loses its own.
+//! HTTP/1.1, which is faster but has no pings, so their connections are in doubt whenever a watch loses its own.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,10 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use tokio::sync::watch;
 use tokio::time::error::Elapsed;
+use tokio::time::{Instant, sleep_until};
 use tower::{BoxError, ServiceBuilder};
+
+use super::request::Verb;
 
 const CONNECT: Duration = Duration::from_secs(5);
 /// How long a connection may be quiet before it is pinged, and how long the answer may then take.
@@ -31,19 +34,31 @@ pub struct Writes {
 }
 
 impl Writes {
-    /// Gives up every connection, and the writes that are under way on them.
-    pub fn renew(&self) {
-        self.pool.send_replace(builder().build(Connector::clone(&self.connector)));
+    /// Makes new connections for later writes, and ends those under way that are unanswered for as long as a ping may be.
+    pub fn doubt(&self) {
+        self.pool.send_replace(self.new_pool());
     }
 
-    /// The answer to a write, unless its connection is given up first. One that times out discredits the whole pool.
+    /// The answer to a write, unless it is given up first.
     pub async fn attend<T>(&self, exchange: impl Future<Output = Result<T, Elapsed>>) -> Option<T> {
-        let mut pool = self.pool.subscribe();
-        tokio::select! {
+        let (mut pool, overdue) = (self.pool.subscribe(), Instant::now() + PING);
+        let answer = tokio::select! {
             biased;
-            answer = exchange => answer.inspect_err(|_| self.renew()).ok(),
-            _ = pool.changed() => None,
+            answer = exchange => answer.ok(),
+            () = async { drop(pool.changed().await); sleep_until(overdue).await } => return None,
+        };
+        // The idle connections may be silent too. But the cause may be one slow webhook, so no other write is ended.
+        if answer.is_none() {
+            self.pool.send_if_modified(|pool| {
+                *pool = self.new_pool();
+                false
+            });
         }
+        answer
+    }
+
+    fn new_pool(&self) -> Client<Connector, Body> {
+        builder().build(Connector::clone(&self.connector))
     }
 }
 
@@ -57,13 +72,10 @@ pub fn client(config: &kube::Config) -> anyhow::Result<(kube::Client, Writes)> {
     // To hyper, a connection that no pool holds is idle.
     let watches = builder().pool_max_idle_per_host(0).http2_keep_alive_while_idle(true).build(pinged);
     let pool = writes.pool.subscribe();
-    let send = move |request: http::Request<Body>| {
-        let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
-        match *request.method() {
-            http::Method::GET if is_watch => watches.request(request),
-            http::Method::GET => reads.request(request),
-            _ => pool.borrow().request(request),
-        }
+    let send = move |request: http::Request<Body>| match request.extensions().get() {
+        Some(Verb::Watch) => watches.request(request),
+        Some(Verb::Get | Verb::List) => reads.request(request),
+        _ => pool.borrow().request(request),
     };
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
@@ -108,4 +120,34 @@ fn connectors(config: &kube::Config) -> anyhow::Result<(Connector, Connector)> {
         anyhow::Ok(connector)
     };
     Ok((connector(false)?, connector(true)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+    use std::pin::pin;
+    use std::task::Poll;
+
+    use futures::poll;
+    use tokio::sync::oneshot;
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_write_outlasts_the_timeout_of_another_and_the_loss_of_a_watch() {
+        crate::tls::provider();
+        let (_, writes) = client(&kube::Config::new("http://127.0.0.1:1".parse().unwrap())).unwrap();
+        let (answer, answered) = oneshot::channel();
+        let (mut write, pool) = (pin!(writes.attend(async { Ok(answered.await) })), writes.pool.subscribe());
+        assert!(poll!(&mut write).is_pending());
+
+        assert_eq!(writes.attend(timeout(Duration::ZERO, pending::<()>())).await, None);
+        assert!(!pool.has_changed().unwrap());
+        writes.doubt();
+        assert!(poll!(&mut write).is_pending());
+
+        answer.send("written").unwrap();
+        assert_eq!(poll!(write), Poll::Ready(Some(Ok("written"))));
+    }
 }

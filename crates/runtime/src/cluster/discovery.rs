@@ -71,14 +71,7 @@ impl Cluster {
         if !resource.gvk.group.contains('.') {
             return Ok(false);
         }
-        match self
-            .send(
-                Request::get(Url::crds().join(&format!("{}.{}", resource.plural, resource.gvk.group))).metadata_only(),
-            )
-            .await
-        {
-            Err(error) if error.code() == Some(404) => Ok(false),
-            found => found.map(|_| true),
-        }
+        let crd = Url::crds().join(&format!("{}.{}", resource.plural, resource.gvk.group));
+        Ok(self.find_metadata(crd).await?.is_some())
     }
 }

@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
-use http::{Method, Request};
+use http::Request;
 use tracing::{Span, field, info_span};
 
+use super::request::Verb;
 use crate::metrics;
 
 /// Counts the request when it is dropped, so that one that was given up counts too.
@@ -16,20 +17,10 @@ pub(super) struct Measure {
 }
 
 impl Measure {
-    pub fn start<B>(request: &Request<B>, server: &str) -> Self {
-        let has = |pair| request.uri().query().is_some_and(|query| query.contains(pair));
-        let verb = match *request.method() {
-            Method::GET if has("watch=true") => "watch",
-            Method::GET if has("limit=") => "list",
-            Method::GET => "get",
-            Method::POST => "create",
-            Method::PUT => "update",
-            Method::DELETE => "delete",
-            _ => "patch",
-        };
+    pub fn start<B>(verb: Verb, request: &Request<B>, server: &str) -> Self {
         // A request that is part of no trace does not start one.
         let span = if Span::current().is_none() { Span::none() } else { span_of(request, server) };
-        Self { verb, started: Instant::now(), span, code: 0 }
+        Self { verb: verb.name(), started: Instant::now(), span, code: 0 }
     }
 }
 

@@ -1,28 +1,32 @@
 //! A thin client of the Kubernetes API that deals in bytes, so that no object is parsed more than it must be.
 
+mod config;
 mod connections;
 mod discovery;
+mod item;
 mod measure;
+mod mirror;
 mod request;
 mod revisions;
 mod sealing;
 mod watch;
 
-use std::ffi::OsString;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::anyhow;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
 use trueup_core::refusal::{Category, Refusal};
 use trueup_core::text::line;
 
+pub use config::Settings;
+pub use item::{Item, Metadata};
+pub use mirror::{Mirrored, Need};
 pub use request::{Request, Url};
 pub use sealing::follow_sealing_key;
-pub use watch::{Event, Item, Metadata, Watch};
+pub use watch::{Event, Watch};
 
 use self::connections::Writes;
 use crate::{Readiness, describe};
@@ -30,18 +34,6 @@ use crate::{Readiness, describe};
 const NEED: &str = "the cluster";
 /// Longer than the 30 s that the server gives an admission webhook.
 const TIMEOUT: Duration = Duration::from_secs(40);
-
-/// Which cluster to talk to.
-#[derive(Debug, Clone, Default, clap::Args)]
-#[group(id = "cluster")]
-pub struct Settings {
-    /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config, else the pod's own account]
-    #[arg(long, value_name = "FILE", global = true)]
-    pub kubeconfig: Option<OsString>,
-    /// The kubeconfig context [default: the current one]
-    #[arg(long, value_name = "NAME", global = true)]
-    pub context: Option<String>,
-}
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
@@ -90,7 +82,7 @@ pub struct Cluster {
 impl Cluster {
     /// Reads the configuration. It makes no request.
     pub async fn new(settings: &Settings, user_agent: &'static str) -> anyhow::Result<Self> {
-        let config = load(settings).await?;
+        let config = config::load(settings).await?;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let (client, writes) = connections::client(&config)
             .map_err(|error| anyhow!("cannot use the kubeconfig: {}", describe(error.as_ref())))?;
@@ -124,8 +116,7 @@ impl Cluster {
     }
 
     pub async fn json(&self, request: Request) -> Result<Value, Error> {
-        serde_json::from_slice(&self.send(request).await?)
-            .map_err(|error| self.unreachable(format!("its reply cannot be read ({error})")))
+        serde_json::from_slice(&self.send(request).await?).map_err(|error| self.unreadable(&error))
     }
 
     /// The object at `url`, if there is one.
@@ -136,10 +127,19 @@ impl Cluster {
         }
     }
 
+    /// The same with only its metadata.
+    pub async fn find_metadata(&self, url: Url) -> Result<Option<Item>, Error> {
+        match self.send(Request::get(url).metadata_only()).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            reply => Item::new(reply?).map(Some).map_err(|error| self.unreadable(&error)),
+        }
+    }
+
     /// Sends a request, and returns the body of a successful reply as it starts to arrive.
     async fn open(&self, request: Request) -> Result<Body, Error> {
+        let verb = request.verb();
         let request = request.into_http(self.user_agent).map_err(|error| self.unreachable(error))?;
-        let mut measure = measure::Measure::start(&request, &self.server);
+        let mut measure = measure::Measure::start(verb, &request, &self.server);
         let reply = self.client.send(request).await.map_err(|error| self.unreachable(describe(&error)))?;
         let code = reply.status();
         measure.code = code.as_u16();
@@ -154,41 +154,11 @@ impl Cluster {
         Ok(body.collect().await.map_err(|error| self.unreachable(describe(&error)))?.to_bytes())
     }
 
+    fn unreadable(&self, error: &serde_json::Error) -> Error {
+        self.unreachable(format!("its reply cannot be read ({error})"))
+    }
+
     fn unreachable(&self, why: impl ToString) -> Error {
         Error::Unreachable { server: self.server.clone(), why: why.to_string() }
     }
-}
-
-async fn load(settings: &Settings) -> anyhow::Result<kube::Config> {
-    const WAY_OUT: &str = "pass --kubeconfig FILE or set KUBECONFIG; `trueup demo` needs no cluster";
-    let named = settings.kubeconfig.clone().or(std::env::var_os("KUBECONFIG")).filter(|paths| !paths.is_empty());
-    let paths: Vec<_> = match &named {
-        Some(paths) => std::env::split_paths(paths).collect(),
-        None => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
-    };
-    let mut merged = None;
-    for path in paths.iter().filter(|path| path.exists()) {
-        // The parser's message quotes the file, which holds credentials.
-        let unusable = |error: kube::config::KubeconfigError| {
-            anyhow!(
-                "cannot read the kubeconfig {}: {}; correct it, or {WAY_OUT}",
-                path.display(),
-                describe(&error).lines().next().unwrap_or_default()
-            )
-        };
-        let next = Kubeconfig::read_from(path).map_err(unusable)?;
-        merged = Some(merged.unwrap_or_else(Kubeconfig::default).merge(next).map_err(unusable)?);
-    }
-    let Some(merged) = merged else {
-        if let (None, Ok(config)) = (named, kube::Config::incluster()) {
-            return Ok(config);
-        }
-        bail!(
-            "there is no kubeconfig at {}; {WAY_OUT}",
-            paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(" or ")
-        );
-    };
-    let options = KubeConfigOptions { context: settings.context.clone(), ..KubeConfigOptions::default() };
-    let config = kube::Config::from_custom_kubeconfig(merged, &options).await;
-    config.context("the kubeconfig has no such context; choose one of `kubectl config get-contexts` with --context")
 }

@@ -64,6 +64,24 @@ impl Url {
     }
 }
 
+/// What a request does, in the words of RBAC.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Verb {
+    Get,
+    List,
+    Watch,
+    Create,
+    Update,
+    Patch,
+    Delete,
+}
+
+impl Verb {
+    pub fn name(self) -> &'static str {
+        ["get", "list", "watch", "create", "update", "patch", "delete"][self as usize]
+    }
+}
+
 #[derive(Clone)]
 pub struct Request {
     method: Method,
@@ -141,11 +159,27 @@ impl Request {
         self.method.as_str()
     }
 
+    pub(super) fn verb(&self) -> Verb {
+        let has = |wanted| self.query.iter().any(|(name, _)| *name == wanted);
+        match self.method {
+            Method::GET if has("watch") => Verb::Watch,
+            Method::GET if has("limit") => Verb::List,
+            Method::GET => Verb::Get,
+            Method::POST => Verb::Create,
+            Method::PUT => Verb::Update,
+            Method::DELETE => Verb::Delete,
+            _ => Verb::Patch,
+        }
+    }
+
+    /// Its [`Verb`] is among the extensions.
     pub(super) fn into_http(self, user_agent: &str) -> http::Result<http::Request<Body>> {
+        let verb = self.verb();
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.query).finish();
         let uri = if query.is_empty() { self.url.0 } else { format!("{}?{query}", self.url.0) };
         let user_agent = format!("{user_agent}/{}", env!("CARGO_PKG_VERSION"));
         let mut request = http::Request::builder()
+            .extension(verb)
             .method(self.method)
             .uri(uri)
             .header(ACCEPT, self.accept)

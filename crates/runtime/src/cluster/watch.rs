@@ -1,6 +1,4 @@
 //! Lists a collection and then follows it, for ever.
-//!
-//! Objects stay bytes. Only their metadata is read here, so no object's content can break the watch of its kind.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -12,9 +10,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout};
 use trueup_core::backoff::Backoff;
-use trueup_core::message::BundleId;
 
-use super::{Cluster, Error, Request, TIMEOUT, Url};
+use super::{Cluster, Error, Item, Metadata, Request, TIMEOUT, Url};
 
 const PAGE: usize = 250;
 /// The server sends a bookmark every minute, so a watch that is silent for longer is lost. Pings tell that much sooner,
@@ -36,72 +33,6 @@ pub enum Event {
     Failing(Error),
     /// After a failure, the watch goes on from where it was.
     Resumed,
-}
-
-/// One object, with the parts of its metadata that say whether it is worth parsing.
-#[derive(Clone)]
-pub struct Item {
-    pub metadata: Metadata,
-    pub json: Bytes,
-}
-
-impl std::fmt::Debug for Item {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.metadata.fmt(f)
-    }
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Metadata {
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
-    pub resource_version: String,
-    pub generation: i64,
-    pub creation_timestamp: Option<String>,
-    pub deletion_timestamp: Option<String>,
-    pub finalizers: Option<Vec<String>>,
-    annotations: Option<Annotations>,
-    #[serde(rename = "continue")]
-    next_page: String,
-}
-
-#[derive(Debug, Clone, Deserialize)]
-struct Annotations {
-    #[serde(rename = "trueup.dev/tracking")]
-    tracking: Option<String>,
-    #[serde(rename = "trueup.dev/trace")]
-    trace: Option<String>,
-}
-
-impl Item {
-    pub fn new(json: Bytes) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Head {
-            metadata: Metadata,
-        }
-        Ok(Self { metadata: serde_json::from_slice::<Head>(&json)?.metadata, json })
-    }
-
-    pub fn tracking(&self) -> Option<&str> {
-        self.metadata.annotations.as_ref()?.tracking.as_deref()
-    }
-
-    /// The trace that a Bundle's author has started for this very generation.
-    pub fn traceparent(&self) -> Option<&str> {
-        let (generation, traceparent) = self.metadata.annotations.as_ref()?.trace.as_deref()?.split_once(' ')?;
-        (generation.parse() == Ok(self.metadata.generation)).then_some(traceparent)
-    }
-
-    pub fn bundle_id(&self) -> BundleId {
-        let Metadata { namespace, name, uid, .. } = &self.metadata;
-        BundleId { namespace: namespace.clone(), name: name.clone(), uid: uid.clone() }
-    }
-
-    pub fn is_deleting(&self) -> bool {
-        self.metadata.deletion_timestamp.is_some()
-    }
 }
 
 enum Phase {
@@ -215,7 +146,7 @@ impl Watch {
             Phase::Watching { body, since, buffer } => {
                 let frame = timeout(SILENCE, body.frame()).await;
                 if matches!(frame, Ok(Some(Err(_)))) {
-                    self.cluster.writes.renew();
+                    self.cluster.writes.doubt();
                 }
                 let Ok(Some(Ok(frame))) = frame else {
                     if since.elapsed() < Duration::from_secs(1) {
@@ -270,7 +201,7 @@ impl Watch {
         self.phase = Phase::Watching { body, since: Instant::now(), buffer: BytesMut::new() };
         // Without an open watch, nothing would have shown that the connections went silent.
         if std::mem::take(&mut self.interrupted) {
-            self.cluster.writes.renew();
+            self.cluster.writes.doubt();
         }
         self.ready.extend(std::mem::take(&mut self.failing).then_some(Event::Resumed));
         Ok(())

@@ -17,6 +17,7 @@ use self::bundles::Followed;
 use self::kinds::Watched;
 use crate::feeds::{Definition, Feeds, Input, KindNews};
 use crate::publisher::News;
+use crate::store::Known;
 
 /// The uid of a Bundle.
 type Uid = Arc<str>;
@@ -105,6 +106,13 @@ impl World {
             }
             Input::Kind { .. } | Input::Resync(_) => {}
         }
+    }
+
+    /// The uid of the object that an input shows, if that is new and has tracking, as one that trueup has created does.
+    pub fn newly_tracked(&self, input: &Input) -> Option<String> {
+        let Input::Kind { gvk, news: KindNews::Watch(Event::Changed(item)), .. } = input else { return None };
+        let known = self.kinds.get(gvk)?.store.get(&gvk.key(&item.metadata.namespace, &item.metadata.name));
+        (matches!(known, Known::Absent) && item.tracking().is_some()).then(|| item.metadata.uid.clone())
     }
 
     /// The span that starts the trace of an input. Objects that concern no Bundle get none.

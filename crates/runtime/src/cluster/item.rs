@@ -1,0 +1,85 @@
+//! An object from a list or a watch. Only its metadata is read, so no object's content can break the watch of its kind.
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use trueup_core::message::BundleId;
+
+/// One object, with the parts of its metadata that say whether it is worth parsing.
+#[derive(Clone)]
+pub struct Item {
+    pub metadata: Metadata,
+    pub json: Bytes,
+}
+
+impl std::fmt::Debug for Item {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.metadata.fmt(f)
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub creation_timestamp: Option<String>,
+    pub deletion_timestamp: Option<String>,
+    pub finalizers: Option<Vec<String>>,
+    annotations: Option<Annotations>,
+    #[serde(rename = "continue")]
+    pub(super) next_page: String,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct Annotations {
+    #[serde(rename = "trueup.dev/tracking")]
+    tracking: Option<String>,
+    #[serde(rename = "trueup.dev/trace")]
+    trace: Option<String>,
+}
+
+impl Item {
+    pub fn new(json: Bytes) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Head {
+            metadata: Metadata,
+        }
+        Ok(Self { metadata: serde_json::from_slice::<Head>(&json)?.metadata, json })
+    }
+
+    /// Its spec and its status, each still text, so that one that is malformed spoils no other. A missing one is null.
+    pub fn spec_and_status(&self) -> (&str, &str) {
+        #[derive(Default, Deserialize)]
+        struct Parts<'a> {
+            #[serde(borrow)]
+            spec: Option<&'a RawValue>,
+            #[serde(borrow)]
+            status: Option<&'a RawValue>,
+        }
+        let Parts { spec, status } = serde_json::from_slice(&self.json).unwrap_or_default();
+        (spec.map_or("null", RawValue::get), status.map_or("null", RawValue::get))
+    }
+
+    pub fn tracking(&self) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.tracking.as_deref()
+    }
+
+    /// The trace that a Bundle's author has started for this very generation.
+    pub fn traceparent(&self) -> Option<&str> {
+        let (generation, traceparent) = self.metadata.annotations.as_ref()?.trace.as_deref()?.split_once(' ')?;
+        (generation.parse() == Ok(self.metadata.generation)).then_some(traceparent)
+    }
+
+    pub fn bundle_id(&self) -> BundleId {
+        let Metadata { namespace, name, uid, .. } = &self.metadata;
+        BundleId { namespace: namespace.clone(), name: name.clone(), uid: uid.clone() }
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+}

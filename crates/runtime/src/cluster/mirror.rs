@@ -1,0 +1,57 @@
+//! Follows a collection without which a service is not ready, for one that keeps a copy of it.
+
+use super::{Error, Event, Item, Watch, explain_bundle_error};
+use crate::Readiness;
+
+/// A collection that a service needs.
+#[derive(Clone, Copy)]
+pub struct Need {
+    pub name: &'static str,
+    explain: fn(&Error) -> String,
+}
+
+/// What a copy has to take in.
+pub enum Mirrored<T> {
+    /// A complete list, which replaces it.
+    All(Vec<T>),
+    Put(T),
+    Remove(Box<Item>),
+}
+
+impl Need {
+    pub const BUNDLES: Self = Self { name: "Bundles", explain: explain_bundle_error };
+    pub const CRDS: Self = Self { name: "CRDs", explain: Error::to_string };
+    pub const NAMESPACES: Self = Self { name: "namespaces", explain: Error::to_string };
+
+    /// Notes what an event of the collection's watch says about readiness.
+    pub fn note(self, event: &Event, readiness: &Readiness) {
+        match event {
+            Event::Failing(error) => readiness.lacks(self.name, (self.explain)(error)),
+            Event::Listed(_) | Event::Resumed => readiness.has(self.name),
+            _ => {}
+        }
+    }
+
+    /// Runs for ever. Of each object it holds only what `read` makes of it.
+    pub async fn mirror<T, F: Future<Output = ()>>(
+        self,
+        mut watch: Watch,
+        readiness: &Readiness,
+        mut read: impl FnMut(&Item) -> T,
+        mut apply: impl FnMut(Mirrored<T>) -> F,
+    ) {
+        let mut listed = Vec::new();
+        loop {
+            let event = watch.next().await;
+            match &event {
+                Event::Listing => listed.clear(),
+                Event::Found(item) => listed.push(read(item)),
+                Event::Listed(_) => apply(Mirrored::All(std::mem::take(&mut listed))).await,
+                Event::Changed(item) => apply(Mirrored::Put(read(item))).await,
+                Event::Deleted(item) => apply(Mirrored::Remove(Box::new(item.clone()))).await,
+                Event::Failing(_) | Event::Resumed => {}
+            }
+            self.note(&event, readiness);
+        }
+    }
+}
