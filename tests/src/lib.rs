@@ -9,6 +9,7 @@ pub mod collector;
 mod command;
 mod proxy;
 mod space;
+pub mod throttling;
 mod world;
 
 use std::time::{Duration, Instant};

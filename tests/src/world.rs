@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use trueup_runtime::cluster::{Cluster, Settings};
 use trueup_sandbox::{ControlPlane, Folder, Nats, Server, Signal, free_port, tool};
 
@@ -38,12 +37,10 @@ impl Service {
         Ok(Self { server: Server::start(run.command, folder.path().join(format!("{port}.log")))?, port, gateway_port })
     }
 
-    /// The whole reply to a request to its admin port.
+    /// The status and the body of the reply to a request to its admin port.
     pub async fn probe(&self, path: &str) -> anyhow::Result<String> {
-        let (mut stream, mut reply) = (tokio::net::TcpStream::connect(("127.0.0.1", self.port)).await?, String::new());
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
-        stream.read_to_string(&mut reply).await?;
-        Ok(reply)
+        let reply = crate::http()?.get(format!("http://127.0.0.1:{}{path}", self.port)).send().await?;
+        Ok(format!("{}\n{}", reply.status(), reply.text().await?))
     }
 
     /// Waits until `/readyz` answers with this text in it.

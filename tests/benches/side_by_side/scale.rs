@@ -94,20 +94,23 @@ pub async fn tenfold(report: &mut Report) -> Result<()> {
     let measure = async |bundles: usize| {
         let (world, started) = (stand::with_trueup(false).await?, Instant::now());
         stand::declare_all(&world, bundles, |bundle| stand::config_maps(bundle, 100)).await?;
-        let took = started.elapsed().as_secs_f64();
+        let (took, cpu) = (started.elapsed().as_secs_f64(), sum(&cpu_time(&world)?));
         // At both sizes the edits go to as many Bundles, since each of those then has its status written.
         let (bare, repairs) =
             Probe::start(&world).await?.sample(|number| format!("b{}-{}", number / 100, number % 100)).await?;
-        anyhow::Ok([sum(&peak_memory(&world)?), took, quantile(&repairs, 0.5), quantile(&bare, 0.5)])
+        anyhow::Ok([sum(&peak_memory(&world)?), took, cpu, quantile(&repairs, 0.5), quantile(&bare, 0.5)])
     };
-    let (small, large) = (measure(100).await?, measure(1000).await?);
+    // The speed of a shared host drifts over minutes, so the short run is made on both sides of the long one.
+    let (before, large, after) = (measure(100).await?, measure(1000).await?, measure(100).await?);
+    let small = before.into_iter().zip(after).map(|(before, after)| before.midpoint(after));
     let rows = [
         ("100,000 ConfigMaps to 10,000, in Bundles of 100: peak memory", "MiB", 11.0),
         ("The same: time to sync", "s", 11.0),
+        ("The same: CPU time of the services to sync", "s", f64::NAN),
         ("The same: repair p50", "ms", 1.5),
         ("The same: a bare PATCH, p50", "ms", f64::NAN),
     ];
-    for ((measure, unit, most), (small, large)) in rows.into_iter().zip(small.into_iter().zip(large)) {
+    for ((measure, unit, most), (small, large)) in rows.into_iter().zip(small.zip(large)) {
         let target = if most.is_nan() { Target::None } else { Target::AtMost(most) };
         report.add(
             measure,

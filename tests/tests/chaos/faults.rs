@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use trueup_core::crd::Crd;
 use trueup_core::object::Document;
 use trueup_e2e::churn::{WIDGET_CRD, insist, widget_crd};
-use trueup_e2e::{Audit, Proxy, eventually};
+use trueup_e2e::{Audit, Proxy, eventually, throttling};
 use trueup_runtime::cluster::{Request, Url};
 use trueup_sandbox::Signal;
 
@@ -147,27 +147,13 @@ async fn ask_etcd(port: u16, operation: &str, request: Value) -> Result<Value> {
         .with_context(|| format!("etcd says {reply}"))
 }
 
-/// Has the server's own flow control put every service account at a priority level with no seats.
 async fn throttle(rig: &Rig, length: Duration) -> Result<bool> {
     let _turn = rig.throttle.lock().await;
     let mut audit = Audit::from_now(&rig.control_plane.borrow().audit_log)?;
-    let collection = |plural| Url::new("flowcontrol.apiserver.k8s.io/v1", plural, "");
-    let limits =
-        json!({"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
-    let all =
-        json!({"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"], "clusterScope": true});
-    let rule =
-        json!({"subjects": [{"kind": "Group", "group": {"name": "system:serviceaccounts"}}], "resourceRules": [all]});
-    let schema = json!({"priorityLevelConfiguration": {"name": "chaos"}, "matchingPrecedence": 2, "rules": [rule]});
-    for (plural, spec) in
-        [("prioritylevelconfigurations", json!({"type": "Limited", "limited": limits})), ("flowschemas", schema)]
-    {
-        let object = Document::new(&json!({"metadata": {"name": "chaos"}, "spec": spec}));
-        insist(&rig.cluster, Request::create(collection(plural), object)).await?;
-    }
+    throttling::start(&rig.cluster, "*").await?;
     sleep(length).await;
     let is_throttled = is_noticed(|| Ok(audit.calls()?.iter().any(|call| call.code == 429))).await?;
-    insist(&rig.cluster, Request::delete(collection("flowschemas").join("chaos"), json!({}))).await?;
+    throttling::end(&rig.cluster).await?;
     Ok(is_throttled)
 }
 

@@ -1,8 +1,12 @@
 //! Taking trueup, or a whole namespace, away.
 
-use anyhow::{Result, ensure};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use trueup_e2e::{World, config_map, eventually};
+use trueup_e2e::{World, config_map, eventually, throttling};
+use trueup_runtime::cluster::{Request, Url};
 
 async fn populate(world: &World, bundles: usize) -> Result<()> {
     let space = world.space("work").await?;
@@ -80,4 +84,47 @@ async fn a_bundle_does_not_keep_its_namespace_and_an_unreadable_revision_prunes_
     eventually(async || space.trueup("delete app --timeout 1s").exits(1).await?.says(&["Forbidden", "trueup grant"]))
         .await?;
     world.kubectl("delete namespace doomed --timeout=90s").ok().await.map(drop)
+}
+
+#[tokio::test]
+async fn an_object_that_moves_to_a_revision_which_cannot_be_read_yet_is_not_pruned() -> Result<()> {
+    let world = World::from_chart().await?;
+    let (space, moving) = (world.space("app").await?, [config_map("moving", json!({}))]);
+    space.declare("old", &json!(moving), &json!({})).await?;
+    space.reports("old", "Synced", "InSync").await?;
+    let uid = space.field("configmap/moving", "/metadata/uid").await?;
+
+    throttling::start(&world.cluster, "secrets").await?;
+    let account = "--as system:serviceaccount:app:trueup";
+    // An upload that never ends is the one request that gets through.
+    let _upload = eventually(async || {
+        let upload = space.kubectl(&format!("create --raw /api/v1/namespaces/app/secrets -f - {account}")).command;
+        let upload = tokio::process::Command::from(upload).stdin(Stdio::piped()).kill_on_drop(true).spawn()?;
+        let url = Url::secrets("app").join("any");
+        for _ in 0..10 {
+            let reply = world.cluster.send(Request::get(url.clone()).as_account("app", "trueup")).await;
+            if reply.is_err_and(|error| error.code() == Some(429)) {
+                return Ok(upload);
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        bail!("nothing is throttled")
+    })
+    .await?;
+
+    let mut audit = world.audit()?;
+    space.trueup("apply new -f - --wait=none").objects(&moving).ok().await?;
+    space.declare("old", &json!([]), &json!({})).await?;
+    // A read that is refused, and not merely put off, is given up at its fourth try.
+    eventually(async || {
+        let tries = audit.calls()?.iter().filter(|call| call.code == 429).count();
+        (tries > 4).then_some(()).context("the revision is not being read")
+    })
+    .await?;
+    throttling::end(&world.cluster).await?;
+
+    space.reports("new", "Synced", "InSync").await?;
+    space.reports("old", "Synced", "InSync").await?;
+    assert_eq!(space.field("configmap/moving", "/metadata/uid").await?, uid);
+    Ok(())
 }

@@ -167,7 +167,7 @@ async fn services_wait_for_what_they_lack_and_say_what_it_is() -> Result<()> {
     for service in &world.services {
         service.readyz_says("cannot connect to NATS").await?;
         ensure!(
-            service.probe("/readyz").await?.contains(" 503 ") && service.probe("/healthz").await?.contains("200 OK")
+            service.probe("/readyz").await?.starts_with("503 ") && service.probe("/healthz").await?.contains("200 OK")
         );
     }
     world.nats.server.restart()?;
@@ -220,6 +220,25 @@ async fn large_and_odd_objects_pass_through_and_stop_no_other() -> Result<()> {
         r#"{{"apiVersion":"trueup.dev/v1alpha1","kind":"Bundle","metadata":{{"name":"deep"}},"spec":{{"resources":[{deep}]}}}}"#
     );
     space.kubectl("create -f -").stdin(bundle).ok().await?;
+    // The server takes this date, which is past the last that trueup can hold.
+    let hold = json!({"kind": "ConfigMap", "name": "any", "until": "9999-12-31T23:59:59Z"});
+    space.declare("malformed", &json!([config_map("unborn", json!({}))]), &json!({"holds": [hold]})).await?;
+    let status = space.reports("malformed", "Synced", "Invalid").await?;
+    ensure!(status.to_string().contains("the spec cannot be read"), "{status}");
+    let forged = json!({"status": {"objects": [{"kind": "Pipeline", "name": "plain", "sync": "Nonsense"}]}});
+    space.kubectl(&format!("patch bundle plain --subresource=status --type=merge -p '{forged}'")).ok().await?;
+    space.has("bundles.trueup.dev/plain", "/status/objects/0/sync", "InSync").await?;
+
+    // With its metadata this is close to the 1.5 MiB that etcd takes.
+    let huge = "x".repeat(1_560_000);
+    space
+        .trueup("apply huge -f -")
+        .stdin(pipeline("huge", &json!({"text": huge, "lanes": 1}).to_string()))
+        .ok()
+        .await?;
+    space.edit("pipelines/huge", json!({"spec": {"lanes": 2}})).await?;
+    space.has("pipelines/huge", "/spec/lanes", 1).await?;
+
     space.edit("pipelines/plain", json!({"spec": {"lanes": 2}})).await?;
     space.has("pipelines/plain", "/spec/lanes", 1).await?;
     space.kubectl("wait bundle/deep --for=jsonpath={.status.conditions[1].reason}=Invalid --timeout=60s").ok().await?;
