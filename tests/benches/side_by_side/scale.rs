@@ -90,6 +90,14 @@ pub async fn unmanaged(report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+/// The seconds in which a bare client makes the objects of so many Bundles, which shows how the server itself scales.
+async fn raw(bundles: usize) -> Result<f64> {
+    let (world, started) = (stand::without_trueup(false).await?, Instant::now());
+    let objects = (0..bundles).flat_map(|number| stand::config_maps(&format!("b{number}"), 100));
+    stand::apply_raw(&world.cluster, objects).await?;
+    Ok(started.elapsed().as_secs_f64())
+}
+
 pub async fn tenfold(report: &mut Report) -> Result<()> {
     let measure = async |bundles: usize| {
         let (world, started) = (stand::with_trueup(false).await?, Instant::now());
@@ -98,7 +106,9 @@ pub async fn tenfold(report: &mut Report) -> Result<()> {
         // At both sizes the edits go to as many Bundles, since each of those then has its status written.
         let (bare, repairs) =
             Probe::start(&world).await?.sample(|number| format!("b{}-{}", number / 100, number % 100)).await?;
-        anyhow::Ok([sum(&peak_memory(&world)?), took, cpu, quantile(&repairs, 0.5), quantile(&bare, 0.5)])
+        let memory = sum(&peak_memory(&world)?);
+        drop(world);
+        anyhow::Ok([memory, took, raw(bundles).await?, cpu, quantile(&repairs, 0.5), quantile(&bare, 0.5)])
     };
     // The speed of a shared host drifts over minutes, so the short run is made on both sides of the long one.
     let (before, large, after) = (measure(100).await?, measure(1000).await?, measure(100).await?);
@@ -106,6 +116,7 @@ pub async fn tenfold(report: &mut Report) -> Result<()> {
     let rows = [
         ("100,000 ConfigMaps to 10,000, in Bundles of 100: peak memory", "MiB", 11.0),
         ("The same: time to sync", "s", 11.0),
+        ("The same: time of 16 raw connections, with no trueup", "s", f64::NAN),
         ("The same: CPU time of the services to sync", "s", f64::NAN),
         ("The same: repair p50", "ms", 1.5),
         ("The same: a bare PATCH, p50", "ms", f64::NAN),
