@@ -41,16 +41,24 @@ async fn no_command_is_left_to_the_silent_connection_of_an_applier() -> Result<(
     let host = world.nats.url.rsplit_once(':').context("it has no port")?.0;
     run.command.env("TRUEUP_NATS_URL", format!("{host}:{}", proxy.port));
     let applier = Service::start(run, &world.folder)?;
-    let objects: Vec<_> = (0..40).map(|number| config_map(&format!("map-{number}"), json!({}))).collect();
-    space.trueup("apply app -f -").objects(&objects[..1]).ok().await?;
+    let apply = |round: usize| {
+        let objects: Vec<_> =
+            (0..40).map(|n| config_map(&format!("map-{n}"), json!({"round": round.to_string()}))).collect();
+        space.trueup("apply app -f -").objects(&objects).ok()
+    };
+    apply(0).await?;
 
     ensure!(proxy.silence());
     eventually(async || applier.server.log().contains("available again").then_some(()).context("it is cut off"))
         .await?;
-    space.trueup("apply app -f -").objects(&objects[..2]).ok().await?;
-    let lost = || world.logs().matches("has gone silent").count();
-    let before = lost();
-    space.trueup("apply app -f -").objects(&objects).ok().await?;
-    assert_eq!(lost(), before);
-    Ok(())
+    // It leaves its silent connection behind a moment after it has a new one. NATS alone would take minutes.
+    let (lost, mut round) = (|| world.logs().matches("has gone silent").count(), 0);
+    eventually(async || {
+        let before = lost();
+        round += 1;
+        apply(round).await?;
+        ensure!(lost() == before, "commands still go to the silent connection");
+        Ok(())
+    })
+    .await
 }
