@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 use trueup_core::bundle::{Ignore, ManualAdditions, Options};
-use trueup_core::message::BundleId;
-use trueup_core::object::map_at;
+use trueup_core::kubernetes::object::map_at;
+use trueup_core::model::bundle_id::BundleId;
 
 use crate::Dice;
 

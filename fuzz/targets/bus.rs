@@ -9,13 +9,16 @@ use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use trueup_core::bundle::{BundleStatus, FINALIZER};
-use trueup_core::declaration::Content;
-use trueup_core::history::{Feed, Record};
-use trueup_core::listing::{Answer, Query};
-use trueup_core::message::*;
-use trueup_core::object::{Document, Gvk, Resource, map_at};
-use trueup_core::reconcile::{Dispatch, Reconciler, Room};
-use trueup_core::refusal::Refusal;
+use trueup_core::events::{EventBuffer, Record};
+use trueup_core::kubernetes::api_error::ApiError;
+use trueup_core::kubernetes::object::{Document, Gvk, Resource, map_at};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::declaration::Content;
+use trueup_core::model::kind::Kind;
+use trueup_core::model::live::Snapshot;
+use trueup_core::protocol::message::*;
+use trueup_core::protocol::query::{Answer, Query};
+use trueup_core::reconcile::{Capacity, Dispatch, Reconciler};
 use trueup_fuzz::{Dice, bundle, deployment, options, stored};
 use trueup_proto::{Body, State, Wire, v1};
 
@@ -44,7 +47,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if let Some(Query::Objects(_, selection)) = decoded(message.clone()) {
         assert!(run.reconciler.page(&selection).is_none_or(|page| page.objects.len() <= page.total));
     }
-    let mut feed = Feed::new(4);
+    let mut feed = EventBuffer::new(4);
     for record in decoded::<Vec<Record>>(message.clone()).unwrap_or_default() {
         let mut event = record.to_event(0);
         event["metadata"]["namespace"] = record.bundle.namespace.as_str().into();
@@ -99,7 +102,7 @@ impl Run {
     }
 
     fn poll(&mut self) {
-        for dispatch in self.reconciler.poll(self.now, Room { repair: 2, bulk: 2 }) {
+        for dispatch in self.reconciler.poll(self.now, Capacity { repair: 2, bulk: 2 }) {
             assert!(self.in_flight.iter().all(|sent| sent.ticket != dispatch.ticket), "two commands are in flight");
             assert_eq!(Command::decode(dispatch.command.clone().encode()).unwrap(), dispatch.command);
             self.in_flight.push(dispatch);
@@ -145,11 +148,11 @@ impl Run {
     fn standing(&self, dice: &mut Dice) -> Update {
         let mut status = BundleStatus::default();
         status.kinds.push(self.gvk.group_kind());
-        Update::Standing(Standing {
+        Update::BundleMeta(BundleMeta {
             resource_version: self.version.to_string(),
             finalizers: vec![FINALIZER.into()],
             status: serde_json::from_value(dice.edited(json!(status))).unwrap_or(status),
-            ..Standing::default()
+            ..BundleMeta::default()
         })
     }
 
@@ -205,7 +208,7 @@ impl Run {
     }
 }
 
-fn refusal(dice: &mut Dice) -> Refusal {
+fn refusal(dice: &mut Dice) -> ApiError {
     let start = dice.pick(&["spec.", "spec.template.spec.containers[0].", "spec.template.spec.containers[", ""]);
     let cause = json!({
         "field": format!("{start}{}", dice.word()),
@@ -214,5 +217,5 @@ fn refusal(dice: &mut Dice) -> Refusal {
     });
     let status =
         json!({"reason": dice.pick(&["", "AlreadyExists"]), "message": dice.word(), "details": {"causes": [cause]}});
-    Refusal::from_status(dice.pick(&[422, 409, 404, 403, 400, 500]), &dice.edited(status), dice.flip())
+    ApiError::from_status(dice.pick(&[422, 409, 404, 403, 400, 500]), &dice.edited(status), dice.flip())
 }

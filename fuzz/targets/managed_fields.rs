@@ -2,11 +2,11 @@
 #![no_main]
 
 use serde_json::{Value, json};
-use trueup_core::declaration::Content;
 use trueup_core::diff::{Settled, changes};
-use trueup_core::live::Live;
-use trueup_core::object::{Document, items};
-use trueup_core::plan::Plan;
+use trueup_core::kubernetes::object::{Document, items};
+use trueup_core::model::declaration::Content;
+use trueup_core::model::live::Live;
+use trueup_core::plan::apply::Plan;
 use trueup_fuzz::{Dice, applied, bundle, deployment, options, stored};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -8,9 +8,9 @@ use flate2::write::GzEncoder;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use trueup_core::bundle::Revision;
-use trueup_core::declaration::Content;
-use trueup_core::object::Document;
-use trueup_core::revision::{pack, part_of, unpack};
+use trueup_core::kubernetes::object::Document;
+use trueup_core::model::declaration::Content;
+use trueup_core::model::revision::{pack, part_of, unpack};
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     let lines: Vec<_> = text.split(|byte| *byte == b'\n').map(|line| Document(line.to_vec().into())).collect();

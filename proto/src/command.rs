@@ -1,9 +1,9 @@
 use bytes::Bytes;
 use jiff::Timestamp;
 use prost::Message;
-use trueup_core::message::{Action, Command, Outcome, Write};
-use trueup_core::object::Document;
-use trueup_core::refusal::{Category, Cause, Refusal};
+use trueup_core::kubernetes::api_error::{ApiError, Category, Cause};
+use trueup_core::kubernetes::object::Document;
+use trueup_core::protocol::message::{Action, Command, Outcome, Write};
 
 use crate::common::{each, required, same_fields};
 use crate::v1::{command, object_write, outcome};
@@ -95,7 +95,7 @@ impl Wire for Outcome {
     fn encode(self) -> Bytes {
         let outcome = Some(match self {
             Ok(snapshot) => outcome::Outcome::Done(snapshot.into()),
-            Err(Refusal { category, message, causes }) => {
+            Err(ApiError { category, message, causes }) => {
                 let category = CATEGORIES
                     .iter()
                     .find(|(ours, _)| *ours == category)
@@ -114,7 +114,7 @@ impl Wire for Outcome {
                     .iter()
                     .find(|(_, wire)| *wire == refusal.category())
                     .map_or(Category::Unavailable, |pair| pair.0);
-                Err(Refusal { category, message: refusal.message, causes: each(refusal.causes) })
+                Err(ApiError { category, message: refusal.message, causes: each(refusal.causes) })
             }
         })
     }

@@ -1,6 +1,7 @@
 use bytes::Bytes;
-use trueup_core::message::{BundleId, Snapshot};
-use trueup_core::object::{Document, Gvk, ObjectKey, Resource};
+use trueup_core::kubernetes::object::{Document, Gvk, ObjectKey, Resource};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::live::Snapshot;
 
 use crate::{Malformed, v1};
 

@@ -2,9 +2,9 @@ use bytes::Bytes;
 use prost::Message;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use trueup_core::history::Record;
-use trueup_core::listing::{Answer, Page, Query, Selection, Start};
-use trueup_core::object::Document;
+use trueup_core::events::Record;
+use trueup_core::kubernetes::object::Document;
+use trueup_core::protocol::query::{Answer, Page, Query, Selection, Start};
 
 use crate::common::required;
 use crate::v1::answer;

@@ -1,4 +1,4 @@
-//! The form that [`trueup_core::message`] has on the bus, and the subjects that it travels on.
+//! The form that [`trueup_core::protocol::message`] has on the bus, and the subjects that it travels on.
 
 pub mod chunk;
 mod command;
@@ -16,7 +16,7 @@ pub mod v1 {
 }
 
 pub mod subject {
-    use trueup_core::message::Lane;
+    use trueup_core::protocol::message::Lane;
 
     pub fn state(partition: usize) -> String {
         format!("trueup.state.{partition}")

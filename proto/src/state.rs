@@ -3,9 +3,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use jiff::Timestamp;
 use prost::Message;
-use trueup_core::declaration::{Content, Declaration};
-use trueup_core::message::{BundleId, Desired, Kind, KindState, Observed, Presence, Standing, Update};
-use trueup_core::object::Document;
+use trueup_core::kubernetes::object::Document;
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::declaration::{Content, Declaration};
+use trueup_core::model::kind::Kind;
+use trueup_core::protocol::message::{BundleMeta, Desired, KindState, Observed, Presence, Update};
 
 use crate::common::{each, kept, required};
 use crate::v1::{kind, observed, state, update};
@@ -74,7 +76,7 @@ impl From<Update> for v1::Update {
                     flaws: content.flaws,
                 })
             }
-            Update::Standing(Standing {
+            Update::BundleMeta(BundleMeta {
                 resource_version,
                 finalizers,
                 status,
@@ -164,7 +166,7 @@ fn read_update(update: v1::Update) -> Result<Update, Malformed> {
             uninstalling,
         }) => {
             let status = serde_json::from_slice(&status)?;
-            Update::Standing(Standing {
+            Update::BundleMeta(BundleMeta {
                 resource_version,
                 finalizers,
                 status,

@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use trueup_core::bundle::BundleStatus;
-use trueup_core::declaration::{Content, Declaration};
-use trueup_core::history::Record;
-use trueup_core::listing::{Answer, Page, Query, Selection, Start};
-use trueup_core::message::*;
-use trueup_core::object::{Document, Gvk, Resource};
-use trueup_core::refusal::{Category, Cause, Refusal};
+use trueup_core::events::Record;
+use trueup_core::kubernetes::api_error::{ApiError, Category, Cause};
+use trueup_core::kubernetes::object::{Document, Gvk, Resource};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::declaration::{Content, Declaration};
+use trueup_core::model::kind::Kind;
+use trueup_core::model::live::Snapshot;
+use trueup_core::protocol::message::*;
+use trueup_core::protocol::query::{Answer, Page, Query, Selection, Start};
 use trueup_proto::{Body, State, Wire, chunk, v1};
 
 fn fixture(name: &str) -> bytes::Bytes {
@@ -81,7 +84,7 @@ fn news_of_a_bundle_opens() {
     let options = serde_json::from_value(released_bundle()["spec"].take()).unwrap();
     opens("state-desired", news(Update::Desired(Desired { generation: 3, deleting: true, options, content })));
     for (name, uninstalling) in [("state-standing-terminating", false), ("state-standing-uninstalling", true)] {
-        let standing = Standing {
+        let standing = BundleMeta {
             resource_version: "40".into(),
             finalizers: vec!["example.com/keep".into()],
             status: status(),
@@ -89,7 +92,7 @@ fn news_of_a_bundle_opens() {
             namespace_terminating: !uninstalling,
             uninstalling,
         };
-        opens(name, news(Update::Standing(standing)));
+        opens(name, news(Update::BundleMeta(standing)));
     }
     opens("state-gone", news(Update::Gone));
 }
@@ -171,7 +174,7 @@ fn outcomes_open() {
     ];
     for (name, category) in table {
         let cause = Cause { field: "spec.size".into(), reason: "FieldValueInvalid".into(), detail: "too big".into() };
-        let refusal = Refusal { category, message: "why".into(), causes: vec![cause] };
+        let refusal = ApiError { category, message: "why".into(), causes: vec![cause] };
         opens::<Outcome>(&format!("outcome-{name}"), Err(refusal));
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use serde_json::Value;
-use trueup_core::object::text;
+use trueup_core::kubernetes::object::text;
 
 /// Longer than trueup puts off any status write.
 const REST: Duration = Duration::from_millis(1500);

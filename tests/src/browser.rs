@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use trueup_core::object::text;
+use trueup_core::kubernetes::object::text;
 use trueup_sandbox::{Folder, Server, free_port, tool};
 
 use crate::{eventually, http};
@@ -76,7 +76,7 @@ impl Browser {
             let found = self.evaluate(&shown).await?;
             let has_all = |element: &Value| texts.iter().all(|wanted| text(element).contains(wanted));
             ensure!(
-                trueup_core::object::items(&found).iter().any(has_all),
+                trueup_core::kubernetes::object::items(&found).iter().any(has_all),
                 "{selector} should show {texts:?}: {found}"
             );
             Ok(())

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use trueup_core::object::{items, text};
+use trueup_core::kubernetes::object::{items, text};
 
 use crate::space::reason;
 use crate::{Space, eventually, yaml};

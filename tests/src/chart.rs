@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use trueup_core::object::{items, text};
+use trueup_core::kubernetes::object::{items, text};
 use trueup_sandbox::{Server, free_port, tool};
 
 use crate::{GATEWAY, Run, SERVICES, Service, World, binary, project};

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use trueup_core::diff::Path;
-use trueup_core::object::{Document, Resource, as_map};
+use trueup_core::kubernetes::object::{Document, Resource, as_map};
 use trueup_runtime::cluster::{Cluster, Request, Url};
 use trueup_sandbox::{ControlPlane, tool};
 

@@ -1,7 +1,7 @@
 //! Has the server's own flow control answer service accounts with 429, by giving them a priority level with no seats.
 
 use serde_json::json;
-use trueup_core::object::Document;
+use trueup_core::kubernetes::object::Document;
 use trueup_runtime::cluster::{Cluster, Request, Url};
 
 use crate::churn::insist;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use trueup_core::object::{items, text};
+use trueup_core::kubernetes::object::{items, text};
 use trueup_e2e::{Run, binary, eventually, project};
 use trueup_sandbox::{Folder, free_port, tool};
 

@@ -4,7 +4,7 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use trueup_core::object::{items, text};
+use trueup_core::kubernetes::object::{items, text};
 use trueup_e2e::{Space, World, eventually, yaml};
 
 fn path(below: &str) -> Result<String> {

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trueup_core::bundle::{self, BundleSpec, BundleStatus, Packed, Revision};
-use trueup_core::message::BundleId;
-use trueup_core::object::Document;
+use trueup_core::kubernetes::object::Document;
+use trueup_core::model::bundle_id::BundleId;
 use trueup_runtime::cluster::{Cluster, Error, Request, Url, Watch, explain_bundle_error};
 use trueup_runtime::telemetry::TraceContext;
 

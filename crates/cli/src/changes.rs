@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use serde_json::Value;
 use trueup_core::diff::{self, Change};
-use trueup_core::live::LAST_APPLIED;
+use trueup_core::model::live::LAST_APPLIED;
 use trueup_core::text::line;
 
 use crate::output::{Line, bad, dim, good, notable, plain};

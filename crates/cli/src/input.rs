@@ -8,10 +8,10 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::Value;
 use trueup_core::bundle::PRUNE;
-use trueup_core::declaration::{check_identity, flatten};
+use trueup_core::kubernetes::object::{Document, ObjectKey, annotation, text};
 use trueup_core::manifest::Reader;
-use trueup_core::object::{Document, ObjectKey, annotation, text};
-use trueup_core::revision::{MAX_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS};
+use trueup_core::model::declaration::{check_identity, flatten};
+use trueup_core::model::revision::{MAX_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS};
 use trueup_core::text::{counted, some_of};
 
 use crate::output;
@@ -233,7 +233,7 @@ impl Found {
         }
         let is_marked =
             |(name, mark): &(&str, &str)| annotation(object, name).is_some_and(|value| value.contains(mark));
-        if KEEP_MARKS.iter().any(is_marked) && trueup_core::declaration::is_deletable(&key, object) {
+        if KEEP_MARKS.iter().any(is_marked) && trueup_core::model::declaration::is_deletable(&key, object) {
             self.unprotected.push(key.clone());
         }
         match self.places.get(&key) {

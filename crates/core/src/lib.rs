@@ -22,43 +22,18 @@ pub mod diff;
 pub mod health;
 pub mod manifest;
 
+// Each module may use only those before it in `tests/layers.rs`.
 #[doc(hidden)]
-pub mod backoff;
+pub mod events;
 #[doc(hidden)]
-pub mod clearing;
+pub mod kubernetes;
 #[doc(hidden)]
-pub mod compact;
-#[doc(hidden)]
-pub mod declaration;
-#[doc(hidden)]
-pub mod guard;
-#[doc(hidden)]
-pub mod history;
-#[doc(hidden)]
-pub mod kinds;
-#[doc(hidden)]
-pub mod listing;
-#[doc(hidden)]
-pub mod live;
-#[doc(hidden)]
-pub mod message;
-#[doc(hidden)]
-pub mod object;
+pub mod model;
 #[doc(hidden)]
 pub mod plan;
 #[doc(hidden)]
+pub mod protocol;
+#[doc(hidden)]
 pub mod reconcile;
 #[doc(hidden)]
-pub mod recreation;
-#[doc(hidden)]
-pub mod refusal;
-#[doc(hidden)]
-pub mod revision;
-#[doc(hidden)]
-pub mod seal;
-#[doc(hidden)]
-pub mod sequence;
-#[doc(hidden)]
 pub mod text;
-#[doc(hidden)]
-pub mod tracking;

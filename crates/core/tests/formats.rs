@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 use trueup_core::bundle::{BundleSpec, BundleStatus};
-use trueup_core::declaration::Content;
-use trueup_core::history::Record;
-use trueup_core::live::Live;
-use trueup_core::revision;
+use trueup_core::events::Record;
+use trueup_core::model::declaration::Content;
+use trueup_core::model::live::Live;
+use trueup_core::model::revision;
 
 fn fixture(text: &str) -> Value {
     serde_json::from_str(text).unwrap()

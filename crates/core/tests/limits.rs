@@ -8,18 +8,18 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use trueup_core::bundle::{Options, Revision};
-use trueup_core::clearing::Clearing;
 use trueup_core::crd::Schema;
-use trueup_core::declaration::{Content, flatten};
 use trueup_core::diff::{Path, Settled};
 use trueup_core::health::{HealthReason, Rule};
-use trueup_core::live::Live;
+use trueup_core::kubernetes::api_error::ApiError;
+use trueup_core::kubernetes::object::Document;
 use trueup_core::manifest::{MAX_DEPTH, MAX_VALUES, Reader};
-use trueup_core::message::BundleId;
-use trueup_core::object::Document;
-use trueup_core::plan::Plan;
-use trueup_core::refusal::Refusal;
-use trueup_core::revision::{MAX_OBJECTS, pack, unpack};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::declaration::{Content, flatten};
+use trueup_core::model::live::Live;
+use trueup_core::model::revision::{MAX_OBJECTS, pack, unpack};
+use trueup_core::plan::apply::Plan;
+use trueup_core::plan::conflict_search::ConflictSearch;
 
 fn object(kind: &str, spec: Value) -> Value {
     json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "it"}, "spec": spec})
@@ -188,9 +188,9 @@ fn the_search_for_obstacles_gives_up_on_a_crowded_item_whatever_its_name() {
         let live = Live::new(owned(object("Kiln", json!([item])), "forger", json!({r#"k:{"name":"a"}"#: {}})));
         let plan = plan(&object("Kiln", json!([{"name": name}])), &live);
         let causes = vec![json!({"field": "spec[0]", "reason": "FieldValueInvalid"}); 64];
-        let refusal = Refusal::from_status(422, &json!({"details": {"causes": causes}}), false);
+        let refusal = ApiError::from_status(422, &json!({"details": {"causes": causes}}), false);
         let rewrite = plan.rewrite(&live, None);
-        let mut clearing = Clearing::new(&live, &plan, (rewrite.target, rewrite.declared), None, refusal.clone());
+        let mut clearing = ConflictSearch::new(&live, &plan, (rewrite.target, rewrite.declared), None, refusal.clone());
         assert!(!clearing.refused(&refusal) && clearing.removed().len() < 100);
     }
 }

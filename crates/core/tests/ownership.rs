@@ -8,12 +8,12 @@ use common::{any_json, seeded};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use trueup_core::bundle::Options;
-use trueup_core::declaration::Content;
 use trueup_core::diff::Settled;
-use trueup_core::live::Live;
-use trueup_core::message::BundleId;
-use trueup_core::object::{Document, items, text};
-use trueup_core::plan::Plan;
+use trueup_core::kubernetes::object::{Document, items, text};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::declaration::Content;
+use trueup_core::model::live::Live;
+use trueup_core::plan::apply::Plan;
 
 /// Names in order, with their values. Those that start with `d` are the declaration's, and those with `x` others'.
 type Entries = Vec<(String, u8)>;

@@ -3,11 +3,14 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use trueup_core::bundle::{BundleStatus, FINALIZER, GroupKind};
-use trueup_core::declaration::Content;
-use trueup_core::message::*;
-use trueup_core::object::{Document, Gvk, Resource};
-use trueup_core::reconcile::{Reconciler, Room, Ticket};
-use trueup_core::refusal::{Category, Refusal};
+use trueup_core::kubernetes::api_error::{ApiError, Category};
+use trueup_core::kubernetes::object::{Document, Gvk, Resource};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::declaration::Content;
+use trueup_core::model::kind::Kind;
+use trueup_core::model::live::Snapshot;
+use trueup_core::protocol::message::*;
+use trueup_core::reconcile::{Capacity, CommandTarget, Reconciler};
 
 fn gvk() -> Gvk {
     Gvk::new("v1", "ConfigMap")
@@ -59,11 +62,11 @@ fn started() -> Reconciler {
     status.kinds = vec![GroupKind { group: String::new(), kind: "ConfigMap".into() }];
     let mut reconciler = Reconciler::new(BundleId { namespace: "ns".into(), name: "app".into(), uid: "bundle".into() });
     reconciler.update(
-        Update::Standing(Standing {
+        Update::BundleMeta(BundleMeta {
             resource_version: "1".into(),
             finalizers: vec![FINALIZER.into()],
             status,
-            ..Standing::default()
+            ..BundleMeta::default()
         }),
         None,
     );
@@ -71,9 +74,9 @@ fn started() -> Reconciler {
 }
 
 /// The writes to objects that follow from some updates.
-fn writes(reconciler: &mut Reconciler, updates: impl IntoIterator<Item = Update>) -> Vec<(Ticket, Write)> {
+fn writes(reconciler: &mut Reconciler, updates: impl IntoIterator<Item = Update>) -> Vec<(CommandTarget, Write)> {
     updates.into_iter().for_each(|update| reconciler.update(update, None));
-    let dispatches = reconciler.poll(Timestamp::UNIX_EPOCH, Room { repair: 9, bulk: 9 }).into_iter();
+    let dispatches = reconciler.poll(Timestamp::UNIX_EPOCH, Capacity { repair: 9, bulk: 9 }).into_iter();
     dispatches
         .filter_map(|dispatch| match dispatch.command.action {
             Action::Object { write, dry_run: false, .. } => Some((dispatch.ticket, write)),
@@ -129,8 +132,8 @@ fn a_claim_is_dropped_only_after_it_was_forbidden_for_a_while() {
     }
     let deleted_at = (0..10_000).step_by(50).find(|milliseconds| {
         let now = Timestamp::from_millisecond(*milliseconds).unwrap();
-        reconciler.poll(now, Room { repair: 9, bulk: 9 }).into_iter().any(|dispatch| {
-            reconciler.finish(&dispatch.ticket, Err(Refusal::new(Category::Forbidden, "no")), now);
+        reconciler.poll(now, Capacity { repair: 9, bulk: 9 }).into_iter().any(|dispatch| {
+            reconciler.finish(&dispatch.ticket, Err(ApiError::new(Category::Forbidden, "no")), now);
             matches!(dispatch.command.action, Action::Object { write: Write::Delete { .. }, .. })
         })
     });
@@ -192,7 +195,7 @@ fn a_rollout_that_waits_for_its_turns_spends_no_status_writes_on_little_progress
     let (mut version, mut synced) = (10, Vec::new());
     for minute in 0..60 {
         let now = Timestamp::from_second(60 * minute).unwrap();
-        for dispatch in reconciler.poll(now, Room { repair: 0, bulk: 1 }) {
+        for dispatch in reconciler.poll(now, Capacity { repair: 0, bulk: 1 }) {
             version += 1;
             let reply = match dispatch.command.action {
                 Action::Object { write: Write::Apply(body), .. } => body.parse().unwrap(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use trueup_core::bundle::Options;
-use trueup_core::message::BundleId;
+use trueup_core::model::bundle_id::BundleId;
 use trueup_runtime::Readiness;
 use trueup_runtime::cluster::{Cluster, Item, Mirrored, Need, Url, Watch};
 

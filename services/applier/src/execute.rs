@@ -7,11 +7,14 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::watch;
 use trueup_core::bundle::{self, CRD_NAME, MANAGER};
-use trueup_core::message::{Action, Command, Outcome, Snapshot, Write};
-use trueup_core::object::{Document, ObjectKey, Resource};
-use trueup_core::refusal::{Category, Refusal};
-use trueup_core::seal::SealingKey;
-use trueup_core::{guard, kinds, live};
+use trueup_core::kubernetes::api_error::{ApiError, Category};
+use trueup_core::kubernetes::kinds;
+use trueup_core::kubernetes::object::{Document, ObjectKey, Resource};
+use trueup_core::model::live;
+use trueup_core::model::live::Snapshot;
+use trueup_core::model::seal::SealingKey;
+use trueup_core::protocol::guard;
+use trueup_core::protocol::message::{Action, Command, Outcome, Write};
 use trueup_runtime::cluster::{Cluster, Error, Item, Request, Url};
 
 use crate::bundles::Bundles;
@@ -30,8 +33,8 @@ pub struct Applier {
     pub key: watch::Receiver<Option<SealingKey>>,
 }
 
-fn stale(why: &str) -> Refusal {
-    Refusal::new(Category::Conflict, why)
+fn stale(why: &str) -> ApiError {
+    ApiError::new(Category::Conflict, why)
 }
 
 impl Applier {
@@ -83,9 +86,9 @@ impl Applier {
     }
 
     /// A watch may be behind, so this asks the server itself.
-    async fn confirm(&self, command: &Command) -> Result<(), Refusal> {
+    async fn confirm(&self, command: &Command) -> Result<(), ApiError> {
         let unconfirmed = |error: Error| {
-            Refusal::new(Category::Unavailable, format!("the Bundle cannot be read before this write: {error}"))
+            ApiError::new(Category::Unavailable, format!("the Bundle cannot be read before this write: {error}"))
         };
         let bundle = self.reads.bundle(&self.cluster, &command.bundle).await.map_err(unconfirmed)?;
         let stored = bundle.as_ref().map(|bundle| (bundle.metadata.uid.as_str(), bundle.metadata.generation));
@@ -140,13 +143,13 @@ impl Applier {
             .key
             .borrow()
             .clone()
-            .ok_or_else(|| Refusal::new(Category::Unavailable, "the applier has no sealing key"))?;
+            .ok_or_else(|| ApiError::new(Category::Unavailable, "the applier has no sealing key"))?;
         let confidential = kinds::is_confidential(&key);
         // Sealing goes by the kind and the request by the plural, so a command must not be able to part the two.
         let holds_secrets =
             matches!((key.group.as_str(), resource.plural.as_str()), ("", "secrets") | (bundle::GROUP, bundle::PLURAL));
         if (holds_secrets && !confidential) || key.name.is_empty() {
-            return Err(Refusal::new(Category::Denied, "the command names no one object"));
+            return Err(ApiError::new(Category::Denied, "the command names no one object"));
         }
         let open = |document: Document| {
             if !confidential {
@@ -167,7 +170,7 @@ impl Applier {
                 Request::json_patch(url, open(patch)?).manager(MANAGER).with("fieldValidation", "Strict")
             }
             Write::Create(body) => Request::create(collection, open(body)?).manager(MANAGER),
-            Write::Delete { .. } if dry_run => return Err(Refusal::new(Category::Denied, "a delete has no dry run")),
+            Write::Delete { .. } if dry_run => return Err(ApiError::new(Category::Denied, "a delete has no dry run")),
             Write::Delete { uid, resource_version } => {
                 Request::delete(url, json!({"uid": uid, "resourceVersion": resource_version}))
             }

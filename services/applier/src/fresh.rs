@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Instant;
 
-use trueup_core::message::BundleId;
+use trueup_core::model::bundle_id::BundleId;
 use trueup_runtime::cluster::{Cluster, Error, Item, Url};
 
 type Read = Result<Option<Item>, Error>;

@@ -15,10 +15,10 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, info_span};
-use trueup_core::message::{Command, Lane, Outcome};
-use trueup_core::object::Document;
-use trueup_core::refusal::{Category, Refusal};
-use trueup_core::seal::{self, SealingKey};
+use trueup_core::kubernetes::api_error::{ApiError, Category};
+use trueup_core::kubernetes::object::Document;
+use trueup_core::model::seal::{self, SealingKey};
+use trueup_core::protocol::message::{Command, Lane, Outcome};
 use trueup_proto::{Wire, subject};
 use trueup_runtime::Process;
 use trueup_runtime::bus::{self, Message, Peers, Requests};
@@ -100,7 +100,7 @@ async fn answer(request: bus::Request, applier: &Applier, turns: &Turns) {
 
 async fn handle(applier: &Applier, turns: &Turns, message: Message) -> Outcome {
     let command =
-        Command::decode(message.payload).map_err(|error| Refusal::new(Category::Unavailable, error.to_string()))?;
+        Command::decode(message.payload).map_err(|error| ApiError::new(Category::Unavailable, error.to_string()))?;
     let span = message.trace.child(|| info_span!("apply", otel.kind = "server", trueup.bundle = %command.bundle));
     let outcome = applier.execute(command, turns).instrument(span.clone()).await;
     let refusal = outcome.as_ref().err().map(|refusal| tracing::field::debug(refusal.category));

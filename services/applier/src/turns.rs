@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
-use trueup_core::message::Lane;
+use trueup_core::protocol::message::Lane;
 
 const CONCURRENCY: usize = 32;
 const LONGEST_WAIT: Duration = Duration::from_millis(30);

@@ -1,9 +1,9 @@
 //! Sends one command to the appliers, as part of the trace that it follows from.
 
 use tracing::{Instrument, Span, info_span};
-use trueup_core::message::{Action, Command, Lane, Outcome};
-use trueup_core::reconcile::{Dispatch, Ticket};
-use trueup_core::refusal::{Category, Refusal};
+use trueup_core::kubernetes::api_error::{ApiError, Category};
+use trueup_core::protocol::message::{Action, Command, Lane, Outcome};
+use trueup_core::reconcile::{CommandTarget, Dispatch};
 use trueup_proto::{Wire, subject};
 use trueup_runtime::bus::Bus;
 use trueup_runtime::telemetry::{self, TraceContext};
@@ -23,7 +23,7 @@ pub async fn send(bus: &Bus, dispatch: Dispatch) -> Outcome {
 }
 
 pub async fn request(bus: &Bus, lane: Lane, command: Command) -> Outcome {
-    let unanswered = |why: String| Err(Refusal::new(Category::Unavailable, format!("no applier has answered: {why}")));
+    let unanswered = |why: String| Err(ApiError::new(Category::Unavailable, format!("no applier has answered: {why}")));
     match bus.request(subject::command(lane), command.encode()).await {
         Ok(reply) => Outcome::decode(reply).unwrap_or_else(|error| unanswered(error.to_string())),
         Err(error) => unanswered(error.to_string()),
@@ -38,7 +38,7 @@ fn span_of(Dispatch { ticket, command, origin, blame, .. }: &Dispatch) -> Span {
         Action::Object { .. } => "write",
         _ => "report",
     };
-    let object = if let Ticket::Object(key) = ticket { Some(key) } else { None };
+    let object = if let CommandTarget::Object(key) = ticket { Some(key) } else { None };
     TraceContext(origin.trace.clone()).child(|| {
         info_span!(
             "command",

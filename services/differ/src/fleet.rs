@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use trueup_core::listing::{Answer, Query};
-use trueup_core::message::{BundleId, Lane, Origin, Outcome, Update};
-use trueup_core::reconcile::{Census, DEADLINE, Dispatch, Reconciler, Room, Ticket};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::protocol::message::{Lane, Origin, Outcome, Update};
+use trueup_core::protocol::query::{Answer, Query};
+use trueup_core::reconcile::{Capacity, CommandTarget, DEADLINE, Dispatch, Reconciler, Stats};
 use trueup_runtime::metrics::{self, PLAIN};
 
 use crate::journal::{self, Journal, Quota};
@@ -22,7 +23,7 @@ const REPORTS: usize = 4;
 /// A command that is in flight.
 pub struct InFlight {
     pub bundle: BundleId,
-    pub ticket: Ticket,
+    pub ticket: CommandTarget,
     pub lane: Lane,
     pub origin: Option<Arc<Origin>>,
 }
@@ -88,18 +89,19 @@ impl Fleet {
     }
 
     pub fn finish(&mut self, InFlight { bundle, ticket, lane, origin }: InFlight, outcome: Outcome, now: Timestamp) {
-        let counted = usize::from(ticket != Ticket::Bundle);
+        let counted = usize::from(ticket != CommandTarget::Bundle);
         self.in_flight[lane as usize] -= counted;
         self.reporting -= 1 - counted;
         let Some(member) = self.members.get_mut(&bundle) else { return };
         member.in_flight[lane as usize] = member.in_flight[lane as usize].saturating_sub(counted);
-        if let (Ticket::Bundle, Err(refusal)) = (&ticket, &outcome) {
+        if let (CommandTarget::Bundle, Err(refusal)) = (&ticket, &outcome) {
             tracing::debug!(%bundle, "a write to the Bundle will be retried: {}", refusal.message);
         }
         let is_contested =
-            |member: &Member| matches!(&ticket, Ticket::Object(key) if member.reconciler.is_contested(key));
+            |member: &Member| matches!(&ticket, CommandTarget::Object(key) if member.reconciler.is_contested(key));
         let was_contested = is_contested(member);
-        if let (Some(event), Ticket::Object(object)) = (member.reconciler.finish(&ticket, outcome, now), &ticket) {
+        if let (Some(event), CommandTarget::Object(object)) = (member.reconciler.finish(&ticket, outcome, now), &ticket)
+        {
             journal::log(&bundle, object, event, origin.as_deref(), now);
         }
         if !was_contested && is_contested(member) {
@@ -108,8 +110,8 @@ impl Fleet {
         self.touched.push(bundle);
     }
 
-    pub fn census(&self) -> Census {
-        let mut census = Census::default();
+    pub fn census(&self) -> Stats {
+        let mut census = Stats::default();
         self.members.values().for_each(|member| member.reconciler.count_into(&mut census));
         census
     }
@@ -162,12 +164,12 @@ impl Fleet {
         let own_room = |member: &Member, lane: Lane| PER_BUNDLE.saturating_sub(member.in_flight[lane as usize]);
         let shared_room = PER_PARTITION.saturating_sub(self.in_flight[Lane::Bulk as usize]);
         // Repairs are limited only for each Bundle, so that one Bundle's storm delays no other's repair.
-        let room = Room {
+        let room = Capacity {
             repair: own_room(member, Lane::Repair),
             bulk: own_room(member, Lane::Bulk).min(shared_room).min(most_bulk),
         };
         for dispatch in member.reconciler.poll(now, room) {
-            if dispatch.ticket == Ticket::Bundle {
+            if dispatch.ticket == CommandTarget::Bundle {
                 self.reports.push_back(dispatch);
                 continue;
             }

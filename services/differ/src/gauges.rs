@@ -1,7 +1,7 @@
 //! One partition's part in the metrics.
 
 use trueup_core::bundle::{HEALTHY, HealthReason, SYNCED, SyncReason};
-use trueup_core::reconcile::{Census, Event};
+use trueup_core::reconcile::{Event, Stats};
 use trueup_runtime::metrics::{self, PLAIN, Share};
 
 /// A counter that appears only with its first increase hides that increase from `rate`.
@@ -33,8 +33,8 @@ impl Gauges {
         Self(shares)
     }
 
-    pub fn set(&mut self, is_following: bool, census: &Census) {
-        let Census { bundles_by_sync, bundles_by_health, objects_by_sync, objects_by_health, queued } = census;
+    pub fn set(&mut self, is_following: bool, census: &Stats) {
+        let Stats { bundles_by_sync, bundles_by_health, objects_by_sync, objects_by_health, queued } = census;
         let values: [&[usize]; 6] =
             [&[is_following.into()], bundles_by_sync, bundles_by_health, objects_by_sync, objects_by_health, queued];
         self.0.iter_mut().zip(values.into_iter().flatten()).for_each(|(share, value)| share.set(*value));

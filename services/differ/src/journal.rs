@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::task::JoinSet;
-use trueup_core::history::{Allowance, Feed, Record, What};
-use trueup_core::message::{Action, BundleId, Command, Lane, Origin};
-use trueup_core::object::ObjectKey;
+use trueup_core::events::{EventBuffer, EventType, Record, TokenBucket};
+use trueup_core::kubernetes::api_error::Category;
+use trueup_core::kubernetes::object::ObjectKey;
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::protocol::message::{Action, Command, Lane, Origin};
 use trueup_core::reconcile::{DEADLINE, Event};
-use trueup_core::refusal::Category;
 use trueup_proto::{Wire, subject};
 use trueup_runtime::bus::Bus;
 use trueup_runtime::metrics::{self, PLAIN};
@@ -19,7 +20,7 @@ const HISTORY: usize = 500;
 const MOST_SENDING: usize = 256;
 
 /// Problems have an allowance of their own, so that no storm of repairs hides one.
-type Allowances = [Allowance; 2];
+type Allowances = [TokenBucket; 2];
 
 /// The Events that one Bundle may still have.
 pub struct Quota {
@@ -29,14 +30,14 @@ pub struct Quota {
 
 impl Default for Quota {
     fn default() -> Self {
-        Self { allowances: [Allowance::new(20, Duration::from_secs(5)); 2], left_out: 0 }
+        Self { allowances: [TokenBucket::new(20, Duration::from_secs(5)); 2], left_out: 0 }
     }
 }
 
 pub struct Journal {
     bus: Bus,
     subject: String,
-    history: Feed,
+    history: EventBuffer,
     /// For the Events of all Bundles of the partition.
     allowances: Allowances,
     sending: JoinSet<()>,
@@ -44,7 +45,7 @@ pub struct Journal {
 
 impl Journal {
     pub fn new(bus: Bus, partition: usize) -> Self {
-        let (history, allowances) = (Feed::new(HISTORY), [Allowance::new(100, Duration::from_secs(1)); 2]);
+        let (history, allowances) = (EventBuffer::new(HISTORY), [TokenBucket::new(100, Duration::from_secs(1)); 2]);
         Self { bus, subject: subject::event(partition), history, allowances, sending: JoinSet::new() }
     }
 
@@ -56,9 +57,9 @@ impl Journal {
         while self.sending.try_join_next().is_some() {}
         for record in &records {
             self.history.add(record.clone());
-            let sort = usize::from(record.what == What::Problem);
+            let sort = usize::from(record.what == EventType::Problem);
             // The conditions already say that it is in sync, and an Event would be one more request for each rollout.
-            if record.what == What::Synced {
+            if record.what == EventType::Synced {
                 continue;
             }
             if self.sending.len() < MOST_SENDING && quota.allowances[sort].take(now) && self.allowances[sort].take(now)

@@ -10,7 +10,7 @@ mod queries;
 use std::collections::BTreeMap;
 
 use tokio_util::task::AbortOnDropHandle;
-use trueup_core::message::PARTITIONS;
+use trueup_core::model::bundle_id::PARTITIONS;
 use trueup_runtime::Process;
 use trueup_runtime::bus::Peers;
 

@@ -1,7 +1,7 @@
 //! Takes the gateways' queries off the bus, one at a time, so that a partition never waits for a gateway.
 
 use tokio::sync::{mpsc, oneshot};
-use trueup_core::listing::{Answer, Query};
+use trueup_core::protocol::query::{Answer, Query};
 use trueup_proto::{Wire, subject};
 use trueup_runtime::bus::{Bus, Message};
 

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 use tonic::Status;
 use trueup_core::bundle::{GROUP, PLURAL};
-use trueup_core::object::{Document, text};
+use trueup_core::kubernetes::object::{Document, text};
 use trueup_runtime::cluster::{Cluster, Request, Url};
 
 /// How long a revoked token or right may still work.

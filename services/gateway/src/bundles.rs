@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use tonic::Status;
-use trueup_core::history::BundleName;
-use trueup_core::listing::{Answer, Filter, LARGEST_PAGE, Page, Query, Selection};
+use trueup_core::events::BundleName;
+use trueup_core::protocol::query::{Answer, Filter, LARGEST_PAGE, Page, Query, Selection};
 use trueup_proto::{Wire, subject};
 use trueup_runtime::bus::Bus;
 

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{broadcast, watch};
 use tonic::Status;
 use trueup_core::bundle::{BundleStatus, Condition, Counts, HealthReason, Mode, ObjectStatus, READY, SyncReason};
-use trueup_core::history::{BundleName, Record};
-use trueup_core::message::BundleId;
+use trueup_core::events::{BundleName, Record};
+use trueup_core::model::bundle_id::BundleId;
 use trueup_runtime::Readiness;
 use trueup_runtime::cluster::{Cluster, Item, Mirrored, Need, Url, Watch};
 

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 use trueup_core::crd::{Crd, Finding};
-use trueup_core::declaration::flatten;
 use trueup_core::diff::{self, Settled};
 use trueup_core::manifest::Reader;
+use trueup_core::model::declaration::flatten;
 
 use crate::v1;
 

@@ -8,9 +8,9 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use tokio::sync::{broadcast, watch};
 use tonic::Status;
-use trueup_core::history::{BundleName, Feed, Record};
-use trueup_core::listing::{Answer, Query};
-use trueup_core::message::PARTITIONS;
+use trueup_core::events::{BundleName, EventBuffer, Record};
+use trueup_core::model::bundle_id::PARTITIONS;
+use trueup_core::protocol::query::{Answer, Query};
 use trueup_proto::{Wire, subject};
 use trueup_runtime::bus::Bus;
 
@@ -22,11 +22,11 @@ const KEPT: usize = 20_000;
 /// The most records that a stream takes at once, and so holds on to while its reader is slow.
 const BATCH: usize = 500;
 
-pub struct History(watch::Sender<Feed>);
+pub struct History(watch::Sender<EventBuffer>);
 
 impl Default for History {
     fn default() -> Self {
-        Self(watch::Sender::new(Feed::new(KEPT)))
+        Self(watch::Sender::new(EventBuffer::new(KEPT)))
     }
 }
 
@@ -73,7 +73,7 @@ impl History {
 /// One caller's place in the feed. Nothing is queued for it, so one that is slow misses records and holds up nobody.
 pub struct Follower {
     pub audience: Audience,
-    feed: watch::Receiver<Feed>,
+    feed: watch::Receiver<EventBuffer>,
     position: u64,
 }
 

@@ -12,9 +12,9 @@ use tonic::server::NamedService;
 use tonic::{Request, Response, Status};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
-use trueup_core::history::{BundleName, Record};
-use trueup_core::listing::{Selection, Start};
-use trueup_core::object::ObjectKey;
+use trueup_core::events::{BundleName, Record};
+use trueup_core::kubernetes::object::ObjectKey;
+use trueup_core::protocol::query::{Selection, Start};
 use trueup_runtime::Readiness;
 
 use crate::access::Scope;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use trueup_core::bundle::{Condition, ObjectRef, ObjectStatus};
-use trueup_core::history::{BundleName, Record};
+use trueup_core::events::{BundleName, Record};
 
 use crate::directory::Summary;
 use crate::v1;

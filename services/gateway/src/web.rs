@@ -15,8 +15,8 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tonic::{Code, Status};
-use trueup_core::history::Record;
-use trueup_core::listing::{Selection, Start};
+use trueup_core::events::Record;
+use trueup_core::protocol::query::{Selection, Start};
 
 use crate::access::Scope;
 use crate::bundles::{self, Detail, page_size};

@@ -9,12 +9,12 @@ use std::hash::{BuildHasher, RandomState};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
-use trueup_core::backoff::Backoff;
 use trueup_core::bundle::{BundleStatus, Options, Packed, Revision};
-use trueup_core::declaration::Content;
-use trueup_core::message::BundleId;
-use trueup_core::object::Document;
-use trueup_core::refusal::Category;
+use trueup_core::kubernetes::api_error::Category;
+use trueup_core::kubernetes::backoff::Backoff;
+use trueup_core::kubernetes::object::Document;
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::declaration::Content;
 use trueup_runtime::cluster::{Event, Item, Need, Url, Watch};
 use trueup_runtime::telemetry::TraceContext;
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tokio::sync::{Semaphore, mpsc};
-use trueup_core::backoff::Backoff;
 use trueup_core::crd::Crd;
-use trueup_core::message::{BundleId, Kind, PARTITIONS};
-use trueup_core::object::{Gvk, Resource};
-use trueup_core::refusal::Category;
-use trueup_core::seal::SealingKey;
+use trueup_core::kubernetes::api_error::Category;
+use trueup_core::kubernetes::backoff::Backoff;
+use trueup_core::kubernetes::object::{Gvk, Resource};
+use trueup_core::model::bundle_id::{BundleId, PARTITIONS};
+use trueup_core::model::kind::Kind;
+use trueup_core::model::seal::SealingKey;
 use trueup_runtime::Readiness;
 use trueup_runtime::bus::Requests;
 use trueup_runtime::cluster::{Cluster, Error, Event, Item, Mirrored, Need, Request, Url, Watch};

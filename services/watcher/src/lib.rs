@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
-use trueup_core::seal::SealingKey;
+use trueup_core::model::seal::SealingKey;
 use trueup_proto::subject;
 use trueup_runtime::bus::{Messages, Peers};
 use trueup_runtime::cluster::{self, Cluster, follow_sealing_key};

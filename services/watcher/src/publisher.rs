@@ -1,7 +1,8 @@
 //! Numbers and sends the messages of each partition.
 
 use jiff::Timestamp;
-use trueup_core::message::{BundleId, PARTITIONS, Update};
+use trueup_core::model::bundle_id::{BundleId, PARTITIONS};
+use trueup_core::protocol::message::Update;
 use trueup_proto::{Body, State, Wire, subject};
 use trueup_runtime::bus::Bus;
 

@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use trueup_core::compact::CompactSnapshot;
-use trueup_core::live;
-use trueup_core::message::{Presence, Snapshot};
-use trueup_core::object::{Gvk, ObjectKey, is_older};
-use trueup_core::seal::SealingKey;
-use trueup_core::tracking::Tracking;
+use trueup_core::kubernetes::object::{Gvk, ObjectKey, is_older};
+use trueup_core::model::compact::CompactSnapshot;
+use trueup_core::model::live;
+use trueup_core::model::live::Snapshot;
+use trueup_core::model::seal::SealingKey;
+use trueup_core::model::tracking::Tracking;
+use trueup_core::protocol::message::Presence;
 use trueup_runtime::cluster::Item;
 
 /// `namespace/name`.

@@ -5,11 +5,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
-use trueup_core::declaration::Content;
 use trueup_core::diff::patch;
-use trueup_core::message::*;
-use trueup_core::object::{Document, Gvk, Resource};
-use trueup_core::reconcile::{Reconciler, Room};
+use trueup_core::kubernetes::object::{Document, Gvk, Resource};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::declaration::Content;
+use trueup_core::model::kind::Kind;
+use trueup_core::model::live::Snapshot;
+use trueup_core::protocol::message::*;
+use trueup_core::reconcile::{Capacity, Reconciler};
 use trueup_e2e::{project, yaml};
 
 use crate::report::{Report, Target, short};
@@ -75,21 +78,21 @@ fn create_and_repair(length: usize) -> usize {
     };
     let observed =
         |presence| Update::Observed(Observed { key: gvk.key("ns", "a"), presence, owner: None, claimants: Vec::new() });
-    let mut standing = Standing { finalizers: vec![trueup_core::bundle::FINALIZER.into()], ..Standing::default() };
+    let mut standing = BundleMeta { finalizers: vec![trueup_core::bundle::FINALIZER.into()], ..BundleMeta::default() };
     standing.status.kinds.push(gvk.group_kind());
     let kind = Kind { resource: Resource { gvk: gvk.clone(), plural: "tables".into(), namespaced: true }, crd: None };
     let mut reconciler = Reconciler::new(BundleId::default());
     let content = Content::read(&[Document::new(&declared)], "ns", None);
     for update in [
         Update::Desired(Desired { content, ..Desired::default() }),
-        Update::Standing(standing),
+        Update::BundleMeta(standing),
         Update::Kind(gvk.clone(), KindState::Listed(kind)),
         observed(Presence::Absent { as_of: "1".into() }),
     ] {
         reconciler.update(update, None);
     }
     let write = |reconciler: &mut Reconciler| {
-        reconciler.poll(now, Room { repair: 1, bulk: 1 }).into_iter().find_map(|dispatch| {
+        reconciler.poll(now, Capacity { repair: 1, bulk: 1 }).into_iter().find_map(|dispatch| {
             match dispatch.command.action {
                 Action::Object { write: Write::Apply(body) | Write::Patch(body), .. } => {
                     Some((dispatch.ticket, body.parse().ok()?))
@@ -105,7 +108,7 @@ fn create_and_repair(length: usize) -> usize {
     let (ticket, repair) = write(&mut reconciler).expect("it is repaired");
     reconciler.finish(&ticket, Ok(stored(&body, 4, 0..2 * length, "kubectl", "right")), now);
     assert!(write(&mut reconciler).is_none(), "it does not rest");
-    trueup_core::object::items(&repair).len()
+    trueup_core::kubernetes::object::items(&repair).len()
 }
 
 pub fn measure(report: &mut Report) -> Result<()> {

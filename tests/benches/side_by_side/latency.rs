@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use trueup_core::object::Document;
+use trueup_core::kubernetes::object::Document;
 use trueup_e2e::{PATIENCE, World};
 use trueup_runtime::cluster::{Cluster, Event, Item, Request, Url, Watch};
 

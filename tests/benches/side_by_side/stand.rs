@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use trueup_core::object::{Document, text};
+use trueup_core::kubernetes::object::{Document, text};
 use trueup_e2e::{SERVICES, World, config_map};
 use trueup_runtime::cluster::{Cluster, Event, Request, Url, Watch};
 

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde_json::json;
 use trueup_core::bundle::{API_VERSION, KIND, Packed};
-use trueup_core::object::Document;
-use trueup_core::revision;
+use trueup_core::kubernetes::object::Document;
+use trueup_core::model::revision;
 use trueup_runtime::cluster::{Cluster, Request, Url};
 
 use super::insist;

@@ -8,9 +8,9 @@ use anyhow::{Context, ensure};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use trueup_core::object::{annotation, items, text};
+use trueup_core::kubernetes::object::{annotation, items, text};
+use trueup_core::model::tracking;
 use trueup_core::reconcile::DEADLINE;
-use trueup_core::tracking;
 use trueup_runtime::cluster::{Cluster, Event, Request, Url, Watch};
 
 use super::Churn;

@@ -14,7 +14,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
-use trueup_core::object::Document;
+use trueup_core::kubernetes::object::Document;
 use trueup_runtime::cluster::{Cluster, Request, Url};
 
 pub use judge::Judge;

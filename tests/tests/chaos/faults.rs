@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::sleep;
 use trueup_core::crd::Crd;
-use trueup_core::object::Document;
+use trueup_core::kubernetes::object::Document;
 use trueup_e2e::churn::{WIDGET_CRD, insist, widget_crd};
 use trueup_e2e::{Audit, Proxy, eventually, throttling};
 use trueup_runtime::cluster::{Request, Url};

@@ -17,7 +17,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_util::task::AbortOnDropHandle;
-use trueup_core::object::Document;
+use trueup_core::kubernetes::object::Document;
 use trueup_e2e::churn::{NAMESPACE, insist};
 use trueup_runtime::cluster::{Cluster, Request, Url};
 

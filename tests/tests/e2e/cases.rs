@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
-use trueup_core::object::{items, text};
+use trueup_core::kubernetes::object::{items, text};
 use trueup_e2e::{World, cases, project};
 use trueup_runtime::cluster::{Request, Url};
 

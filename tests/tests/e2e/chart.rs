@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use trueup_core::message::Lane;
-use trueup_core::object::{items, text};
+use trueup_core::kubernetes::object::{items, text};
+use trueup_core::protocol::message::Lane;
 use trueup_e2e::chart::NAMESPACE;
 use trueup_e2e::{Run, SERVICES, Service, World, binary, config_map, eventually, project};
 use trueup_proto::subject;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use trueup_core::object::{items, text};
+use trueup_core::kubernetes::object::{items, text};
 use trueup_e2e::{GATEWAY, Ran, Run, World, config_map, eventually, project};
 use trueup_sandbox::{Server, tool};
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::Value;
-use trueup_core::object::{as_map, items};
+use trueup_core::kubernetes::object::{as_map, items};
 use trueup_e2e::{Space, World, project};
 use trueup_sandbox::Folder;
 

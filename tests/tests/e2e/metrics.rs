@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use trueup_core::object::{items, text};
+use trueup_core::kubernetes::object::{items, text};
 use trueup_e2e::{GATEWAY, Run, World, eventually, http, project, yaml};
 use trueup_sandbox::{Server, free_port, tool};
 

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use rand::prelude::*;
 use serde_json::{Value, json};
-use trueup_core::object::{Document, as_map, items, map_at, text};
+use trueup_core::kubernetes::object::{Document, as_map, items, map_at, text};
 use trueup_e2e::{Space, World};
 use trueup_runtime::cluster::Request;
 

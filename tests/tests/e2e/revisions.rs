@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use trueup_core::object::{items, text};
+use trueup_core::kubernetes::object::{items, text};
 use trueup_e2e::{Space, World, config_map, eventually, project, yaml};
 
 /// The data of every ConfigMap and declared Secret.

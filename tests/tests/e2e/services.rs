@@ -4,9 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use trueup_core::message::{Action, BundleId, Command, Lane, Outcome, Write};
-use trueup_core::object::{Document, Gvk, Resource, text};
-use trueup_core::refusal::Category;
+use trueup_core::kubernetes::api_error::Category;
+use trueup_core::kubernetes::object::{Document, Gvk, Resource, text};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::protocol::message::{Action, Command, Lane, Outcome, Write};
 use trueup_e2e::{Run, SERVICES, Service, Space, World, binary, config_map, eventually, project};
 use trueup_proto::{Wire, subject};
 use trueup_runtime::Readiness;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use trueup_core::object::Document;
+use trueup_core::kubernetes::object::Document;
 use trueup_e2e::{Proxy, Run, Service, World, binary, config_map, eventually};
 use trueup_runtime::cluster::{Cluster, Event, Request, Settings, Url, Watch};
 

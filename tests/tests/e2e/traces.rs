@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use trueup_core::object::text;
+use trueup_core::kubernetes::object::text;
 use trueup_e2e::collector::{Collector, Span};
 use trueup_e2e::{World, config_map, eventually};
 

@@ -44,7 +44,7 @@ async fn the_page_shows_a_repair_as_it_happens_and_markup_as_text() -> Result<()
     shop.has("bundles.trueup.dev/storefront", "/status/repairs/count", 2).await?;
     let trace = shop.status("storefront").await?["repairs"]["recent"][0]["traceId"].take();
     let link = browser.evaluate("document.querySelector('#timeline [data-type=Repaired] a.trace').href").await?;
-    assert_eq!(link, format!("http://127.0.0.1:1/trace/{}", trueup_core::object::text(&trace)));
+    assert_eq!(link, format!("http://127.0.0.1:1/trace/{}", trueup_core::kubernetes::object::text(&trace)));
     browser.shows("[data-bundle='shop/storefront'] tr", &["storefront", "2"]).await?;
     browser.screenshots("bundles").await?;
 

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 use trueup_core::bundle::DEFAULT_ACCOUNT;
-use trueup_core::object::Document;
-use trueup_core::revision;
+use trueup_core::kubernetes::object::Document;
+use trueup_core::model::revision;
 use trueup_runtime::cluster::{Request, Url};
 
 use super::options::OptionFlags;
@@ -67,7 +67,7 @@ pub async fn run(
 }
 
 fn with(mut spec: Value, options: &Map<String, Value>) -> Value {
-    trueup_core::object::as_map(&mut spec).extend(options.clone());
+    trueup_core::kubernetes::object::as_map(&mut spec).extend(options.clone());
     spec
 }
 

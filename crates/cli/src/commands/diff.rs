@@ -2,7 +2,7 @@
 
 use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
-use trueup_core::declaration::Content;
+use trueup_core::model::declaration::Content;
 
 use super::preview::{Effect, Previewed, Previewer};
 use crate::arguments::Global;

@@ -3,7 +3,7 @@
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 use trueup_core::crd::{Crd, Finding, Severity};
-use trueup_core::object::{Document, Gvk};
+use trueup_core::kubernetes::object::{Document, Gvk};
 use trueup_core::text::counted;
 use trueup_runtime::cluster::{Cluster, Url};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
-use trueup_core::history::{self, Record, What};
+use trueup_core::events::{self, EventType, Record};
 use trueup_gateway::v1::StreamEventsRequest;
 use trueup_gateway::v1::gateway_service_client::GatewayServiceClient;
 use trueup_runtime::cluster::{Event, Item, Url, Watch};
@@ -74,7 +74,7 @@ pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Ending
 async fn from_cluster(global: &Global, namespace: &str, printer: &mut Printer<'_>) -> anyhow::Result<()> {
     let cluster = global.connect().await?;
     let mut watch =
-        Watch::new(&cluster, Url::new("v1", "events", namespace)).only_labelled(history::ANNOTATION).metadata_only();
+        Watch::new(&cluster, Url::new("v1", "events", namespace)).only_labelled(events::ANNOTATION).metadata_only();
     let read = |item: &Item| Record::from_event(&serde_json::from_slice(&item.json).ok()?);
     // A list that follows a broken watch repeats what was shown.
     let (mut shown, mut listed, mut has_listed) = (HashSet::new(), Vec::new(), false);
@@ -154,8 +154,8 @@ impl Printer<'_> {
         }
         if !self.is_json {
             let style = match record.what {
-                What::Problem => bad(),
-                What::Resolved | What::Synced => good(),
+                EventType::Problem => bad(),
+                EventType::Resolved | EventType::Synced => good(),
                 _ => notable(),
             };
             let trace = record.trace_id.as_ref().map(|id| format!("  trace {id}")).unwrap_or_default();

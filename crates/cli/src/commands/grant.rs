@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use trueup_core::bundle::DEFAULT_ACCOUNT;
-use trueup_core::object::Document;
+use trueup_core::kubernetes::object::Document;
 use trueup_runtime::cluster::{Cluster, Request, Url};
 
 use super::install::explain;

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::Instant;
 use trueup_core::bundle::{Packed, Revision};
-use trueup_core::revision;
+use trueup_core::model::revision;
 
 use super::release::Release;
 use crate::Ending;

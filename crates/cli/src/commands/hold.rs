@@ -6,8 +6,8 @@ use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use serde_json::json;
 use trueup_core::bundle::Hold;
-use trueup_core::object::annotation;
-use trueup_core::tracking::{self, Tracking};
+use trueup_core::kubernetes::object::annotation;
+use trueup_core::model::tracking::{self, Tracking};
 use trueup_runtime::cluster::Url;
 
 use super::suspend::confirm;

@@ -8,11 +8,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use trueup_core::bundle::MANAGER;
 use trueup_core::crd::Crd;
-use trueup_core::kinds;
-use trueup_core::live::{self, Live};
-use trueup_core::message::Kind;
-use trueup_core::object::{Gvk, ObjectKey, Resource};
-use trueup_core::refusal::{Category, Refusal};
+use trueup_core::kubernetes::api_error::{ApiError, Category};
+use trueup_core::kubernetes::kinds;
+use trueup_core::kubernetes::object::{Gvk, ObjectKey, Resource};
+use trueup_core::model::kind::Kind;
+use trueup_core::model::live::{self, Live};
 use trueup_core::text::some_of;
 use trueup_runtime::cluster::{Cluster, Item, Request, Url};
 
@@ -51,7 +51,7 @@ impl<'a> DryRuns<'a> {
         request: Request,
         key: &ObjectKey,
         resource: &Resource,
-    ) -> anyhow::Result<Result<Live, Refusal>> {
+    ) -> anyhow::Result<Result<Live, ApiError>> {
         let request = request.manager(MANAGER).dry_run();
         let send = async |request| match self.cluster.json(request).await {
             Ok(reply) => Ok(Ok(normalized(reply, resource))),

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::bail;
 use serde_json::json;
 use trueup_core::bundle::{self, CRD_NAME};
-use trueup_core::object::{Document, Gvk};
-use trueup_core::seal::{self, SealingKey};
+use trueup_core::kubernetes::object::{Document, Gvk};
+use trueup_core::model::seal::{self, SealingKey};
 use trueup_runtime::cluster::{Cluster, Error, Request, Url};
 
 use crate::arguments::Global;

@@ -8,15 +8,17 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use trueup_core::bundle::{ManualAdditions, ObjectRef, Options};
-use trueup_core::clearing::Clearing;
-use trueup_core::declaration::{Content, Declaration, is_deletable};
 use trueup_core::diff::{Change, Settled};
-use trueup_core::live::Live;
-use trueup_core::message::{BundleId, Kind};
-use trueup_core::object::{Document, Gvk, ObjectKey, Resource, is_zero, map_at};
-use trueup_core::plan::{Plan, Preview};
-use trueup_core::refusal::{Category, Refusal};
-use trueup_core::{recreation, tracking};
+use trueup_core::kubernetes::api_error::{ApiError, Category};
+use trueup_core::kubernetes::object::{Document, Gvk, ObjectKey, Resource, is_zero, map_at};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::declaration::{Content, Declaration, is_deletable};
+use trueup_core::model::kind::Kind;
+use trueup_core::model::live::Live;
+use trueup_core::model::tracking;
+use trueup_core::plan::apply::{Plan, Preview};
+use trueup_core::plan::conflict_search::ConflictSearch;
+use trueup_core::plan::recreate;
 use trueup_runtime::cluster::{Cluster, Request, Url};
 
 use super::inquiry::{DryRuns, find_kind, list, normalized};
@@ -161,7 +163,7 @@ impl<'a> Previewer<'a> {
         resource: &Resource,
         plan: &Plan<'_>,
         live: &Live,
-        reply: Result<Live, Refusal>,
+        reply: Result<Live, ApiError>,
     ) -> anyhow::Result<Previewed> {
         let (key, removes_additions) = (&declaration.key, self.options.manual_additions == ManualAdditions::Remove);
         let Preview { target, declared, removes, added } = plan.preview(live, reply.as_ref().ok(), removes_additions);
@@ -201,7 +203,7 @@ impl<'a> Previewer<'a> {
         plan: &Plan<'_>,
         live: &Live,
         wanted: (Value, Settled),
-    ) -> anyhow::Result<Result<Value, Refusal>> {
+    ) -> anyhow::Result<Result<Value, ApiError>> {
         let url = Url::of(resource, &key.namespace).join(&key.name);
         let attempt = async |target: &Value| {
             let patch =
@@ -215,7 +217,7 @@ impl<'a> Previewer<'a> {
         };
         let mut reply = attempt(&wanted.0).await?;
         let Err(first) = reply.clone() else { return Ok(reply) };
-        let mut clearing = Clearing::new(live, plan, wanted, None, first);
+        let mut clearing = ConflictSearch::new(live, plan, wanted, None, first);
         loop {
             match reply {
                 Ok(after) if clearing.is_done() => return Ok(Ok(after)),
@@ -233,7 +235,7 @@ impl<'a> Previewer<'a> {
         resource: &Resource,
         plan: &Plan<'_>,
         live: &Live,
-        refusal: &Refusal,
+        refusal: &ApiError,
     ) -> anyhow::Result<(Effect, String)> {
         let key = &declaration.key;
         if refusal.category == Category::Invalid {
@@ -242,9 +244,9 @@ impl<'a> Previewer<'a> {
                 .dry_runs
                 .send(create, key, resource)
                 .await?
-                .is_err_and(|create| recreation::is_valid(&create, plan, live))
+                .is_err_and(|create| recreate::is_valid(&create, plan, live))
             {
-                return Ok(match recreation::allow(declaration, live, refusal) {
+                return Ok(match recreate::allow(declaration, live, refusal) {
                     Ok(()) => (Effect::Recreate, format!("it cannot be changed in place: {}", refusal.message)),
                     Err((_, why)) => (Effect::Blocked, why),
                 });
@@ -293,11 +295,11 @@ impl<'a> Previewer<'a> {
 }
 
 /// Whether it is the declaration that the server objects to.
-fn is_final(refusal: &Refusal) -> bool {
+fn is_final(refusal: &ApiError) -> bool {
     matches!(refusal.category, Category::Invalid | Category::Denied | Category::UnknownField)
 }
 
-fn describe(refusal: &Refusal) -> String {
+fn describe(refusal: &ApiError) -> String {
     match refusal.category {
         Category::UnknownField => format!("its kind has no field {}", refusal.message),
         Category::Forbidden | Category::Unavailable => {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::json;
 use tokio::time::Instant;
 use trueup_core::bundle::{HealthReason, SyncReason};
-use trueup_core::declaration::{flatten, is_deletable};
-use trueup_core::object::{Document, ObjectKey};
+use trueup_core::kubernetes::object::{Document, ObjectKey};
+use trueup_core::model::declaration::{flatten, is_deletable};
 use trueup_core::text::counted;
 
 use super::revisions;

@@ -7,8 +7,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use trueup_core::bundle::{API_VERSION, KIND};
-use trueup_core::object::{Document, annotation, items, text};
-use trueup_core::revision::{BUNDLE_ANNOTATION, SECRET_TYPE, Upload};
+use trueup_core::kubernetes::object::{Document, annotation, items, text};
+use trueup_core::model::revision::{BUNDLE_ANNOTATION, SECRET_TYPE, Upload};
 use trueup_runtime::cluster::{Request, Url};
 
 use crate::bundles::{Bundle, Handle, MANAGER};

@@ -5,8 +5,8 @@ use std::io::IsTerminal;
 use anyhow::ensure;
 use serde_json::json;
 use trueup_core::bundle::{CRD_NAME, FINALIZER};
-use trueup_core::object::{items, text};
-use trueup_core::seal;
+use trueup_core::kubernetes::object::{items, text};
+use trueup_core::model::seal;
 use trueup_core::text::counted;
 use trueup_runtime::cluster::{Error, Request, Url};
 

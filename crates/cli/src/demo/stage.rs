@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 use trueup_core::bundle::SYNCED;
-use trueup_core::object::{Document, Gvk, text};
+use trueup_core::kubernetes::object::{Document, Gvk, text};
 use trueup_runtime::cluster::{Cluster, Event, Request, Url, Watch};
 
 use crate::bundles::{Bundle, Handle};

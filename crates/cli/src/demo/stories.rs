@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use trueup_core::bundle::{HEALTHY, READY, SYNCED};
 use trueup_core::crd::Crd;
 use trueup_core::diff;
-use trueup_core::object::{Document, items, text};
+use trueup_core::kubernetes::object::{Document, items, text};
 use trueup_runtime::cluster::{Request, Url};
 
 use super::stage::{Stage, objects};

@@ -8,12 +8,13 @@ pub use definition::definition;
 pub use spec::*;
 pub use status::*;
 
-pub use crate::object::GroupKind;
+use crate::kubernetes::kinds;
+pub use crate::kubernetes::object::GroupKind;
 
-pub const GROUP: &str = "trueup.dev";
+pub const GROUP: &str = kinds::BUNDLE_GROUP;
 pub const VERSION: &str = "v1alpha1";
 pub const API_VERSION: &str = "trueup.dev/v1alpha1";
-pub const KIND: &str = "Bundle";
+pub const KIND: &str = kinds::BUNDLE_KIND;
 pub const PLURAL: &str = "bundles";
 pub const CRD_NAME: &str = "bundles.trueup.dev";
 pub const FINALIZER: &str = "trueup.dev/objects";

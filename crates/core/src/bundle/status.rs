@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::object::{GroupKind, ObjectKey};
+use crate::kubernetes::object::{GroupKind, ObjectKey};
 
 /// The state of a Bundle's objects. It names fields, never their values.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,7 +9,7 @@ use super::fix::{PRESERVE, schema_for};
 use super::schema::IMPLIED;
 use super::{Crd, Pruned, Schema, Version};
 use crate::diff::Path;
-use crate::object::{Gvk, ObjectKey};
+use crate::kubernetes::object::{Gvk, ObjectKey};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]

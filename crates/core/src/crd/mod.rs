@@ -32,8 +32,8 @@ pub use check::{Finding, Rule, Severity};
 pub use schema::{Pruned, Schema};
 
 use crate::diff::Path;
-use crate::kinds::{CRD_GROUP, CRD_KIND};
-use crate::object::{Gvk, ObjectKey, Resource};
+use crate::kubernetes::kinds::{CRD_GROUP, CRD_KIND};
+use crate::kubernetes::object::{Gvk, ObjectKey, Resource};
 
 /// The parts of a CustomResourceDefinition that decide what its objects keep.
 #[derive(Debug, Clone, PartialEq)]
@@ -129,7 +129,7 @@ impl Crd {
         let versions = spec.versions.into_iter().enumerate().filter(|(_, raw)| raw.served).map(version).collect();
         let is_established = |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
         Self {
-            established: crate::object::items(&status["conditions"]).iter().any(is_established),
+            established: crate::kubernetes::object::items(&status["conditions"]).iter().any(is_established),
             namespaced: spec.scope != "Cluster",
             name: metadata.name,
             group: spec.group,

@@ -6,7 +6,7 @@ use super::fields::FieldSet;
 use super::owners::Owners;
 use super::path::{Found, Mask, Path, Trail};
 use super::settled::{Node, Settled};
-use crate::kinds::{NEVER_MANUAL, is_noise, is_predecessor};
+use crate::kubernetes::kinds::{NEVER_MANUAL, is_noise, is_predecessor};
 
 /// The first undeclared fields of `live` that only predecessors own.
 pub(crate) fn additions(settled: &Settled, live: &Value, owners: &Owners, mask: &Mask) -> Vec<Path> {

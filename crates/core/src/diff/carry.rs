@@ -78,7 +78,7 @@ fn walk_map(mut wanted: Map<String, Value>, live: Option<&Value>, mask: &Mask, o
 }
 
 fn walk_list(wanted: Vec<Value>, live: Option<&Value>, mask: &Mask, ownership: Option<Ownership>) -> Value {
-    let live = live.map_or(&[][..], crate::object::items);
+    let live = live.map_or(&[][..], crate::kubernetes::object::items);
     let keying = ownership.and_then(|ownership| ownership.all.keying.as_ref());
     let pairs = match keying {
         Some(keying) => keying.pair(&wanted, &live.iter().collect::<Vec<_>>()),

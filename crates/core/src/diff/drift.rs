@@ -10,7 +10,7 @@ use super::owners::{Owner, Owners};
 use super::patch::same;
 use super::path::{Found, Mask, Path, Trail};
 use super::settled::{List, Node, Settled};
-use crate::object::items;
+use crate::kubernetes::object::items;
 
 pub(crate) struct Enforced {
     /// The live object with its drift undone.

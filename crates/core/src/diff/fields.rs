@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use serde_json::{Map, Value};
 
 use super::path::plain;
-use crate::kinds::DEFAULT_KEY;
+use crate::kubernetes::kinds::DEFAULT_KEY;
 
 const MOST_KEY_CHOICES: usize = 32;
 

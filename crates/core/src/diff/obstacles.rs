@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::fields::FieldSet;
 use super::path::{Mask, Path};
 use super::settled::{Node, Settled};
-use crate::refusal::Cause;
+use crate::kubernetes::api_error::Cause;
 
 /// No refusal is overcome by removing one of these.
 const FIXED: [&str; 4] = ["apiVersion", "kind", "metadata", "status"];

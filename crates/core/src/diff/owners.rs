@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::fields::FieldSet;
 use super::path::{Path, position};
 use crate::bundle::MANAGER;
-use crate::kinds::is_predecessor;
-use crate::object::{items, text};
+use crate::kubernetes::kinds::is_predecessor;
+use crate::kubernetes::object::{items, text};
 
 /// The manager that holds what trueup owned in an object that it has let go of.
 const ORPHANED: &str = "trueup-orphaned";

@@ -11,7 +11,7 @@ use super::owners::{Owner, Owners};
 use super::patch::has_names;
 use super::path::{Found, Mask, Path, Trail};
 use super::{Patch, enforce};
-use crate::object::{is_zero, items};
+use crate::kubernetes::object::{is_zero, items};
 
 /// The server's reply to an apply, cut down to what was declared.
 ///

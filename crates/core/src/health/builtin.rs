@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::HealthReason::{Degraded, Progressing};
 use super::signals::{Condition, is_empty, is_stale, progressing, stale};
 use super::{HEALTHY, Verdict};
-use crate::kinds::{CRD_GROUP, CRD_KIND};
-use crate::object::{Gvk, items, text};
+use crate::kubernetes::kinds::{CRD_GROUP, CRD_KIND};
+use crate::kubernetes::object::{Gvk, items, text};
 use crate::text::line;
 
 /// Each rule returns what is wrong, as an error so that it can stop at the first thing.

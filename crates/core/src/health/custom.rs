@@ -6,8 +6,8 @@ use super::HealthReason::{Degraded, NoStatusYet, Progressing, StatusPruned};
 use super::signals::{Condition, is_empty, is_stale, stale};
 use super::{HEALTHY, Verdict};
 use crate::crd::Version;
-use crate::kinds::leaves_status_empty;
-use crate::object::{Gvk, text};
+use crate::kubernetes::kinds::leaves_status_empty;
+use crate::kubernetes::object::{Gvk, text};
 use crate::text::line;
 
 const FAILURES: [&str; 4] = ["Stalled", "Failed", "Degraded", "Error"];

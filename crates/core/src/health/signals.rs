@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{HealthReason, Verdict};
-use crate::object::{items, text};
+use crate::kubernetes::object::{items, text};
 use crate::text::line;
 
 pub(crate) fn is_empty(status: &Value) -> bool {

@@ -7,7 +7,7 @@ use super::decide::SUSPENDED;
 use super::ledger::{Ledger, Report};
 use crate::bundle::*;
 use crate::diff::Path;
-use crate::object::ObjectKey;
+use crate::kubernetes::object::ObjectKey;
 use crate::text::{counted, line};
 
 const MOST_PATHS: usize = 10;

@@ -6,17 +6,19 @@ use jiff::Timestamp;
 
 use super::{DEADLINE, after};
 use crate::bundle::{BundleStatus, DeletionPolicy, FINALIZER, Options};
-use crate::declaration::Declaration;
 use crate::health::Rule;
-use crate::message::{Action, BundleId, Command, Desired, Kind, KindState, Standing};
-use crate::object::{GroupKind, Gvk, ObjectKey, is_older};
+use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey, is_older};
+use crate::model::bundle_id::BundleId;
+use crate::model::declaration::Declaration;
+use crate::model::kind::Kind;
+use crate::protocol::message::{Action, BundleMeta, Command, Desired, KindState};
 
 pub(super) struct Context {
     pub bundle: BundleId,
     /// Without its declarations, which the entries hold.
     pub desired: Desired,
     has_desired: bool,
-    pub standing: Option<Standing>,
+    pub standing: Option<BundleMeta>,
     /// Whether the standing has been told since the last resync.
     has_standing: bool,
     kinds: HashMap<Gvk, KindState>,
@@ -83,14 +85,14 @@ impl Context {
     }
 
     /// Takes in a standing, and says whether the surroundings that decide about objects have changed.
-    pub fn stand(&mut self, mut new: Standing) -> bool {
+    pub fn stand(&mut self, mut new: BundleMeta) -> bool {
         self.told_to_orphan |= new.finalizers.iter().any(|finalizer| finalizer == "orphan");
         let old = self.standing.take();
         let surroundings =
-            |standing: &Standing| (standing.unready.clone(), standing.namespace_terminating, standing.uninstalling);
+            |standing: &BundleMeta| (standing.unready.clone(), standing.namespace_terminating, standing.uninstalling);
         let changed = old.as_ref().is_some_and(|old| surroundings(old) != surroundings(&new));
         // The reply to our own write can be ahead of the watch.
-        let is_current = |old: &Standing| {
+        let is_current = |old: &BundleMeta| {
             old.resource_version == new.resource_version || is_older(&new.resource_version, &old.resource_version)
         };
         if let Some(old) = old.filter(|old| self.has_standing && is_current(old)) {

@@ -2,20 +2,21 @@
 
 use jiff::Timestamp;
 
-use super::Room;
+use super::Capacity;
 use super::context::Context;
 use super::entry::{Entry, Evaluation, Intent, Next, Seen};
 use super::ledger::{Gate, Ledger, Report};
 use super::vitals::assess;
 use crate::bundle::SyncReason::{self, *};
 use crate::bundle::{JobRecord, ManualAdditions};
-use crate::declaration::Declaration;
 use crate::diff::{self, Path};
-use crate::live::Live;
-use crate::message::{Kind, KindState};
-use crate::plan::Plan;
+use crate::model::declaration::Declaration;
+use crate::model::kind::Kind;
+use crate::model::live::Live;
+use crate::model::tracking;
+use crate::plan::apply::Plan;
+use crate::protocol::message::KindState;
 use crate::text::some_of;
-use crate::tracking;
 
 pub(super) enum Decision {
     /// The watcher has not said enough yet.
@@ -69,7 +70,7 @@ impl Entry {
         ledger: &Ledger,
         job: Option<JobRecord>,
         now: Timestamp,
-        room: &mut Room,
+        room: &mut Capacity,
     ) -> Evaluation {
         let mut look = Look { context, ledger, now, report: self.unchecked(), wake: None, job };
         if self.pending.is_some() {
@@ -221,8 +222,10 @@ impl Entry {
     }
 
     pub(super) fn await_deletion(&self, live: &Live, then: &str) -> Decision {
-        let finalizers: Vec<_> =
-            crate::object::items(&live.object["metadata"]["finalizers"]).iter().map(crate::object::text).collect();
+        let finalizers: Vec<_> = crate::kubernetes::object::items(&live.object["metadata"]["finalizers"])
+            .iter()
+            .map(crate::kubernetes::object::text)
+            .collect();
         match (live.is_terminating(), finalizers.is_empty()) {
             (false, _) => Decision::Unknown,
             (true, true) => self.disclose(Waiting, format!("it is terminating, {then}")),

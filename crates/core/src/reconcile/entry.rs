@@ -9,16 +9,17 @@ use super::Key;
 use super::fights::Fights;
 use super::ledger::{Gate, Report, Stage};
 use super::tidying::{Addition, Tidying};
-use crate::backoff::Backoff;
 use crate::bundle::{JobRecord, SyncReason};
-use crate::clearing::Clearing;
-use crate::compact::{CompactSettled, CompactSnapshot};
-use crate::declaration::Declaration;
 use crate::diff::{FieldSet, Path};
-use crate::live::{Drift, Live};
-use crate::message::{BundleId, Command, Lane, Observed, Origin, Presence};
-use crate::object::is_older;
-use crate::refusal::Refusal;
+use crate::kubernetes::api_error::ApiError;
+use crate::kubernetes::backoff::Backoff;
+use crate::kubernetes::object::is_older;
+use crate::model::bundle_id::BundleId;
+use crate::model::compact::{CompactSettled, CompactSnapshot};
+use crate::model::declaration::Declaration;
+use crate::model::live::{Drift, Live};
+use crate::plan::conflict_search::ConflictSearch;
+use crate::protocol::message::{Command, Lane, Observed, Origin, Presence};
 
 pub(super) struct Entry {
     pub key: Key,
@@ -115,9 +116,9 @@ pub(super) enum Intent {
     /// Makes the whole change of a new declaration as one patch. An apply follows.
     Rewrite(Value),
     /// One step of the search for what is in the way.
-    Clear(Box<Clearing>),
+    Clear(Box<ConflictSearch>),
     /// Tells an invalid declaration from an impossible change, by a dry run of creating it.
-    Validate(Refusal),
+    Validate(ApiError),
     /// Removes hand-added fields.
     Tidy {
         additions: Vec<Addition>,
@@ -133,8 +134,8 @@ pub(super) enum Intent {
 #[derive(Debug, Clone)]
 pub(super) enum Next {
     Apply(Option<Drift>),
-    Clear(Box<Clearing>),
-    Validate(Refusal),
+    Clear(Box<ConflictSearch>),
+    Validate(ApiError),
     /// Delete the object with this uid, so that it can be created as declared.
     Recreate(String),
 }

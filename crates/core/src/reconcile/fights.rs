@@ -6,8 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::after;
-use crate::backoff::LONGEST;
 use crate::diff::Path;
+use crate::kubernetes::backoff::LONGEST;
 
 const REPAIRS: usize = 5;
 const WINDOW: Duration = Duration::from_secs(10);

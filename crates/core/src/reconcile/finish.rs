@@ -7,14 +7,15 @@ use super::entry::{Entry, Intent, Next, Pending, Seen, Settlement};
 use super::{Blame, Event, after};
 use crate::bundle::Repair;
 use crate::bundle::SyncReason::Invalid;
-use crate::compact::{CompactSettled, CompactSnapshot};
 use crate::crd::Version;
 use crate::diff::{self, Settled};
-use crate::kinds;
-use crate::live::{Drift, Live};
-use crate::message::{KindState, Origin, Outcome, Snapshot};
-use crate::plan::Plan;
-use crate::refusal::Category;
+use crate::kubernetes::api_error::Category;
+use crate::kubernetes::kinds;
+use crate::model::compact::{CompactSettled, CompactSnapshot};
+use crate::model::live::Snapshot;
+use crate::model::live::{Drift, Live};
+use crate::plan::apply::Plan;
+use crate::protocol::message::{KindState, Origin, Outcome};
 use crate::text::some_of;
 
 /// The circumstances in which a command was sent.

@@ -7,8 +7,8 @@ use super::context::Context;
 use crate::bundle::{Counts, HealthReason, SyncReason};
 use crate::diff::Path;
 use crate::health::Health;
-use crate::kinds;
-use crate::object::ObjectKey;
+use crate::kubernetes::kinds;
+use crate::kubernetes::object::ObjectKey;
 
 /// An object's place in the order of applying. Deletion goes the other way.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -32,11 +32,12 @@ use self::entry::{Entry, Step};
 use self::ledger::{Gate, Ledger, Stage};
 use self::narrator::Narrator;
 use self::status::Reporter;
-pub use self::survey::Census;
+pub use self::survey::Stats;
 use crate::bundle::{Repair, SYNCED, SyncReason};
-use crate::history::Record;
-use crate::message::{Action, BundleId, Command, Desired, KindState, Lane, Origin, Outcome, Update};
-use crate::object::{Gvk, ObjectKey};
+use crate::events::Record;
+use crate::kubernetes::object::{Gvk, ObjectKey};
+use crate::model::bundle_id::BundleId;
+use crate::protocol::message::{Command, Desired, KindState, Lane, Origin, Outcome, Update};
 
 /// How long a command may wait to be started.
 pub const DEADLINE: Duration = Duration::from_secs(5);
@@ -45,7 +46,7 @@ type Key = Arc<ObjectKey>;
 
 /// What a command is about. Each has at most one command in flight.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Ticket {
+pub enum CommandTarget {
     Bundle,
     Object(Key),
 }
@@ -53,7 +54,7 @@ pub enum Ticket {
 /// A command to send. Its outcome goes to [`Reconciler::finish`], always, and once.
 #[derive(Debug)]
 pub struct Dispatch {
-    pub ticket: Ticket,
+    pub ticket: CommandTarget,
     pub lane: Lane,
     pub command: Command,
     /// The edit or declaration that it follows from, where that is known.
@@ -71,12 +72,12 @@ pub struct Blame {
 
 /// How many more commands for objects each lane takes.
 #[derive(Debug, Clone, Copy)]
-pub struct Room {
+pub struct Capacity {
     pub repair: usize,
     pub bulk: usize,
 }
 
-impl Room {
+impl Capacity {
     pub fn of(&mut self, lane: Lane) -> &mut usize {
         match lane {
             Lane::Repair => &mut self.repair,
@@ -153,7 +154,7 @@ impl Reconciler {
                 self.narrator.rollout.declared(desired.generation, origin);
                 self.declare(desired);
             }
-            Update::Standing(standing) => {
+            Update::BundleMeta(standing) => {
                 let first = self.context.standing.is_none();
                 if self.context.stand(standing) {
                     self.dirty.extend(self.entries.keys().cloned());
@@ -185,8 +186,8 @@ impl Reconciler {
     }
 
     /// Takes in the outcome of a command.
-    pub fn finish(&mut self, ticket: &Ticket, outcome: Outcome, now: Timestamp) -> Option<Event> {
-        let Ticket::Object(key) = ticket else {
+    pub fn finish(&mut self, ticket: &CommandTarget, outcome: Outcome, now: Timestamp) -> Option<Event> {
+        let CommandTarget::Object(key) = ticket else {
             self.reporter.finish(outcome, &mut self.context, now);
             return None;
         };
@@ -199,7 +200,7 @@ impl Reconciler {
     }
 
     /// Does what is due, and returns the commands that follow from it.
-    pub fn poll(&mut self, now: Timestamp, mut room: Room) -> Vec<Dispatch> {
+    pub fn poll(&mut self, now: Timestamp, mut room: Capacity) -> Vec<Dispatch> {
         let mut dispatches = Vec::new();
         if !self.context.is_complete() {
             return dispatches;
@@ -215,7 +216,7 @@ impl Reconciler {
         if let Some(action) = self.reporter.poll(&self.context, &self.ledger, kinds, now) {
             let command = self.context.command(&self.context.bundle, action, now);
             let origin = self.narrator.rollout.take_part(now);
-            dispatches.push(Dispatch { ticket: Ticket::Bundle, lane: Lane::Bulk, command, origin, blame: None });
+            dispatches.push(Dispatch { ticket: CommandTarget::Bundle, lane: Lane::Bulk, command, origin, blame: None });
         }
         dispatches
     }
@@ -299,7 +300,7 @@ impl Reconciler {
         }
     }
 
-    fn next_entry(&mut self, room: &mut Room) -> Option<Key> {
+    fn next_entry(&mut self, room: &mut Capacity) -> Option<Key> {
         if self.dirty.is_empty() {
             let opened = self.gated.extract_if(|gate, _| self.ledger.is_open(*gate, &self.context));
             self.dirty.extend(opened.flat_map(|(_, keys)| keys));
@@ -310,7 +311,7 @@ impl Reconciler {
         })
     }
 
-    fn evaluate(&mut self, key: Key, now: Timestamp, room: &mut Room) -> Option<Dispatch> {
+    fn evaluate(&mut self, key: Key, now: Timestamp, room: &mut Capacity) -> Option<Dispatch> {
         let entry = self.entries.get_mut(&key)?;
         // The stored status is all that tells, after a restart, that a missing object was once applied.
         entry.passed_gates |= self.context.options().writes()
@@ -339,17 +340,10 @@ impl Reconciler {
                 let pending = entry.pending.as_ref()?;
                 let origin = if lane == Lane::Bulk { self.narrator.rollout.take_part(now) } else { None };
                 let (origin, blame) = (origin.or(pending.origin.clone()), pending.intent.drift().map(Blame::of));
-                return Some(Dispatch { ticket: Ticket::Object(key), lane, command: *command, origin, blame });
+                return Some(Dispatch { ticket: CommandTarget::Object(key), lane, command: *command, origin, blame });
             }
         }
         None
-    }
-}
-
-impl Command {
-    /// Whether it changes an object, as opposed to asking about one or writing the Bundle itself.
-    pub fn writes_object(&self) -> bool {
-        matches!(self.action, Action::Object { dry_run: false, .. })
     }
 }
 

@@ -5,14 +5,14 @@ use jiff::Timestamp;
 use super::Event;
 use super::context::Context;
 use super::origins::Rollout;
-use crate::history::{Record, Story, What};
-use crate::object::ObjectKey;
+use crate::events::{EventType, Record, StatusEvents};
+use crate::kubernetes::object::ObjectKey;
 
 #[derive(Default)]
 pub(super) struct Narrator {
     pub rollout: Rollout,
     pub records: Vec<Record>,
-    story: Story,
+    story: StatusEvents,
     /// The resourceVersion of the Bundle whose status was last read.
     read: Option<String>,
 }
@@ -21,9 +21,9 @@ impl Narrator {
     pub fn note(&mut self, event: &Event, key: &ObjectKey, context: &Context, now: Timestamp) {
         let (what, text) = match event {
             Event::Repaired(repair) => return self.records.push(Record::of_repair(&context.bundle, repair)),
-            Event::Pruned => (What::Pruned, "deleted it, since it is no longer declared"),
-            Event::Replaced => (What::Replaced, "deleted it, to create it anew, since an immutable field differs"),
-            Event::Released => (What::Released, "let go of it, and did not delete it"),
+            Event::Pruned => (EventType::Pruned, "deleted it, since it is no longer declared"),
+            Event::Replaced => (EventType::Replaced, "deleted it, to create it anew, since an immutable field differs"),
+            Event::Released => (EventType::Released, "let go of it, and did not delete it"),
             // A rollout is told as a whole, and a problem once the status has it.
             Event::Created | Event::Changed | Event::Adopted { .. } | Event::Refused(..) => return,
         };
@@ -41,7 +41,7 @@ impl Narrator {
         for mut record in self.story.tell(&context.bundle, &standing.status, now) {
             if standing.status.observed_generation == context.desired.generation {
                 record.trace_id = self.rollout.trace_id(now);
-                record.duration_ms = if record.what == What::Synced { self.rollout.finish(now) } else { None };
+                record.duration_ms = if record.what == EventType::Synced { self.rollout.finish(now) } else { None };
             }
             self.records.extend(is_news.then_some(record));
         }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Blame;
-use crate::live::Drift;
-use crate::message::Origin;
+use crate::model::live::Drift;
+use crate::protocol::message::Origin;
 use crate::text::{line, some_of};
 
 /// A trace that is longer or larger than this is of no use, and would grow for as long as a failure is retried.

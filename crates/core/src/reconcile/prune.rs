@@ -7,10 +7,10 @@ use super::entry::{Entry, Intent, Seen};
 use super::ledger::{Gate, Stage};
 use crate::bundle::PRUNE;
 use crate::bundle::SyncReason::*;
-use crate::declaration::{is_deletable, wave_of};
-use crate::kinds;
-use crate::live::Live;
-use crate::object::{ObjectKey, is_older, text};
+use crate::kubernetes::kinds;
+use crate::kubernetes::object::{ObjectKey, is_older, text};
+use crate::model::declaration::{is_deletable, wave_of};
+use crate::model::live::Live;
 
 impl Entry {
     pub(super) fn decide_undeclared(&mut self, look: &mut Look, live: Option<&Live>) -> Decision {
@@ -117,7 +117,7 @@ impl Entry {
             _ => key.namespace == self.key.name,
         };
         let bundle = &look.context.bundle;
-        let itself = crate::object::Gvk::new(crate::bundle::API_VERSION, crate::bundle::KIND)
+        let itself = crate::kubernetes::object::Gvk::new(crate::bundle::API_VERSION, crate::bundle::KIND)
             .key(&bundle.namespace, &bundle.name);
         let itself = (!look.context.desired.deleting && contains(&itself)).then(|| itself.to_string());
         look.ledger.find_declared(contains).map(ToString::to_string).or(itself)

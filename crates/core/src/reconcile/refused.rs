@@ -5,16 +5,16 @@ use jiff::Timestamp;
 use super::entry::{Entry, Intent, Next, Seen, Trouble};
 use super::finish::Sent;
 use super::{Event, after};
-use crate::backoff::LONGEST;
 use crate::bundle::SyncReason::{self, *};
-use crate::clearing::Clearing;
-use crate::live::Live;
-use crate::plan::Plan;
-use crate::recreation;
-use crate::refusal::{Category, Refusal};
+use crate::kubernetes::api_error::{ApiError, Category};
+use crate::kubernetes::backoff::LONGEST;
+use crate::model::live::Live;
+use crate::plan::apply::Plan;
+use crate::plan::conflict_search::ConflictSearch;
+use crate::plan::recreate;
 
 impl Entry {
-    pub(super) fn refused(&mut self, intent: Intent, refusal: Refusal, sent: &Sent) -> Option<Event> {
+    pub(super) fn refused(&mut self, intent: Intent, refusal: ApiError, sent: &Sent) -> Option<Event> {
         let (bundle, now) = (&sent.context.bundle, sent.now);
         let writes = sent.context.options().writes() && sent.context.options().held_until(&self.key, now).is_none();
         if !matches!(intent, Intent::VerifyClaim(_)) {
@@ -51,7 +51,7 @@ impl Entry {
                     .plan
                     .as_ref()
                     .zip(sent.live)
-                    .is_some_and(|(plan, live)| recreation::is_valid(&refusal, plan, live)) =>
+                    .is_some_and(|(plan, live)| recreate::is_valid(&refusal, plan, live)) =>
             {
                 self.immutable(change, writes, sent)
             }
@@ -119,7 +119,7 @@ impl Entry {
         }
     }
 
-    fn look_for_obstacles(&mut self, intent: Intent, refusal: Refusal, writes: bool, sent: &Sent) -> Option<Event> {
+    fn look_for_obstacles(&mut self, intent: Intent, refusal: ApiError, writes: bool, sent: &Sent) -> Option<Event> {
         let (plan, live) = (sent.plan.as_ref()?, sent.live?);
         let rewrite = || {
             let rewrite = plan.rewrite(live, self.retiring.as_deref());
@@ -131,11 +131,11 @@ impl Entry {
             Intent::Repair(_, drift) if refusal.causes.is_empty() => return self.then(Next::Apply(Some(drift))),
             Intent::Repair(target, drift) => {
                 let settled = self.settlement.as_ref()?.settled.expand()?;
-                (Box::new(Clearing::new(live, plan, (target, settled), Some(drift), refusal.clone())), true)
+                (Box::new(ConflictSearch::new(live, plan, (target, settled), Some(drift), refusal.clone())), true)
             }
             Intent::Clear(clearing) => (clearing, true),
             intent => (
-                Box::new(Clearing::new(live, plan, rewrite(), None, refusal.clone())),
+                Box::new(ConflictSearch::new(live, plan, rewrite(), None, refusal.clone())),
                 matches!(intent, Intent::Rewrite(_)),
             ),
         };
@@ -147,19 +147,19 @@ impl Entry {
     }
 
     /// The declaration could be created, so it is the change that the server refuses.
-    fn immutable(&mut self, change: Refusal, writes: bool, sent: &Sent) -> Option<Event> {
+    fn immutable(&mut self, change: ApiError, writes: bool, sent: &Sent) -> Option<Event> {
         let (declaration, live) = (self.declaration.as_ref()?, sent.live?);
         let why = &change.message;
         if !writes {
             return self.only_report(format!("it differs, and the server would refuse a plain update: {why}"), sent);
         }
-        match recreation::allow(declaration, live, &change) {
+        match recreate::allow(declaration, live, &change) {
             Ok(()) => self.then(Next::Recreate(live.uid().into())),
             Err((reason, message)) => self.fail(reason, message, sent.now),
         }
     }
 
-    fn unknown_field(&mut self, refusal: &Refusal, sent: &Sent) -> Option<Event> {
+    fn unknown_field(&mut self, refusal: &ApiError, sent: &Sent) -> Option<Event> {
         let explained = sent.plan.as_ref().and_then(Plan::explain_pruned);
         let retry_at = match (&explained, sent.crd) {
             (Some(_), _) => None,

@@ -2,17 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::Room;
+use super::Capacity;
 use super::decide::{Decision, Look};
 use super::entry::{Entry, Evaluation, Intent, Pending, Step};
 use super::ledger::{Activity, Gate};
 use crate::bundle::SyncReason::{self, *};
-use crate::live::{Drift, Live};
-use crate::message::{Action, Kind, Lane, Write};
-use crate::object::Document;
-use crate::plan::Plan;
+use crate::kubernetes::object::Document;
+use crate::model::kind::Kind;
+use crate::model::live::{Drift, Live};
+use crate::model::tracking::Tracking;
+use crate::plan::apply::Plan;
+use crate::protocol::message::{Action, Lane, Write};
 use crate::text::some_of;
-use crate::tracking::Tracking;
 
 /// As much as is known of the object that a decision is about.
 type Subject<'a> = (Option<&'a Kind>, Option<&'a Plan<'a>>, Option<&'a Live>);
@@ -78,7 +79,13 @@ impl Intent {
 }
 
 impl Entry {
-    pub(super) fn act(&mut self, decision: Decision, mut look: Look, subject: Subject, room: &mut Room) -> Evaluation {
+    pub(super) fn act(
+        &mut self,
+        decision: Decision,
+        mut look: Look,
+        subject: Subject,
+        room: &mut Capacity,
+    ) -> Evaluation {
         let step = match decision {
             Decision::Drop => Step::Drop,
             Decision::Unknown => Step::Rest,
@@ -107,7 +114,7 @@ impl Entry {
         look.conclude(Step::Rest)
     }
 
-    fn send(&mut self, intent: Intent, look: &mut Look, (kind, plan, live): Subject, room: &mut Room) -> Step {
+    fn send(&mut self, intent: Intent, look: &mut Look, (kind, plan, live): Subject, room: &mut Capacity) -> Step {
         let activity = if intent.is_dry_run() { Activity::Checking } else { Activity::Writing };
         match (&self.trouble, self.fights.contest()) {
             // The last failure stays on show during a retry, so that the status does not flicker.

@@ -9,10 +9,10 @@ use super::conditions::{conditions, object_status};
 use super::context::Context;
 use super::ledger::Ledger;
 use super::{Event, after};
-use crate::backoff::Backoff;
 use crate::bundle::*;
-use crate::message::{Action, Outcome};
-use crate::object::{ObjectKey, is_older};
+use crate::kubernetes::backoff::Backoff;
+use crate::kubernetes::object::{ObjectKey, is_older};
+use crate::protocol::message::{Action, Outcome};
 
 const MOST_OBJECTS: usize = 100;
 const MOST_REPAIRS: usize = 10;

@@ -3,11 +3,11 @@
 use super::Reconciler;
 use super::conditions::object_status;
 use crate::bundle::{HEALTHY, HealthReason, SYNCED, SyncReason};
-use crate::listing::{Page, Selection};
+use crate::protocol::query::{Page, Selection};
 
 /// Numbers of Bundles and objects, indexed by reason.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Census {
+pub struct Stats {
     pub bundles_by_sync: [usize; SyncReason::ALL.len()],
     pub bundles_by_health: [usize; HealthReason::ALL.len()],
     pub objects_by_sync: [usize; SyncReason::ALL.len()],
@@ -18,7 +18,7 @@ pub struct Census {
 
 impl Reconciler {
     /// Adds this Bundle to a census, with the reasons that its stored status has.
-    pub fn count_into(&self, census: &mut Census) {
+    pub fn count_into(&self, census: &mut Stats) {
         let reason = |name| Some(self.context.stored_status()?.condition(name)?.reason.as_str());
         let sync = reason(SYNCED).and_then(SyncReason::named).unwrap_or(SyncReason::Progressing);
         let health = reason(HEALTHY).and_then(HealthReason::named).unwrap_or(HealthReason::Progressing);
@@ -39,7 +39,7 @@ impl Reconciler {
     }
 
     /// Whether the object's repairs are backing off.
-    pub fn is_contested(&self, key: &crate::object::ObjectKey) -> bool {
+    pub fn is_contested(&self, key: &crate::kubernetes::object::ObjectKey) -> bool {
         self.entries.get(key).is_some_and(|entry| entry.fights.contest().is_some())
     }
 }

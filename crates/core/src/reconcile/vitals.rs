@@ -6,11 +6,11 @@ use super::context::Context;
 use super::decide::Look;
 use super::entry::{Entry, Seen};
 use crate::bundle::{HealthReason, JobRecord};
-use crate::declaration::Declaration;
 use crate::health::{self, Health};
-use crate::kinds;
-use crate::live::Live;
-use crate::message::Kind;
+use crate::kubernetes::kinds;
+use crate::model::declaration::Declaration;
+use crate::model::kind::Kind;
+use crate::model::live::Live;
 
 /// How far the clock of the controller that expires Jobs may be ahead of ours.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);

@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use trueup_core::guard;
-use trueup_core::refusal::{Category, Refusal};
+use trueup_core::kubernetes::api_error::{ApiError, Category};
+use trueup_core::protocol::guard;
 
 use crate::describe;
 use crate::differ::Planned;
@@ -46,7 +46,7 @@ pub struct Task {
 
 impl Applier {
     /// Makes the check of a task's phase, and says which comes next.
-    fn check(&self, task: &Task, server: &Server, without: Option<Guard>, now: Time) -> Result<Phase, Refusal> {
+    fn check(&self, task: &Task, server: &Server, without: Option<Guard>, now: Time) -> Result<Phase, ApiError> {
         let command = &task.planned.command;
         match task.phase {
             Phase::CheckView => {
@@ -56,7 +56,7 @@ impl Applier {
                 let command = teeth::disguise_command(without, command, named);
                 let bundle =
                     named.filter(|bundle| bundle.id == command.bundle && bundle.generation >= command.generation);
-                let bundle = bundle.ok_or_else(|| Refusal::new(Category::Conflict, "the Bundle is gone"))?;
+                let bundle = bundle.ok_or_else(|| ApiError::new(Category::Conflict, "the Bundle is gone"))?;
                 guard::check_view(&command, bundle.generation, bundle.spec.options.writes())?;
                 Ok(Phase::ReadBundle)
             }

@@ -1,7 +1,9 @@
 //! Messages as one line each, for the steps that a failure prints.
 
-use trueup_core::live::Live;
-use trueup_core::message::{Action, BundleId, KindState, Outcome, Presence, Snapshot, Update, Write};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::live::Live;
+use trueup_core::model::live::Snapshot;
+use trueup_core::protocol::message::{Action, KindState, Outcome, Presence, Update, Write};
 
 use crate::differ::Planned;
 use crate::watcher::Body;
@@ -21,7 +23,7 @@ fn snapshot(snapshot: &Snapshot) -> String {
 fn update(update: &Update) -> String {
     match update {
         Update::Desired(desired) => format!("generation {}", desired.generation),
-        Update::Standing(standing) => format!("standing {}", standing.resource_version),
+        Update::BundleMeta(standing) => format!("standing {}", standing.resource_version),
         Update::Kind(gvk, KindState::Listed(_)) => format!("{} listed", gvk.kind),
         Update::Kind(gvk, state) => format!("{} {state:?}", gvk.kind),
         Update::Observed(observed) => {

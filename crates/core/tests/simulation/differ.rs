@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use trueup_core::message::{BundleId, Command, Outcome, Update};
-use trueup_core::reconcile::{Reconciler, Room, Ticket};
-use trueup_core::sequence::{self, Order, Position};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::protocol::message::{Command, Outcome, Update};
+use trueup_core::protocol::sequence::{self, Order, Position};
+use trueup_core::reconcile::{Capacity, CommandTarget, Reconciler};
 
 use crate::teeth::{self, Guard};
 use crate::watcher::{Body, Knowledge};
@@ -33,7 +34,7 @@ pub struct Differ {
     pub asked_at: Option<Time>,
     pub alarm: Option<Time>,
     members: BTreeMap<BundleId, Member>,
-    awaited: BTreeMap<u64, (BundleId, Ticket)>,
+    awaited: BTreeMap<u64, (BundleId, CommandTarget)>,
 }
 
 impl Differ {
@@ -90,7 +91,7 @@ impl Differ {
             if !std::mem::take(&mut member.touched) && !is_due {
                 continue;
             }
-            for dispatch in member.reconciler.poll(timestamp(now), Room { repair: 16, bulk: 16 }) {
+            for dispatch in member.reconciler.poll(timestamp(now), Capacity { repair: 16, bulk: 16 }) {
                 *numbers += 1;
                 self.awaited.insert(*numbers, (id.clone(), dispatch.ticket));
                 planned.push(Planned {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use trueup_core::bundle::MANAGER;
-use trueup_core::object::{Gvk, ObjectKey, items, text};
-use trueup_core::tracking::ANNOTATION;
+use trueup_core::kubernetes::object::{Gvk, ObjectKey, items, text};
+use trueup_core::model::tracking::ANNOTATION;
 
 pub const NAMESPACE: &str = "ns";
 pub const KINDS: [(&str, &str); 2] = [("v1", "ConfigMap"), ("example.com/v1", "Note")];

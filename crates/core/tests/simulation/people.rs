@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use trueup_core::bundle::{DeletionPolicy, Options};
-use trueup_core::declaration::Content;
-use trueup_core::message::BundleId;
-use trueup_core::object::Document;
+use trueup_core::kubernetes::object::Document;
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::declaration::Content;
 
 use crate::object::{Field, Fields, NAMES, NAMESPACE, Name, Object, write_fields};
 use crate::server::{BUNDLES, Bundle, Spec};

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use trueup_core::bundle::{DeletionPolicy, FINALIZER, READY};
-use trueup_core::guard::is_delete;
-use trueup_core::message::{Action, BundleId, Write};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::protocol::guard::is_delete;
+use trueup_core::protocol::message::{Action, Write};
 use trueup_core::reconcile::DEADLINE;
 
 use crate::applier::Task;

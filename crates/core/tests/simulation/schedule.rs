@@ -1,7 +1,7 @@
 //! What goes wrong, and when.
 
 use fastrand::Rng;
-use trueup_core::message::{Action, Command, Write};
+use trueup_core::protocol::message::{Action, Command, Write};
 
 use crate::applier::Phase;
 use crate::differ::Differ;

@@ -5,11 +5,13 @@ use std::rc::Rc;
 
 use serde_json::Value;
 use trueup_core::bundle::{BundleStatus, MANAGER, Options};
-use trueup_core::declaration::Content;
-use trueup_core::message::{Action, BundleId, Outcome, Snapshot, Write};
-use trueup_core::object::{Document, annotation};
-use trueup_core::refusal::{Category, Refusal};
-use trueup_core::tracking::{ANNOTATION, Tracking};
+use trueup_core::kubernetes::api_error::{ApiError, Category};
+use trueup_core::kubernetes::object::{Document, annotation};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::declaration::Content;
+use trueup_core::model::live::Snapshot;
+use trueup_core::model::tracking::{ANNOTATION, Tracking};
+use trueup_core::protocol::message::{Action, Outcome, Write};
 
 use crate::object::{Fields, KINDS, Name, Object, gvk, read_fields};
 use crate::teeth::{self, Guard};
@@ -93,12 +95,12 @@ pub fn target(action: &Action) -> Option<Name> {
     Some(Name((0..KINDS.len()).find(|kind| gvk(*kind) == resource.gvk)?, name.chars().next()?))
 }
 
-fn refuse<T>(category: Category, why: &str) -> Result<T, Refusal> {
-    Err(Refusal::new(category, why))
+fn refuse<T>(category: Category, why: &str) -> Result<T, ApiError> {
+    Err(ApiError::new(category, why))
 }
 
 /// An empty precondition is none.
-fn check_preconditions(object: &Object, uid: &str, version: &str) -> Result<(), Refusal> {
+fn check_preconditions(object: &Object, uid: &str, version: &str) -> Result<(), ApiError> {
     let holds = |wanted: &str, actual: u64| wanted.is_empty() || wanted == actual.to_string();
     match holds(uid, object.uid) && holds(version, object.version) {
         true => Ok(()),
@@ -195,7 +197,7 @@ impl Server {
     }
 
     /// What a write makes of an object.
-    fn written(&mut self, name: Name, write: &Write) -> Result<Object, Refusal> {
+    fn written(&mut self, name: Name, write: &Write) -> Result<Object, ApiError> {
         let existing = self.get(name).map(|stored| stored.object.clone());
         let mut new = || Object { uid: self.next_number(), ..Object::default() };
         match (write, existing) {

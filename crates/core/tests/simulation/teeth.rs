@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use serde_json::Value;
 use trueup_core::bundle::MANAGER;
-use trueup_core::guard::is_delete;
-use trueup_core::message::{Action, BundleId, Command, Presence, Update, Write};
-use trueup_core::object::{Document, ObjectKey, annotation, map_at, text};
-use trueup_core::sequence::Order;
-use trueup_core::tracking::{ANNOTATION, Tracking};
+use trueup_core::kubernetes::object::{Document, ObjectKey, annotation, map_at, text};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::tracking::{ANNOTATION, Tracking};
+use trueup_core::protocol::guard::is_delete;
+use trueup_core::protocol::message::{Action, Command, Presence, Update, Write};
+use trueup_core::protocol::sequence::Order;
 
 use crate::promise::{Breach, Promise};
 use crate::server::Bundle;

@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use trueup_core::message::*;
-use trueup_core::object::Resource;
+use trueup_core::kubernetes::object::Resource;
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::kind::Kind;
+use trueup_core::model::live::Snapshot;
+use trueup_core::protocol::message::*;
 
 use crate::object::{Field, KINDS, Name, Object, gvk};
 use crate::server::{Bundle, Bundles, Objects, Server, Stored};
@@ -126,11 +129,11 @@ impl Telling<'_> {
             self.updates.push(Update::Desired(Desired { generation, deleting, options, content }));
         }
         if std::mem::replace(&mut self.told.version, version) != version {
-            self.updates.push(Update::Standing(Standing {
+            self.updates.push(Update::BundleMeta(BundleMeta {
                 resource_version: version.to_string(),
                 finalizers: finalizers.clone(),
                 status: (**status).clone(),
-                ..Standing::default()
+                ..BundleMeta::default()
             }));
         }
     }

@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 use jiff::Timestamp;
-use trueup_core::message::Outcome;
-use trueup_core::refusal::{Category, Refusal};
-use trueup_core::sequence::Position;
+use trueup_core::kubernetes::api_error::{ApiError, Category};
+use trueup_core::protocol::message::Outcome;
+use trueup_core::protocol::sequence::Position;
 
 use crate::applier::{Applier, Phase, Task};
 use crate::describe;
@@ -253,7 +253,7 @@ impl World {
 
     pub fn time_out_unless(&mut self, is_answered: bool, differ: usize, number: u64) {
         if !is_answered {
-            self.after(SILENCE, Step::Finish(differ, number, Err(Refusal::new(Category::Unavailable, "no answer"))));
+            self.after(SILENCE, Step::Finish(differ, number, Err(ApiError::new(Category::Unavailable, "no answer"))));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Asks where a kind is served. It asks about one group at a time, so a broken APIService affects only its own.
 
 use serde_json::Value;
-use trueup_core::object::{Gvk, Resource, items, text};
+use trueup_core::kubernetes::object::{Gvk, Resource, items, text};
 
 use super::{Cluster, Error, Request, Url};
 

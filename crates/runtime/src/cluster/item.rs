@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use trueup_core::message::BundleId;
+use trueup_core::model::bundle_id::BundleId;
 
 /// One object, with the parts of its metadata that say whether it is worth parsing.
 #[derive(Clone)]

@@ -18,7 +18,7 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde_json::Value;
-use trueup_core::refusal::{Category, Refusal};
+use trueup_core::kubernetes::api_error::{ApiError, Category};
 use trueup_core::text::line;
 
 pub use config::Settings;
@@ -52,11 +52,11 @@ impl Error {
         if let Self::Status { code, .. } = self { Some(*code) } else { None }
     }
 
-    pub fn refusal(&self, confidential: bool) -> Refusal {
+    pub fn refusal(&self, confidential: bool) -> ApiError {
         match self {
-            Self::Status { code, status } => Refusal::from_status(*code, status, confidential),
+            Self::Status { code, status } => ApiError::from_status(*code, status, confidential),
             Self::Unreachable { why, .. } => {
-                Refusal::new(Category::Unavailable, format!("the API server cannot be reached: {why}"))
+                ApiError::new(Category::Unavailable, format!("the API server cannot be reached: {why}"))
             }
         }
     }

@@ -6,8 +6,9 @@ use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use trueup_core::object::{Document, Resource};
-use trueup_core::{bundle, kinds};
+use trueup_core::bundle;
+use trueup_core::kubernetes::kinds;
+use trueup_core::kubernetes::object::{Document, Resource};
 
 /// All that could give a name a meaning in a URL.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');

@@ -1,8 +1,8 @@
 //! Reads a packed revision from its Secrets.
 
 use trueup_core::bundle::Revision;
-use trueup_core::object::Document;
-use trueup_core::revision;
+use trueup_core::kubernetes::object::Document;
+use trueup_core::model::revision;
 
 use super::{Cluster, Error, Url};
 

@@ -1,7 +1,7 @@
 //! Follows the key with which the values of Secrets are sealed.
 
 use tokio::sync::watch;
-use trueup_core::seal::{self, SealingKey};
+use trueup_core::model::seal::{self, SealingKey};
 
 use super::{Cluster, Event, Item, Url, Watch};
 use crate::Readiness;

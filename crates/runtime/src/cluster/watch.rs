@@ -9,7 +9,7 @@ use kube::client::Body;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout};
-use trueup_core::backoff::Backoff;
+use trueup_core::kubernetes::backoff::Backoff;
 
 use super::{Cluster, Error, Item, Metadata, Request, TIMEOUT, Url};
 

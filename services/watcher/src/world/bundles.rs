@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use trueup_core::bundle::{CRD_NAME, READY};
-use trueup_core::declaration::Content;
-use trueup_core::message::{Desired, Standing, Update};
-use trueup_core::object::{GroupKind, Gvk, ObjectKey};
+use trueup_core::kubernetes::object::{GroupKind, Gvk, ObjectKey};
+use trueup_core::model::declaration::Content;
+use trueup_core::protocol::message::{BundleMeta, Desired, Update};
 
 use super::{Uid, World};
 use crate::bundles::Stored;
@@ -19,7 +19,7 @@ pub(super) struct Followed {
     declared_kinds: BTreeSet<Gvk>,
     /// The watches that it is told about.
     pub views: BTreeSet<Gvk>,
-    standing: Option<Standing>,
+    standing: Option<BundleMeta>,
 }
 
 impl Followed {
@@ -209,7 +209,7 @@ impl World {
                 .and_then(|uid| self.bundles.get(uid))
                 .is_some_and(Followed::is_ready)
         };
-        let standing = Standing {
+        let standing = BundleMeta {
             resource_version: stored.resource_version.clone(),
             finalizers: stored.finalizers.clone(),
             status: Default::default(),
@@ -228,7 +228,7 @@ impl World {
         };
         // The version stands for the status, so that need be neither compared nor kept twice.
         if last.as_ref() != Some(&standing) {
-            let update = Update::Standing(Standing { status: stored.status.clone(), ..standing.clone() });
+            let update = Update::BundleMeta(BundleMeta { status: stored.status.clone(), ..standing.clone() });
             self.bundles.entry(uid.clone()).and_modify(|bundle| bundle.standing = Some(standing));
             self.tell(uid, update);
         }

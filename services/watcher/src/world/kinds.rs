@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use tokio::task::JoinSet;
-use trueup_core::message::{Kind, KindState, Update};
-use trueup_core::object::{GroupKind, Gvk};
+use trueup_core::kubernetes::object::{GroupKind, Gvk};
+use trueup_core::model::kind::Kind;
+use trueup_core::protocol::message::{KindState, Update};
 use trueup_runtime::cluster::Event;
 
 use super::bundles::Followed;

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use tracing::{Span, info_span};
 use trueup_core::bundle::CRD_NAME;
-use trueup_core::message::Update;
-use trueup_core::object::{GroupKind, Gvk, ObjectKey};
+use trueup_core::kubernetes::object::{GroupKind, Gvk, ObjectKey};
+use trueup_core::protocol::message::Update;
 use trueup_runtime::cluster::Event;
 
 use self::bundles::Followed;

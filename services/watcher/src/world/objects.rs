@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use trueup_core::live::Live;
-use trueup_core::message::{BundleId, KindState, Observed, Presence, Update};
-use trueup_core::object::{GroupKind, Gvk, ObjectKey};
+use trueup_core::kubernetes::object::{GroupKind, Gvk, ObjectKey};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::live::Live;
+use trueup_core::protocol::message::{KindState, Observed, Presence, Update};
 use trueup_runtime::cluster::Item;
 
 use super::kinds::Watched;

@@ -5,20 +5,20 @@ use json_patch::jsonptr::PointerBuf;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::message::{Action, Command, Write};
-use crate::object::Document;
-use crate::plan::NO_VERSION;
-use crate::refusal::{Category, Refusal};
-use crate::tracking;
+use crate::kubernetes::api_error::{ApiError, Category};
+use crate::kubernetes::object::Document;
+use crate::model::tracking;
+use crate::protocol::message::NO_VERSION;
+use crate::protocol::message::{Action, Command, Write};
 
 const CHANGED: &str = "the Bundle has changed since this was planned";
 
-fn require(holds: bool, why_not: &str) -> Result<(), Refusal> {
-    if holds { Ok(()) } else { Err(Refusal::new(Category::Conflict, why_not)) }
+fn require(holds: bool, why_not: &str) -> Result<(), ApiError> {
+    if holds { Ok(()) } else { Err(ApiError::new(Category::Conflict, why_not)) }
 }
 
 /// Checks a command against the applier's watch of its Bundle, which may be behind.
-pub fn check_view(command: &Command, generation: i64, writes: bool) -> Result<(), Refusal> {
+pub fn check_view(command: &Command, generation: i64, writes: bool) -> Result<(), ApiError> {
     require(!command.writes_object() || (generation == command.generation && writes), CHANGED)
 }
 
@@ -63,11 +63,11 @@ fn keeps_tracking(patch: &Document) -> bool {
 }
 
 /// Checks a command against the uid and generation that the server has just given for its Bundle's name, if any.
-pub fn check_fresh_read(command: &Command, stored: Option<(&str, i64)>) -> Result<(), Refusal> {
+pub fn check_fresh_read(command: &Command, stored: Option<(&str, i64)>) -> Result<(), ApiError> {
     require(stored == Some((&command.bundle.uid, command.generation)), CHANGED)
 }
 
-pub fn check_deadline(command: &Command, now: Timestamp) -> Result<(), Refusal> {
+pub fn check_deadline(command: &Command, now: Timestamp) -> Result<(), ApiError> {
     require(
         now <= command.deadline,
         "its deadline passed before its turn came; if that persists, add appliers or check the clocks",

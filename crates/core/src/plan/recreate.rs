@@ -3,14 +3,14 @@
 //! The differ and `trueup diff` both ask here, after a change was refused and a dry run has tried to create the object.
 
 use crate::bundle::{PRUNE, RECREATE, SyncReason};
-use crate::declaration::{Declaration, is_deletable};
 use crate::diff::Path;
-use crate::live::Live;
-use crate::plan::Plan;
-use crate::refusal::{Category, Cause, Refusal};
+use crate::kubernetes::api_error::{ApiError, Category, Cause};
+use crate::model::declaration::{Declaration, is_deletable};
+use crate::model::live::Live;
+use crate::plan::apply::Plan;
 
 /// Whether that create was refused only because of the existing object: its name, or its addresses and ports.
-pub fn is_valid(create: &Refusal, plan: &Plan, live: &Live) -> bool {
+pub fn is_valid(create: &ApiError, plan: &Plan, live: &Live) -> bool {
     let is_own = |cause: &Cause| {
         // The server blames `clusterIPs` for a declared `clusterIP`.
         let singular = cause.field.split('[').next().unwrap_or_default().trim_end_matches('s');
@@ -26,7 +26,7 @@ pub fn is_valid(create: &Refusal, plan: &Plan, live: &Live) -> bool {
 }
 
 /// Allows the recreation of an object whose declaration is valid, or gives the reason and the way out.
-pub fn allow(declaration: &Declaration, live: &Live, change: &Refusal) -> Result<(), (SyncReason, String)> {
+pub fn allow(declaration: &Declaration, live: &Live, change: &ApiError) -> Result<(), (SyncReason, String)> {
     let why = &change.message;
     if change.causes.iter().all(|cause| cause.field.is_empty() || cause.field == "patch") {
         return Err((SyncReason::Invalid, format!("the server refuses the change: {why}; correct the declaration")));

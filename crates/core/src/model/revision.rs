@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::bundle::{Packed, Revision};
-use crate::object::{Document, annotation, text};
+use crate::kubernetes::object::{Document, annotation, text};
 
 pub const SECRET_TYPE: &str = "trueup.dev/revision";
 /// The annotation of a revision Secret that names its Bundle. A label could not hold every name.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::object::{ObjectKey, map_at};
+use crate::kubernetes::object::{ObjectKey, map_at};
 
 pub const ANNOTATION: &str = "trueup.dev/tracking";
 pub const FORMAT: u32 = 1;

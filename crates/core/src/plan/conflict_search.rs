@@ -6,20 +6,20 @@
 use serde_json::Value;
 
 use crate::diff::{FieldSet, MOST_SUSPECTS, Mask, Path, Settled, obstacles};
-use crate::live::{Drift, Live};
-use crate::plan::Plan;
-use crate::refusal::Refusal;
+use crate::kubernetes::api_error::ApiError;
+use crate::model::live::{Drift, Live};
+use crate::plan::apply::Plan;
 
 const MOST_ROUNDS: usize = 8;
 
 #[derive(Debug, Clone)]
-pub struct Clearing {
+pub struct ConflictSearch {
     /// The version of the object for which the search holds.
     pub resource_version: String,
     /// The drift that the write undoes; none for a new declaration.
     pub drift: Option<Drift>,
     /// Why the write was refused in the first place.
-    pub refusal: Refusal,
+    pub refusal: ApiError,
     target: Value,
     declared: Settled,
     known: FieldSet,
@@ -43,13 +43,13 @@ enum Phase {
     },
 }
 
-impl Clearing {
+impl ConflictSearch {
     pub fn new(
         live: &Live,
         plan: &Plan,
         (target, declared): (Value, Settled),
         drift: Option<Drift>,
-        refusal: Refusal,
+        refusal: ApiError,
     ) -> Self {
         let (resource_version, known, exempt) =
             (live.resource_version().into(), live.owners.all().into_owned(), plan.exempt.clone());
@@ -106,7 +106,7 @@ impl Clearing {
     }
 
     /// Says whether the search goes on.
-    pub fn refused(&mut self, refusal: &Refusal) -> bool {
+    pub fn refused(&mut self, refusal: &ApiError) -> bool {
         match self.phase {
             Phase::Shrinking { .. } if self.is_done() => return false,
             Phase::Shrinking { index } => self.keep(index),

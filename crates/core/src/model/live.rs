@@ -3,13 +3,20 @@
 use serde_json::{Map, Value, json};
 
 use crate::diff::{Owners, Path};
-use crate::message::Snapshot;
-use crate::object::{Document, Gvk, ObjectKey, annotation, as_map, map_at, text};
-use crate::seal::SealingKey;
-use crate::tracking::{self, Tracking};
+use crate::kubernetes::object::{Document, Gvk, ObjectKey, annotation, as_map, map_at, text};
+use crate::model::seal::SealingKey;
+use crate::model::tracking::{self, Tracking};
 
 /// It repeats the whole object, Secret values included.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// One version of an object, as it goes on the bus.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Snapshot {
+    pub resource_version: String,
+    /// Normalized and sealed.
+    pub object: Document,
+}
 
 /// Gives an object from the API server the one form that the rest of trueup sees.
 pub fn normalize(object: &mut Value, gvk: &Gvk) {

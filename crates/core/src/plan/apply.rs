@@ -6,16 +6,14 @@ use serde_json::{Value, json};
 
 use crate::bundle::Options;
 use crate::crd::Version;
-use crate::declaration::Declaration;
 use crate::diff::{self, FieldSet, Found, Mask, Path, Settled, Trail};
-use crate::kinds::{self, PLACEHOLDER, POD_SPECS, STRING_MAPS, TWINS};
-use crate::live::Live;
-use crate::message::BundleId;
-use crate::object::{ObjectKey, as_map, is_zero, items, map_at, text};
-use crate::tracking::{self, Tracking};
-
-/// The resourceVersion of an apply that may only create. No object has it, and a create ignores the field.
-pub(crate) const NO_VERSION: &str = "1";
+use crate::kubernetes::kinds::{self, PLACEHOLDER, POD_SPECS, STRING_MAPS, TWINS};
+use crate::kubernetes::object::{ObjectKey, as_map, is_zero, items, map_at, text};
+use crate::model::bundle_id::BundleId;
+use crate::model::declaration::Declaration;
+use crate::model::live::Live;
+use crate::model::tracking::{self, Tracking};
+use crate::protocol::message::NO_VERSION;
 
 /// A declaration beside the live object, if there is one.
 pub struct Plan<'a> {

@@ -1,9 +1,9 @@
 //! Pages of a Bundle's objects, of which its status holds only the first.
 
 use crate::bundle::{HealthReason, ObjectStatus, SyncReason};
-use crate::history::Record;
-use crate::message::BundleId;
-use crate::object::ObjectKey;
+use crate::events::Record;
+use crate::kubernetes::object::ObjectKey;
+use crate::model::bundle_id::BundleId;
 
 pub const LARGEST_PAGE: usize = 500;
 
@@ -104,7 +104,7 @@ impl Selection {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::object::Gvk;
+    use crate::kubernetes::object::Gvk;
 
     #[test]
     fn pages_are_cut_by_rank_or_by_key_from_what_passes_the_filter() {

@@ -9,14 +9,14 @@ use super::{BundleName, Record};
 const PER_BUNDLE: usize = 250;
 
 /// Records, numbered in the order in which they came.
-pub struct Feed {
+pub struct EventBuffer {
     capacity: usize,
     last: u64,
     records: BTreeMap<u64, Arc<Record>>,
     by_bundle: HashMap<BundleName, VecDeque<u64>>,
 }
 
-impl Feed {
+impl EventBuffer {
     pub fn new(capacity: usize) -> Self {
         Self { capacity, last: 0, records: BTreeMap::new(), by_bundle: HashMap::new() }
     }
@@ -68,17 +68,17 @@ impl Feed {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::history::What;
-    use crate::message::BundleId;
+    use crate::events::EventType;
+    use crate::model::bundle_id::BundleId;
 
     fn record(bundle: &str, second: i64) -> Record {
         let bundle = BundleId { name: bundle.into(), ..BundleId::default() };
-        Record::new(&bundle, What::Pruned, None, "", jiff::Timestamp::from_second(second).unwrap())
+        Record::new(&bundle, EventType::Pruned, None, "", jiff::Timestamp::from_second(second).unwrap())
     }
 
     #[test]
     fn a_flood_from_one_bundle_pushes_out_only_its_own_records_and_none_is_kept_twice() {
-        let mut feed = Feed::new(1000);
+        let mut feed = EventBuffer::new(1000);
         assert!(feed.add(record("quiet", 0)) && !feed.add(record("quiet", 0)));
         (0..5000).for_each(|second| assert!(feed.add(record("busy", second))));
         assert!(!feed.add(record("busy", 7)));
@@ -89,7 +89,7 @@ mod tests {
 
     #[test]
     fn a_flood_of_bundles_stays_within_the_capacity() {
-        let mut feed = Feed::new(10);
+        let mut feed = EventBuffer::new(10);
         (0..100).for_each(|number| assert!(feed.add(record(&number.to_string(), 0))));
         assert_eq!((feed.records().count(), feed.by_bundle.len()), (10, 10));
     }

@@ -1,46 +1,23 @@
 //! What the services tell each other. The crate `trueup-proto` gives these their form on the bus.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::{fmt, hash::Hash};
 
 use jiff::Timestamp;
-use sha2::{Digest, Sha256};
 
 use crate::bundle::{BundleStatus, Options};
-use crate::crd::Version;
-use crate::declaration::Content;
-use crate::history::Record;
-use crate::object::{Document, Gvk, ObjectKey, Resource};
-use crate::refusal::Refusal;
-
-pub const PARTITIONS: usize = 16;
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct BundleId {
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
-}
-
-impl BundleId {
-    /// It goes by name, so a Bundle that is deleted and made again stays with one differ.
-    pub fn partition(&self) -> usize {
-        usize::from(Sha256::digest(self.to_string())[0]) % PARTITIONS
-    }
-}
-
-impl fmt::Display for BundleId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
-    }
-}
+use crate::events::Record;
+use crate::kubernetes::api_error::ApiError;
+use crate::kubernetes::object::{Document, Gvk, ObjectKey, Resource};
+use crate::model::bundle_id::BundleId;
+use crate::model::declaration::Content;
+use crate::model::kind::Kind;
+use crate::model::live::Snapshot;
 
 /// News about one Bundle, from the watcher.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Update {
     Desired(Desired),
-    Standing(Standing),
+    BundleMeta(BundleMeta),
     Kind(Gvk, KindState),
     Observed(Observed),
     Gone,
@@ -70,7 +47,7 @@ pub struct Desired {
 
 /// What changes about a Bundle while its spec does not.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Standing {
+pub struct BundleMeta {
     pub resource_version: String,
     pub finalizers: Vec<String>,
     pub status: BundleStatus,
@@ -91,13 +68,6 @@ pub enum KindState {
     Failing(String),
     /// Every object of it that the Bundle declares or tracks has been sent.
     Listed(Kind),
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Kind {
-    pub resource: Resource,
-    /// Absent for a built-in kind.
-    pub crd: Option<Arc<Version>>,
 }
 
 /// The state of an object that the Bundle declares or tracks.
@@ -124,13 +94,6 @@ pub enum Presence {
     Unreadable(String),
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Snapshot {
-    pub resource_version: String,
-    /// Normalized and sealed.
-    pub object: Document,
-}
-
 /// One request to the API server, from the differ.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Command {
@@ -141,6 +104,13 @@ pub struct Command {
     /// It must not be started after this.
     pub deadline: Timestamp,
     pub action: Action,
+}
+
+impl Command {
+    /// Whether it changes an object, as opposed to asking about one or writing the Bundle itself.
+    pub fn writes_object(&self) -> bool {
+        matches!(self.action, Action::Object { dry_run: false, .. })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -167,6 +137,9 @@ pub enum Action {
     },
 }
 
+/// The resourceVersion of an apply that may only create. No object has it, and a create ignores the field.
+pub(crate) const NO_VERSION: &str = "1";
+
 /// Each carries its own guards.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Write {
@@ -189,4 +162,4 @@ pub enum Lane {
 }
 
 /// The applier's reply. After a delete the snapshot is empty; after a write to a Bundle it has only the version.
-pub type Outcome = Result<Snapshot, Refusal>;
+pub type Outcome = Result<Snapshot, ApiError>;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::refusal::Category;
+use crate::kubernetes::api_error::Category;
 
 pub const LONGEST: Duration = Duration::from_secs(60);
 /// Nothing announces the end of an outage, so this bounds how long recovery takes.

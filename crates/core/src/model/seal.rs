@@ -10,8 +10,8 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use crate::diff::Path;
-use crate::kinds;
-use crate::object::{ObjectKey, text};
+use crate::kubernetes::kinds;
+use crate::kubernetes::object::{ObjectKey, text};
 
 /// Where `trueup install` puts the key: a namespace, a Secret and an entry of its data.
 pub const NAMESPACE: &str = "trueup-system";

@@ -4,8 +4,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::bundle;
-use crate::object::{ObjectKey, items};
+use crate::kubernetes::object::{ObjectKey, items};
 
 /// The ways in which a kind is unlike the others.
 #[derive(Debug, Clone, Copy)]
@@ -36,6 +35,8 @@ const PLAIN: Traits = Traits {
     expires: false,
 };
 
+pub const BUNDLE_GROUP: &str = "trueup.dev";
+pub const BUNDLE_KIND: &str = "Bundle";
 pub const CRD_GROUP: &str = "apiextensions.k8s.io";
 pub const CRD_KIND: &str = "CustomResourceDefinition";
 
@@ -45,7 +46,7 @@ pub fn traits(key: &ObjectKey) -> Traits {
         ("", "PersistentVolume" | "PersistentVolumeClaim") => Traits { precious: true, ..PLAIN },
         _ if is_secret(key) => Traits { sealed: &["data", "*"], ..PLAIN },
         // A Bundle may list a Secret inline.
-        (bundle::GROUP, bundle::KIND) => Traits { sealed: &["spec", "resources"], ..PLAIN },
+        (BUNDLE_GROUP, BUNDLE_KIND) => Traits { sealed: &["spec", "resources"], ..PLAIN },
         ("", "ServiceAccount") => Traits { shared_list: Some("imagePullSecrets"), ..PLAIN },
         ("", "ReplicationController") | ("apps", "Deployment" | "ReplicaSet" | "StatefulSet") => {
             Traits { scalable: true, ..PLAIN }

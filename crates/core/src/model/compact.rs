@@ -3,8 +3,8 @@
 use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
 
 use crate::diff::Settled;
-use crate::message::Snapshot;
-use crate::object::Document;
+use crate::kubernetes::object::Document;
+use crate::model::live::Snapshot;
 
 /// What most objects have in them. One object alone is too short to have much to repeat.
 const COMMON: &[u8] = concat!(

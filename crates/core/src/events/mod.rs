@@ -1,20 +1,20 @@
 //! What trueup did and found, as a feed for people. It names fields, never their values.
 
-mod allowance;
-mod feed;
-mod story;
+mod buffer;
+mod status_events;
+mod token_bucket;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-pub use allowance::Allowance;
-pub use feed::Feed;
-pub(crate) use story::Story;
+pub use buffer::EventBuffer;
+pub(crate) use status_events::StatusEvents;
+pub use token_bucket::TokenBucket;
 
 use crate::bundle::{API_VERSION, KIND, MANAGER, ObjectRef, Repair};
-use crate::message::BundleId;
+use crate::model::bundle_id::BundleId;
 use crate::text::{line, some_of};
 
 /// The annotation of a Kubernetes Event that holds its [`Record`], and the label by which such Events are listed.
@@ -32,7 +32,7 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub bundle_uid: String,
     #[serde(rename = "type")]
-    pub what: What,
+    pub what: EventType,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<ObjectRef>,
     /// The reason of a problem, or of the one that is resolved.
@@ -69,7 +69,7 @@ impl std::fmt::Display for BundleName {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum What {
+pub enum EventType {
     Repaired,
     Pruned,
     /// Deleted, to be created anew with another value in an immutable field.
@@ -83,7 +83,7 @@ pub enum What {
 }
 
 impl Record {
-    pub fn new(bundle: &BundleId, what: What, object: Option<ObjectRef>, text: &str, now: Timestamp) -> Self {
+    pub fn new(bundle: &BundleId, what: EventType, object: Option<ObjectRef>, text: &str, now: Timestamp) -> Self {
         Self {
             time: Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now),
             bundle: bundle.into(),
@@ -107,13 +107,14 @@ impl Record {
             "unknown" => "a change that left no trace of its author".into(),
             manager => format!("a change by {manager}"),
         };
-        let record = Self::new(bundle, What::Repaired, Some(object), &format!("{done}{took}, after {cause}"), time);
+        let record =
+            Self::new(bundle, EventType::Repaired, Some(object), &format!("{done}{took}, after {cause}"), time);
         Self { paths, manager, duration_ms, trace_id, ..record }
     }
 
     /// The one word for it: the reason of a problem, or else its type.
     pub fn title(&self) -> String {
-        if self.what == What::Problem { self.reason.clone() } else { format!("{:?}", self.what) }
+        if self.what == EventType::Problem { self.reason.clone() } else { format!("{:?}", self.what) }
     }
 
     /// The Kubernetes Event that tells it. `left_out` counts the records before it that got none.
@@ -135,7 +136,7 @@ impl Record {
                 "annotations": {ANNOTATION: record, FORMAT.0: FORMAT.1},
             },
             "involvedObject": {"apiVersion": API_VERSION, "kind": KIND, "namespace": namespace, "name": name, "uid": self.bundle_uid},
-            "type": if self.what == What::Problem { "Warning" } else { "Normal" },
+            "type": if self.what == EventType::Problem { "Warning" } else { "Normal" },
             "reason": self.title(),
             "message": format!("{}{trace}{more}", line(&self.message, 900)),
             "source": {"component": MANAGER},
@@ -148,7 +149,7 @@ impl Record {
 
     /// Reads what [`Record::to_event`] wrote. One that speaks of another namespace than its own is forged.
     pub fn from_event(event: &Value) -> Option<Self> {
-        let record: Self = serde_json::from_str(crate::object::annotation(event, ANNOTATION)?).ok()?;
+        let record: Self = serde_json::from_str(crate::kubernetes::object::annotation(event, ANNOTATION)?).ok()?;
         (event["metadata"]["namespace"] == record.bundle.namespace).then_some(record)
     }
 }

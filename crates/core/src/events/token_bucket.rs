@@ -6,14 +6,14 @@ use jiff::Timestamp;
 
 /// A token bucket. It never defers anything, so no Event is written while nothing happens.
 #[derive(Debug, Clone, Copy)]
-pub struct Allowance {
+pub struct TokenBucket {
     burst: u32,
     interval: Duration,
     /// When the bucket will be full again.
     full_at: Timestamp,
 }
 
-impl Allowance {
+impl TokenBucket {
     /// Allows `burst` at once, and then one for each `interval`.
     pub fn new(burst: u32, interval: Duration) -> Self {
         Self { burst, interval, full_at: Timestamp::MIN }
@@ -35,7 +35,7 @@ mod tests {
 
     #[test]
     fn a_burst_passes_and_then_one_for_each_interval_however_long_it_has_rested() {
-        let mut allowance = Allowance::new(3, Duration::from_secs(5));
+        let mut allowance = TokenBucket::new(3, Duration::from_secs(5));
         let mut taken_at = |second| (0..9).filter(|_| allowance.take(Timestamp::from_second(second).unwrap())).count();
         assert_eq!([0, 4, 5, 15, 9000].map(&mut taken_at), [3, 0, 1, 2, 3]);
     }

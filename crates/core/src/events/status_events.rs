@@ -4,16 +4,16 @@
 
 use jiff::Timestamp;
 
-use super::{Record, What};
+use super::{EventType, Record};
 use crate::bundle::{BundleStatus, HealthReason, ObjectRef, ObjectStatus, SYNCED, SyncReason};
-use crate::message::BundleId;
+use crate::model::bundle_id::BundleId;
 use crate::text::counted;
 
 const MOST_OPEN: usize = 1000;
 
 /// What has been told of one Bundle.
 #[derive(Default)]
-pub(crate) struct Story {
+pub(crate) struct StatusEvents {
     /// The problems that have not been seen to end, each with its reason.
     open: Vec<(ObjectRef, &'static str)>,
     /// A fault of the declaration as a whole, such as a revision that cannot be read.
@@ -30,7 +30,7 @@ impl ObjectStatus {
     }
 }
 
-impl Story {
+impl StatusEvents {
     /// What a status tells that the ones before it did not.
     pub fn tell(&mut self, bundle: &BundleId, status: &BundleStatus, now: Timestamp) -> Vec<Record> {
         let mut records = Vec::new();
@@ -43,14 +43,14 @@ impl Story {
         self.open.retain(|(object, reason)| {
             let has_ended = status.objects.iter().find(|listed| listed.object == *object).map_or(rest_is_fine, is_fine);
             if has_ended {
-                tell(What::Resolved, Some(object), reason, &format!("it is no longer {reason}"));
+                tell(EventType::Resolved, Some(object), reason, &format!("it is no longer {reason}"));
             }
             !has_ended
         });
         for (listed, reason) in status.objects.iter().filter_map(|listed| Some((listed, listed.problem()?))) {
             let known = self.open.iter().position(|(object, _)| *object == listed.object);
             if known.map(|index| self.open.remove(index).1) != Some(reason) {
-                tell(What::Problem, Some(&listed.object), reason, &listed.message);
+                tell(EventType::Problem, Some(&listed.object), reason, &listed.message);
             }
             self.open.push((listed.object.clone(), reason));
         }
@@ -61,7 +61,7 @@ impl Story {
             status.condition(SYNCED).filter(|synced| synced.reason == SyncReason::Invalid.name() && !is_of_an_object);
         let told = std::mem::replace(&mut self.flaw, flaw.map(|flaw| flaw.message.clone()));
         if let Some(flaw) = flaw.filter(|_| told != self.flaw) {
-            tell(What::Problem, None, &flaw.reason, &flaw.message);
+            tell(EventType::Problem, None, &flaw.reason, &flaw.message);
         }
 
         let (generation, changes) = (status.observed_generation, &status.changes);
@@ -76,7 +76,7 @@ impl Story {
             let done: String =
                 done.iter().filter(|(count, _)| *count > 0).map(|(count, verb)| format!(", {count} {verb}")).collect();
             let objects = counted(status.counts.objects, "object");
-            tell(What::Synced, None, "", &format!("generation {generation} is in sync: {objects}{done}"));
+            tell(EventType::Synced, None, "", &format!("generation {generation} is in sync: {objects}{done}"));
         }
         records
     }
@@ -123,7 +123,7 @@ mod tests {
             (status("Immutable", 500, &[["b", "Immutable", "Healthy"]]), vec!["Immutable"]),
             (status("InSync", 500, &[["b", "InSync", "Healthy"]]), vec!["Resolved", "Resolved", "Synced"]),
         ];
-        let mut story = Story::default();
+        let mut story = StatusEvents::default();
         for (step, (status, expected)) in steps.into_iter().enumerate() {
             let records = story.tell(&BundleId::default(), &status, Timestamp::UNIX_EPOCH);
             assert_eq!(records.iter().map(Record::title).collect::<Vec<_>>(), expected, "step {step}");

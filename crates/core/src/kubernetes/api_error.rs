@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::object::{items, text};
+use crate::kubernetes::object::{items, text};
 use crate::text::{line, some_of};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub enum Category {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Refusal {
+pub struct ApiError {
     pub category: Category,
     pub message: String,
     pub causes: Vec<Cause>,
@@ -49,7 +49,7 @@ impl Cause {
 
 const LONGEST: usize = 600;
 
-impl Refusal {
+impl ApiError {
     pub fn new(category: Category, message: impl AsRef<str>) -> Self {
         Self { category, message: line(message.as_ref(), LONGEST), causes: Vec::new() }
     }
@@ -195,7 +195,7 @@ mod tests {
             (502, json!(null), Category::Unavailable, "the API server answered 502"),
         ];
         for (code, status, category, message) in table {
-            let refusal = Refusal::from_status(code, &status, false);
+            let refusal = ApiError::from_status(code, &status, false);
             assert_eq!((refusal.category, refusal.message.as_str()), (category, message));
         }
     }
@@ -204,7 +204,7 @@ mod tests {
     fn nothing_that_the_server_says_of_a_secret_gets_through() {
         let status = json!({"message": "canary", "details": {"causes": [{"field": "data[a]", "reason": "FieldValueInvalid", "message": "canary"}]}});
         for code in [400, 403, 404, 409, 422, 500] {
-            assert!(!format!("{:?}", Refusal::from_status(code, &status, true)).contains("canary"));
+            assert!(!format!("{:?}", ApiError::from_status(code, &status, true)).contains("canary"));
         }
     }
 }

@@ -8,11 +8,12 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::bundle::{PRUNE, RECREATE, WAVE};
-use crate::live::LAST_APPLIED;
-use crate::object::{Document, Gvk, ObjectKey, annotation, as_map, map_at, text};
-use crate::revision::MAX_OBJECTS;
-use crate::seal::SealingKey;
-use crate::{kinds, tracking};
+use crate::kubernetes::kinds;
+use crate::kubernetes::object::{Document, Gvk, ObjectKey, annotation, as_map, map_at, text};
+use crate::model::live::LAST_APPLIED;
+use crate::model::revision::MAX_OBJECTS;
+use crate::model::seal::SealingKey;
+use crate::model::tracking;
 
 /// What the server sets, and an export from `kubectl get` therefore carries.
 const SERVER_METADATA: [&str; 8] = [

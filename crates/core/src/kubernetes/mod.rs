@@ -1,0 +1,6 @@
+//! Facts about the Kubernetes API: the identity of objects, what is special about some kinds, and the server's errors.
+
+pub mod api_error;
+pub mod backoff;
+pub mod kinds;
+pub mod object;

@@ -1,0 +1,10 @@
+//! What trueup declares, observes and stores, as plain data.
+
+pub mod bundle_id;
+pub mod compact;
+pub mod declaration;
+pub mod kind;
+pub mod live;
+pub mod revision;
+pub mod seal;
+pub mod tracking;
