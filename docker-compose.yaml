@@ -1,5 +1,5 @@
 # trueup for development: NATS, a Kubernetes control plane with no nodes, the services and Jaeger.
-# docs/deploying.md lists the settings.
+# docs/guides/compose.md lists the settings.
 
 x-build-arguments: &build-arguments
   BUILDER_IMAGE: ${BUILDER_IMAGE:-rust:1.95.0-bookworm}

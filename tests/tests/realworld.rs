@@ -1,6 +1,6 @@
 //! Other projects' manifests, unedited, from the folder that `TRUEUP_REALWORLD` names.
 //!
-//! `docs/development.md` says what that folder must hold.
+//! `docs/internals/development.md` says what that folder must hold.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;

@@ -54,7 +54,7 @@ mod tests {
         let crd: serde_json::Value =
             serde_json::from_str(include_str!("../../../../deploy/helm/trueup/files/crd.json")).unwrap();
         assert!(crd == trueup_core::bundle::definition(), "run ./dev docs");
-        assert!(markdown() == include_str!("../../../../docs/commands.md"), "run ./dev docs");
+        assert!(markdown() == include_str!("../../../../docs/reference/commands.md"), "run ./dev docs");
     }
 
     #[test]
