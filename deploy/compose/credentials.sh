@@ -3,7 +3,7 @@
 set -eu
 cd /credentials
 
-# NATS would read one that starts with a digit as a number.
+# NATS would read a password that starts with a digit as a number.
 secret() {
   printf p
   od -An -N16 -tx1 /dev/urandom | tr -d ' \n'

@@ -40,15 +40,15 @@ gateway:
   tlsSecret: ""
   # Where the page links to for a trace, such as https://jaeger.example.com/trace/{traceId}
   traceUrl: ""
-  # The NetworkPolicy peers that may call it. If it is empty, all may.
+  # The NetworkPolicy peers that may call the gateway. If the list is empty, all may.
   allowFrom: []
 
 nats:
   # The URLs of a NATS of your own, separated by commas. If it is empty, the chart runs one.
   externalUrl: ""
   # A Secret with the keys watcher, differ and applier, and cluster for more than one replica of the chart's own NATS.
-  # Each password must start with a letter. If it is empty, the chart generates one, which it can keep over an upgrade
-  # only when Helm talks to the cluster.
+  # Each password must start with a letter. If no Secret is named, the chart generates one, which it can keep over an
+  # upgrade only when Helm talks to the cluster.
   passwordsSecret: ""
   # A Secret with ca.crt and, for the chart's own NATS, tls.crt and tls.key. It makes the services require TLS.
   tlsSecret: ""

@@ -1,7 +1,7 @@
 {{- if .Values.networkPolicy.enabled }}
 {{- range $service := splitList " " (include "trueup.services" $) }}
 {{- $it := list $ $service }}
-{{- /* Only the differ's peers are all known here, and only with the chart's own NATS and no collector. */}}
+{{- /* Egress is limited only for the differ, and only with the chart's own NATS and no collector: no other destinations are known here. */}}
 {{- $confined := and (eq $service "differ") (not $.Values.nats.externalUrl) (not $.Values.otlp.endpoint) }}
 ---
 apiVersion: networking.k8s.io/v1

@@ -21,7 +21,7 @@ rules:
   - {apiGroups: [trueup.dev], resources: [bundles], verbs: [get, list, watch, patch]}
   - {apiGroups: [trueup.dev], resources: [bundles/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
-  # Before a delete, it makes sure that the Bundle is not going only because its CRD is.
+  # Before a delete, the applier checks that the Bundle is not being deleted only because its CRD is.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [bundles.trueup.dev], verbs: [get]}
 {{- if contains "gateway" (include "trueup.services" .) }}
 ---
@@ -49,7 +49,7 @@ metadata:
   {{- include "trueup.metadata" (list . "sealing-key") | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [trueup-sealing-key], verbs: [list, watch]}
-  # It makes the key when there is none. RBAC cannot limit a create to one name.
+  # The applier creates the sealing key when there is none. RBAC cannot limit a create to one name.
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -69,7 +69,7 @@ metadata: {{- include "trueup.metadata" (list . "edit-bundles") | nindent 2 }}
 rules:
   - {apiGroups: [trueup.dev], resources: [bundles], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
 ---
-# For those who are to use the gateway. It is bound to nobody.
+# The permissions that a user of the gateway needs. The chart binds them to nobody.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "trueup.metadata" (list . "read-bundles") | nindent 2 }}

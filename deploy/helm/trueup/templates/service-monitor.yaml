@@ -5,7 +5,7 @@ kind: Service
 metadata: {{- include "trueup.namespacedMetadata" $it | nindent 2 }}
 spec:
   clusterIP: None
-  # A service that is not ready has the most to tell.
+  # Pods that are not ready are scraped too, since their metrics matter most.
   publishNotReadyAddresses: true
   selector:
     app.kubernetes.io/name: trueup
