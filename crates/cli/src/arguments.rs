@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use anyhow::ensure;
+use trueup_client::Handle;
 use trueup_runtime::cluster::{self, Cluster};
 
 use crate::commands::*;
@@ -46,6 +48,24 @@ impl Global {
 
     pub async fn connect(&self) -> anyhow::Result<Cluster> {
         Cluster::new(&self.cluster, "trueup").await
+    }
+
+    /// The Bundle of that name in the chosen namespace.
+    pub async fn bundle(&self, name: &str) -> anyhow::Result<Handle> {
+        let name = name.strip_prefix("bundle/").unwrap_or(name);
+        let is_label = |label: &str| {
+            !label.is_empty()
+                && label.trim_matches('-') == label
+                && label.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        };
+        ensure!(
+            name.len() <= 253 && name.split('.').all(is_label),
+            "{name:?} cannot name a Bundle; use lower-case letters, digits, - and ."
+        );
+        let cluster = self.connect().await?;
+        let handle = Handle { namespace: self.namespace(&cluster), cluster, name: name.into() };
+        tracing::Span::current().record("trueup.bundle", handle.to_string());
+        Ok(handle)
     }
 
     pub fn namespace(&self, cluster: &Cluster) -> String {

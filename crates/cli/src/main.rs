@@ -1,7 +1,6 @@
 //! The `trueup` command.
 
 mod arguments;
-mod bundles;
 mod changes;
 mod commands;
 mod demo;

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use console::{Style, measure_text_width, pad_str};
 use jiff::Timestamp;
 use serde::Serialize;
+use trueup_client::Warning;
 use trueup_core::text::steers;
 
 use crate::arguments::Global;
@@ -101,6 +102,12 @@ pub fn result(global: &Global, value: &impl Serialize, text: impl Display) {
 /// Says something on standard error, where it does not mix with the result.
 pub fn note(text: impl Display) {
     let _ = writeln!(std::io::stderr(), "{}", plain(text).0);
+}
+
+pub fn warn(warnings: &[Warning]) {
+    for warning in warnings {
+        note(format_args!("warning: {warning}"));
+    }
 }
 
 pub fn error(error: &anyhow::Error, is_json: bool) {

@@ -6,12 +6,12 @@ use std::time::Duration;
 use anyhow::bail;
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::time::{Instant, timeout_at};
+use trueup_client::{Bundle, Handle};
 use trueup_core::bundle::{Condition, HEALTHY, READY, SYNCED, SyncReason};
 use trueup_core::text::line;
 use trueup_runtime::cluster::{Event, explain_bundle_error};
 
 use crate::arguments::duration;
-use crate::bundles::{Bundle, Handle};
 use crate::output;
 
 /// After this long with no answer from the services, it is worth asking whether they are running.

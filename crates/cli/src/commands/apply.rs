@@ -6,6 +6,7 @@ use anyhow::ensure;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
+use trueup_client::{Bundle, Handle, packed_spec};
 use trueup_core::bundle::DEFAULT_ACCOUNT;
 use trueup_core::kubernetes::object::Document;
 use trueup_core::model::revision;
@@ -15,7 +16,6 @@ use super::options::OptionFlags;
 use super::release::Release;
 use super::revisions;
 use crate::arguments::Global;
-use crate::bundles::{Bundle, Handle, packed_spec};
 use crate::input::Sources;
 use crate::wait::{Until, Waiting};
 use crate::{Ending, output};
@@ -45,7 +45,7 @@ pub async fn run(
         allow_empty || !objects.is_empty(),
         "there are no objects in the input (in a folder, only .yaml, .yml and .json files are read); to declare nothing and prune all, pass --allow-empty"
     );
-    let handle = Handle::new(global, &name).await?;
+    let handle = global.bundle(&name).await?;
     let seen = handle.find().await?;
     if seen.is_none() {
         // This finds a missing namespace or right, or a bad option, while nothing has been written.

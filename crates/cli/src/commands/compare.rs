@@ -28,7 +28,7 @@ pub fn run(global: &Global, Arguments { actual, desired }: &Arguments) -> anyhow
     if global.is_json() {
         output::json(&patch);
     } else {
-        changes::print(&changes::between(actual, desired), "");
+        changes::print(&trueup_client::preview::changes::between(actual, desired), "");
     }
     Ok(Ending::fine_if(patch.is_empty()))
 }

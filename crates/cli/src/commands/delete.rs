@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use serde_json::json;
+use trueup_client::Bundle;
 use trueup_core::bundle::DeletionPolicy;
 use trueup_runtime::cluster::{Request, explain_bundle_error};
 
 use crate::arguments::{Global, duration};
-use crate::bundles::{Bundle, Handle};
 use crate::wait::{Goal, wait};
 use crate::{Ending, output};
 
@@ -25,7 +25,7 @@ pub struct Arguments {
 }
 
 pub async fn run(global: &Global, Arguments { name, orphan, timeout }: Arguments) -> anyhow::Result<Ending> {
-    let handle = Handle::new(global, &name).await?;
+    let handle = global.bundle(&name).await?;
     let bundle = if orphan {
         handle.update(|_| Ok(json!({"deletionPolicy": DeletionPolicy::Orphan}))).await?
     } else {

@@ -2,11 +2,10 @@
 
 use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
+use trueup_client::preview::{Effect, Previewed, Previewer, Previews};
 use trueup_core::model::declaration::Content;
 
-use super::preview::{Effect, Previewed, Previewer};
 use crate::arguments::Global;
-use crate::bundles::Handle;
 use crate::input::Sources;
 use crate::output::{self, bad, bold, dim, good, notable, plain, styled};
 use crate::{Ending, changes};
@@ -28,7 +27,7 @@ pub async fn run(global: &Global, Arguments { name, sources, allow_empty }: Argu
         allow_empty || given.as_ref().is_none_or(|objects| !objects.is_empty()),
         "there are no objects in the input; to see what declaring nothing would do, pass --allow-empty"
     );
-    let handle = Handle::new(global, &name).await?;
+    let handle = global.bundle(&name).await?;
     let bundle = handle.find().await?;
     let objects = match given {
         Some(objects) => objects,
@@ -41,7 +40,8 @@ pub async fn run(global: &Global, Arguments { name, sources, allow_empty }: Argu
     };
     let content = Content::read(&objects, &handle.namespace, None);
     ensure!(content.flaws.is_empty(), "{}", content.flaws.join("\n"));
-    let previews = Previewer::preview(&handle, bundle.as_ref(), &content).await?;
+    let Previews { objects: previews, warnings } = Previewer::preview(&handle, bundle.as_ref(), &content).await?;
+    output::warn(&warnings);
 
     let count = |effect| previews.iter().filter(|preview| preview.effect == effect).count();
     let (create, change, delete, blocked) = (

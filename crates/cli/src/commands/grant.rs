@@ -1,13 +1,13 @@
 //! `trueup grant`.
 
 use serde_json::json;
+use trueup_client::MANAGER;
 use trueup_core::bundle::DEFAULT_ACCOUNT;
 use trueup_core::kubernetes::object::Document;
 use trueup_runtime::cluster::{Cluster, Request, Url};
 
 use super::install::explain;
 use crate::arguments::Global;
-use crate::bundles::MANAGER;
 use crate::{Ending, output};
 
 const RBAC: &str = "rbac.authorization.k8s.io";

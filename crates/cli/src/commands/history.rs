@@ -4,13 +4,13 @@ use anyhow::{Context, anyhow};
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::Instant;
+use trueup_client::{Bundle, packed_spec};
 use trueup_core::bundle::{Packed, Revision};
 use trueup_core::model::revision;
 
 use super::release::Release;
 use crate::Ending;
 use crate::arguments::Global;
-use crate::bundles::{Bundle, Handle, packed_spec};
 use crate::output::{self, good, plain, styled};
 use crate::wait::Waiting;
 
@@ -32,7 +32,7 @@ fn history(bundle: &Bundle) -> anyhow::Result<&Packed> {
 }
 
 pub async fn show(global: &Global, name: &str) -> anyhow::Result<Ending> {
-    let bundle = Handle::new(global, name).await?.get().await?;
+    let bundle = global.bundle(name).await?.get().await?;
     let packed = history(&bundle)?;
     let mut revisions: Vec<&Revision> = packed.revisions().collect();
     revisions.reverse();
@@ -52,7 +52,7 @@ pub async fn show(global: &Global, name: &str) -> anyhow::Result<Ending> {
 }
 
 pub async fn roll_back(global: &Global, Arguments { name, to_revision, waiting }: Arguments) -> anyhow::Result<Ending> {
-    let (started, handle) = (Instant::now(), Handle::new(global, &name).await?);
+    let (started, handle) = (Instant::now(), global.bundle(&name).await?);
     let seen = handle.get().await?;
     let kept = |packed: &Packed, number: u64| {
         let found = packed.revisions().find(|kept| kept.revision == number).cloned();

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use serde_json::json;
+use trueup_client::{Bundle, Handle};
 use trueup_core::bundle::Hold;
 use trueup_core::kubernetes::object::annotation;
 use trueup_core::model::tracking::{self, Tracking};
@@ -13,7 +14,6 @@ use trueup_runtime::cluster::Url;
 use super::suspend::confirm;
 use crate::Ending;
 use crate::arguments::{Global, duration};
-use crate::bundles::{Bundle, Handle};
 
 #[derive(clap::Args)]
 pub struct Arguments {

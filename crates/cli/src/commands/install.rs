@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use anyhow::bail;
 use serde_json::json;
+use trueup_client::MANAGER;
 use trueup_core::bundle::{self, CRD_NAME};
 use trueup_core::kubernetes::object::{Document, Gvk};
 use trueup_core::model::seal::{self, SealingKey};
 use trueup_runtime::cluster::{Cluster, Error, Request, Url};
 
 use crate::arguments::Global;
-use crate::bundles::MANAGER;
 use crate::{Ending, output};
 
 const NEEDS_ADMIN: &str = "this needs an administrator's rights; choose such an account with --context";

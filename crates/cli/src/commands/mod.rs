@@ -15,8 +15,6 @@ pub mod status;
 pub mod suspend;
 pub mod uninstall;
 
-mod inquiry;
 mod options;
-mod preview;
 mod release;
 mod revisions;

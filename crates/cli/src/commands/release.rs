@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::json;
 use tokio::time::Instant;
+use trueup_client::{Bundle, Handle};
 use trueup_core::bundle::{HealthReason, SyncReason};
 use trueup_core::kubernetes::object::{Document, ObjectKey};
 use trueup_core::model::declaration::{flatten, is_deletable};
@@ -12,7 +13,6 @@ use trueup_core::text::counted;
 use super::revisions;
 use crate::Ending;
 use crate::arguments::Global;
-use crate::bundles::{Bundle, Handle};
 use crate::output::{self, bad, dim, good, notable, plain, styled};
 use crate::wait::{Until, Waited, Waiting, wait};
 

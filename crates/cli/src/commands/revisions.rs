@@ -6,12 +6,11 @@ use anyhow::Context;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
+use trueup_client::{Bundle, Handle, MANAGER};
 use trueup_core::bundle::{API_VERSION, KIND};
 use trueup_core::kubernetes::object::{Document, annotation, items, text};
 use trueup_core::model::revision::{BUNDLE_ANNOTATION, SECRET_TYPE, Upload};
 use trueup_runtime::cluster::{Request, Url};
-
-use crate::bundles::{Bundle, Handle, MANAGER};
 
 /// A younger Secret that no revision names may belong to an apply that is still under way.
 const ABANDONED_AFTER: SignedDuration = SignedDuration::from_hours(1);

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::io::IsTerminal;
 
 use anyhow::bail;
+use trueup_client::Bundle;
 use trueup_core::bundle::{HEALTHY, READY, SYNCED};
 use trueup_core::text::counted;
 use trueup_runtime::cluster::{Event, Url, Watch, explain_bundle_error};
 
 use crate::Ending;
 use crate::arguments::Global;
-use crate::bundles::{Bundle, Handle};
 use crate::output::{self, Line, age, bold, dim, notable, plain, reason, styled};
 
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ pub async fn run(
 ) -> anyhow::Result<Ending> {
     let mut watch = match &name {
         Some(name) => {
-            let handle = Handle::new(global, name).await?;
+            let handle = global.bundle(name).await?;
             handle.get().await?;
             handle.watch()
         }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use serde_json::json;
+use trueup_client::{Bundle, Handle};
 
 use crate::arguments::{Global, duration};
-use crate::bundles::{Bundle, Handle};
 use crate::wait::{Goal, Waited, wait};
 use crate::{Ending, output};
 
@@ -19,7 +19,7 @@ pub struct Arguments {
 }
 
 pub async fn run(global: &Global, Arguments { name, timeout }: Arguments, suspend: bool) -> anyhow::Result<Ending> {
-    let handle = Handle::new(global, &name).await?;
+    let handle = global.bundle(&name).await?;
     let written = handle.update(|_| Ok(json!({"suspend": suspend}))).await?;
     let state = if suspend { "suspended: none of its objects is written until `trueup resume`" } else { "resumed" };
     confirm(global, &handle, written, timeout, format!("{handle} is {state}.")).await

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
 use tokio::time::timeout;
+use trueup_client::{Bundle, Handle};
 use trueup_core::bundle::SYNCED;
 use trueup_core::kubernetes::object::{Document, Gvk, text};
 use trueup_runtime::cluster::{Cluster, Event, Request, Url, Watch};
 
-use crate::bundles::{Bundle, Handle};
 use crate::commands::apply;
 use crate::input;
 use crate::output::{self, bold, dim, good, notable, plain, styled};

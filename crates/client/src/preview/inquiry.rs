@@ -13,10 +13,9 @@ use trueup_core::kubernetes::kinds;
 use trueup_core::kubernetes::object::{Gvk, ObjectKey, Resource};
 use trueup_core::model::kind::Kind;
 use trueup_core::model::live::{self, Live};
-use trueup_core::text::some_of;
 use trueup_runtime::cluster::{Cluster, Item, Request, Url};
 
-use crate::output;
+use crate::Warning;
 
 pub struct DryRuns<'a> {
     cluster: &'a Cluster,
@@ -34,16 +33,12 @@ impl<'a> DryRuns<'a> {
         Self { cluster, namespace, account, impersonates: Cell::new(true), forbidden: RefCell::default() }
     }
 
-    pub fn warn_of_forbidden(&self) {
-        let Self { namespace, account, .. } = self;
-        let forbidden: Vec<_> = self.forbidden.take().into_iter().collect();
-        if !forbidden.is_empty() {
-            let way_out = format!("see `trueup grant -n {namespace} --help`");
-            output::note(format_args!(
-                "warning: the Bundle's account {namespace}/{account} may not write {}; {way_out}",
-                some_of(&forbidden)
-            ));
+    pub fn warnings(&self) -> Vec<Warning> {
+        let objects: Vec<_> = self.forbidden.take().into_iter().collect();
+        if objects.is_empty() {
+            return Vec::new();
         }
+        vec![Warning::Forbidden { namespace: self.namespace.clone(), account: self.account.clone(), objects }]
     }
 
     pub async fn send(

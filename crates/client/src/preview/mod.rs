@@ -1,5 +1,8 @@
 //! Works out what a declaration would do, by the differ's own plans and by dry runs. It writes nothing.
 
+pub mod changes;
+mod inquiry;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
@@ -21,9 +24,8 @@ use trueup_core::plan::conflict_search::ConflictSearch;
 use trueup_core::plan::recreate;
 use trueup_runtime::cluster::{Cluster, Request, Url};
 
-use super::inquiry::{DryRuns, find_kind, list, normalized};
-use crate::bundles::{Bundle, Handle};
-use crate::changes;
+use self::inquiry::{DryRuns, find_kind, list, normalized};
+use crate::{Bundle, Handle, Warning};
 
 const AT_ONCE: usize = 16;
 
@@ -59,6 +61,12 @@ impl Previewed {
     }
 }
 
+pub struct Previews {
+    /// The objects of which there is something to say.
+    pub objects: Vec<Previewed>,
+    pub warnings: Vec<Warning>,
+}
+
 pub struct Previewer<'a> {
     cluster: &'a Cluster,
     bundle: Option<&'a Bundle>,
@@ -71,12 +79,11 @@ pub struct Previewer<'a> {
 }
 
 impl<'a> Previewer<'a> {
-    /// The objects of which there is something to say.
     pub async fn preview(
         handle: &'a Handle,
         bundle: Option<&'a Bundle>,
         content: &Content,
-    ) -> anyhow::Result<Vec<Previewed>> {
+    ) -> anyhow::Result<Previews> {
         let cluster = &handle.cluster;
         let unborn = || BundleId { namespace: handle.namespace.clone(), name: handle.name.clone(), uid: String::new() };
         let (id, options) =
@@ -106,8 +113,7 @@ impl<'a> Previewer<'a> {
         previews.retain(|preview| {
             preview.effect != Effect::None || preview.note.is_some() || !preview.added_by_hand.is_empty()
         });
-        previewer.dry_runs.warn_of_forbidden();
-        Ok(previews)
+        Ok(Previews { objects: previews, warnings: previewer.dry_runs.warnings() })
     }
 
     async fn declared(&self, declaration: &Declaration) -> anyhow::Result<Previewed> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,8 +11,6 @@ use trueup_core::kubernetes::object::Document;
 use trueup_core::model::bundle_id::BundleId;
 use trueup_runtime::cluster::{Cluster, Error, Request, Url, Watch, explain_bundle_error};
 use trueup_runtime::telemetry::TraceContext;
-
-use crate::arguments::Global;
 
 /// The field manager of what the command line writes.
 pub const MANAGER: &str = "trueup-cli";
@@ -81,23 +79,6 @@ impl std::fmt::Display for Handle {
 }
 
 impl Handle {
-    pub async fn new(global: &Global, name: &str) -> anyhow::Result<Self> {
-        let name = name.strip_prefix("bundle/").unwrap_or(name);
-        let is_label = |label: &str| {
-            !label.is_empty()
-                && label.trim_matches('-') == label
-                && label.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-        };
-        ensure!(
-            name.len() <= 253 && name.split('.').all(is_label),
-            "{name:?} cannot name a Bundle; use lower-case letters, digits, - and ."
-        );
-        let cluster = global.connect().await?;
-        let handle = Self { namespace: global.namespace(&cluster), cluster, name: name.into() };
-        tracing::Span::current().record("trueup.bundle", handle.to_string());
-        Ok(handle)
-    }
-
     pub fn url(&self) -> Url {
         Url::bundles(&self.namespace).join(&self.name)
     }
