@@ -12,7 +12,7 @@ pub fn line(text: &str, limit: usize) -> String {
     line
 }
 
-/// Control characters, and the marks that reverse the direction of the text after them.
+/// Whether `c` can steer a terminal: it is a control character, or it changes the direction of the text after it.
 pub fn steers(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

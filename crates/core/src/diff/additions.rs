@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::fields::FieldSet;
+use super::mask::Mask;
 use super::owners::Owners;
-use super::path::{Found, Mask, Path, Trail};
+use super::path::{Found, Path, Trail};
 use super::settled::{Node, Settled};
 use crate::kubernetes::kinds::{NEVER_MANUAL, is_noise, is_predecessor};
 
@@ -21,8 +22,10 @@ pub(crate) fn additions(settled: &Settled, live: &Value, owners: &Owners, mask: 
 
 /// The additions that are worth a person's attention.
 pub(crate) fn notable(mut additions: Vec<Path>, live: &Value) -> Vec<Path> {
-    additions
-        .retain(|path| !path.steps().last().zip(path.get(live)).is_some_and(|(field, value)| is_noise(field, value)));
+    additions.retain(|path| match (path.steps().last(), path.get(live)) {
+        (Some(field), Some(value)) => !is_noise(field, value),
+        _ => true,
+    });
     additions
 }
 
@@ -38,7 +41,7 @@ fn walk(
     if manual.is_empty() || mask.covers() || declared.is_some_and(Node::is_whole) {
         return;
     }
-    if declared.is_none() && rest.is_empty() && manual.member && mask.is_empty() && !holds_exception(value) {
+    if declared.is_none() && rest.is_empty() && manual.member && mask.is_empty() && !contains_never_manual(value) {
         found.add(trail);
         return;
     }
@@ -67,9 +70,10 @@ fn walk(
                 let declared = declared.get(id.as_str()).copied();
                 // An undeclared item that a controller has a part in is left whole, since half an item is not valid.
                 if declared.is_some() || rest.item(&id).is_empty() {
-                    let mask = Some(mask.item(index, item))
-                        .filter(|mask| declared.is_some() || mask.covers())
-                        .unwrap_or_default();
+                    let mut mask = mask.item(index, item);
+                    if declared.is_none() && !mask.covers() {
+                        mask = Mask::default();
+                    }
                     walk(
                         item,
                         declared,
@@ -86,7 +90,7 @@ fn walk(
     }
 }
 
-fn holds_exception(value: &Value) -> bool {
+fn contains_never_manual(value: &Value) -> bool {
     let mut fields = value.as_object().into_iter().flatten();
-    fields.any(|(name, value)| NEVER_MANUAL.contains(&name.as_str()) || holds_exception(value))
+    fields.any(|(name, value)| NEVER_MANUAL.contains(&name.as_str()) || contains_never_manual(value))
 }

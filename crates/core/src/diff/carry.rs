@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value};
 
 use super::fields::{FieldSet, Keying};
+use super::mask::Mask;
 use super::owners::{Owner, Owners};
 use super::patch::has_names;
-use super::path::{Mask, selects};
+use super::path::selects;
 
 /// The declaration with live values wherever `mask` covers it.
 ///
@@ -16,11 +17,12 @@ pub(crate) fn carry(declared: Value, live: &Value, owners: &Owners, mask: &Mask)
     if mask.is_empty() {
         return declared;
     }
-    let (all, ours) = (owners.all(), owners.union(Owner::is_trueup));
+    let all = owners.all();
+    let ours = owners.union(Owner::is_trueup);
     walk(Some(declared), Some(live), mask, Some(Ownership { all: &all, ours: &ours })).unwrap_or_default()
 }
 
-/// The same within a value that is atomic, and so wholly the declaration's.
+/// Does what [`carry`] does inside an atomic value, whose parts have no owners of their own.
 pub(super) fn overlay(wanted: Option<Value>, live: Option<&Value>, mask: &Mask) -> Option<Value> {
     walk(wanted, live, mask, None)
 }
@@ -72,7 +74,9 @@ fn walk_map(mut wanted: Map<String, Value>, live: Option<&Value>, mask: &Mask, o
     for name in names {
         let inner = ownership.map(|ownership| ownership.field(&name));
         let value = walk(wanted.remove(&name), live.and_then(|live| live.get(&name)), &mask.field(&name), inner);
-        wanted.extend(value.map(|value| (name, value)));
+        if let Some(value) = value {
+            wanted.insert(name, value);
+        }
     }
     Value::Object(wanted)
 }
@@ -84,22 +88,33 @@ fn walk_list(wanted: Vec<Value>, live: Option<&Value>, mask: &Mask, ownership: O
         Some(keying) => keying.pair(&wanted, &live.iter().collect::<Vec<_>>()),
         None => pair_unkeyed(&wanted, live, mask),
     };
-    let inner = |item| ownership.filter(|_| keying.is_some()).map(|ownership| ownership.item(item));
-    let (mut carried, mut paired) = (Vec::new(), vec![false; live.len()]);
+    // A list with no keys is atomic.
+    let ownership = if keying.is_some() { ownership } else { None };
+    let inner = |item| ownership.map(|ownership| ownership.item(item));
+    let mut carried = Vec::new();
+    let mut paired = vec![false; live.len()];
     for (index, (item, found)) in wanted.into_iter().zip(pairs).enumerate() {
-        found.inspect(|found| paired[*found] = true);
-        let counterpart = found.map(|found| &live[found]);
-        let mask = mask.item(index, counterpart.unwrap_or(&item));
-        carried.extend(match counterpart {
-            Some(counterpart) => walk(Some(item), Some(counterpart), &mask, inner(counterpart)),
+        let Some(found) = found else {
             // An item that is not there yet is being created, so its ignored fields are set.
-            None => (!mask.covers()).then_some(item),
-        });
+            if !mask.item(index, &item).covers() {
+                carried.push(item);
+            }
+            continue;
+        };
+        paired[found] = true;
+        let live_item = &live[found];
+        if let Some(item) = walk(Some(item), Some(live_item), &mask.item(index, live_item), inner(live_item)) {
+            carried.push(item);
+        }
     }
-    for (index, item) in
-        live.iter().enumerate().filter(|(index, item)| !paired[*index] && mask.item(*index, item).covers())
-    {
-        if let Some(item) = walk(None, Some(item), &mask.item(index, item), inner(item)) {
+    for (index, item) in live.iter().enumerate() {
+        if paired[index] {
+            continue;
+        }
+        let mask = mask.item(index, item);
+        if mask.covers()
+            && let Some(item) = walk(None, Some(item), &mask, inner(item))
+        {
             carried.insert(index.min(carried.len()), item);
         }
     }

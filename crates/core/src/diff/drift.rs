@@ -2,15 +2,25 @@
 
 use std::collections::HashMap;
 
+use json_patch::Patch;
 use serde_json::{Map, Value};
 
 use super::carry::overlay;
 use super::fields::FieldSet;
+use super::mask::Mask;
 use super::owners::{Owner, Owners};
-use super::patch::same;
-use super::path::{Found, Mask, Path, Trail};
+use super::patch::{patch, same};
+use super::path::{Found, Path, Trail};
 use super::settled::{List, Node, Settled};
 use crate::kubernetes::object::items;
+
+impl Settled {
+    /// The patch that undoes the drift in `actual`, and touches nothing that was not declared.
+    pub fn repair(&self, actual: &Value) -> Patch {
+        let owners = Owners::parse(&actual["metadata"]["managedFields"]);
+        patch(actual, &enforce(self, actual, &owners, &Mask::default(), &[]).target)
+    }
+}
 
 pub(crate) struct Enforced {
     /// The live object with its drift undone.
@@ -31,26 +41,35 @@ pub(crate) fn enforce(settled: &Settled, live: &Value, owners: &Owners, mask: &M
 struct Walk<'a> {
     spared: &'a [Path],
     drifted: Found,
+    /// How many places have drifted, including those for which `drifted` has no room.
     count: usize,
-    /// Whether all that matters is if there is any drift.
+    /// A trial only counts drift, and undoes none.
     is_trial: bool,
 }
 
 impl Walk<'_> {
     /// Records drift, and says whether to undo it.
-    fn found(&mut self, trail: Trail) -> bool {
+    fn record_drift(&mut self, trail: Trail) -> bool {
         self.count += 1;
-        !self.is_trial && self.drifted.add(trail).is_none_or(|path| !self.spared.contains(path))
+        if self.is_trial {
+            return false;
+        }
+        self.drifted.add(trail).is_none_or(|path| !self.spared.contains(path))
     }
 
     fn set(&mut self, live: &mut Option<Value>, wanted: Option<&Value>, mask: &Mask, trail: Trail) {
-        let masked = (!mask.is_empty()).then(|| overlay(wanted.cloned(), live.as_ref(), mask));
-        let wanted = masked.as_ref().map_or(wanted, Option::as_ref);
+        let masked;
+        let wanted = if mask.is_empty() {
+            wanted
+        } else {
+            masked = overlay(wanted.cloned(), live.as_ref(), mask);
+            masked.as_ref()
+        };
         let equal = match (live.as_ref(), wanted) {
             (Some(live), Some(wanted)) => same(live, wanted),
             (live, wanted) => live.is_none() && wanted.is_none(),
         };
-        if !equal && self.found(trail) {
+        if !equal && self.record_drift(trail) {
             *live = wanted.cloned();
         }
     }
@@ -77,18 +96,19 @@ impl Walk<'_> {
                 Some(Value::Object(map)) => self.map(fields, map, others, mask, trail),
                 Some(_) => self.set(live, node.value().as_ref(), &Mask::default(), trail),
                 None => {
-                    let (mut map, drifted) = (Map::new(), self.count);
+                    let mut map = Map::new();
+                    let count_before = self.count;
                     self.map(fields, &mut map, others, mask, trail);
-                    let needed_empty = *stored && mask.is_empty() && self.count == drifted;
-                    if !map.is_empty() || (needed_empty && self.found(trail)) {
+                    let needed_empty = *stored && mask.is_empty() && self.count == count_before;
+                    if !map.is_empty() || (needed_empty && self.record_drift(trail)) {
                         *live = Some(Value::Object(map));
                     }
                 }
             },
             Node::List(list) => {
-                let drifted = self.count;
+                let count_before = self.count;
                 let repaired = self.list(list, live.as_ref().map_or(&[][..], items), others, mask, trail);
-                if self.count > drifted && !repaired.is_empty() {
+                if self.count > count_before && !repaired.is_empty() {
                     *live = Some(Value::Array(repaired));
                 }
             }
@@ -104,10 +124,14 @@ impl Walk<'_> {
         trail: Trail,
     ) {
         for (name, node) in fields {
-            let (name, mut value) =
-                map.remove_entry(&**name).map_or_else(|| (name.to_string(), None), |(k, v)| (k, Some(v)));
+            let (name, mut value) = match map.remove_entry(&**name) {
+                Some((name, value)) => (name, Some(value)),
+                None => (name.to_string(), None),
+            };
             self.node(node, &mut value, others.field(&name), &mask.field(&name), trail.step(&name));
-            map.extend(value.map(|value| (name, value)));
+            if let Some(value) = value {
+                map.insert(name, value);
+            }
         }
     }
 
@@ -118,13 +142,23 @@ impl Walk<'_> {
             copies.entry(list.keying.id(item)).or_default().push(index);
         }
         let mut slots: Vec<Option<Value>> = live.iter().cloned().map(Some).collect();
-        // The slots of the declared items that are there, in declared order, each with the missing ones that follow it.
-        let (mut placed, mut leading): (Vec<(usize, Vec<Value>)>, Vec<Value>) = Default::default();
+        // The declared items that the live list has, in declared order.
+        let mut present: Vec<PresentItem> = Vec::new();
+        // The missing items that are declared before any of those.
+        let mut leading: Vec<Value> = Vec::new();
         for (index, item) in list.items.iter().enumerate() {
-            let (trail, others) = (trail.step(&item.step), others.item(&item.id));
+            let trail = trail.step(&item.step);
+            let others = others.item(&item.id);
             let Some(copies) = copies.get(&item.id) else {
-                let missing = item.node.value().filter(|value| !mask.item(index, value).covers() && self.found(trail));
-                placed.last_mut().map_or(&mut leading, |(_, following)| following).extend(missing);
+                if let Some(missing) = item.node.value()
+                    && !mask.item(index, &missing).covers()
+                    && self.record_drift(trail)
+                {
+                    match present.last_mut() {
+                        Some(previous) => previous.missing_after.push(missing),
+                        None => leading.push(missing),
+                    }
+                }
                 continue;
             };
             let mask = mask.item(index, &live[copies[0]]);
@@ -137,31 +171,62 @@ impl Walk<'_> {
                 trial.count == 0
             };
             // A trial within a trial would double the work with each level of nesting.
-            let has_choice = copies.len() > 1 && !self.is_trial;
-            let kept = has_choice.then(|| copies.iter().copied().find(is_intact)).flatten().unwrap_or(copies[0]);
-            if copies.len() > 1 && self.found(trail) {
-                copies.iter().filter(|slot| **slot != kept).for_each(|slot| slots[*slot] = None);
+            let kept = if copies.len() > 1 && !self.is_trial {
+                copies.iter().copied().find(is_intact).unwrap_or(copies[0])
+            } else {
+                copies[0]
+            };
+            if copies.len() > 1 && self.record_drift(trail) {
+                for &slot in copies {
+                    if slot != kept {
+                        slots[slot] = None;
+                    }
+                }
             }
             self.node(&item.node, &mut slots[kept], others, &mask, trail);
-            placed.push((kept, Vec::new()));
+            present.push(PresentItem { slot: kept, missing_after: Vec::new() });
         }
 
-        let mut places: Vec<usize> = placed.iter().map(|(slot, _)| *slot).collect();
-        if !places.is_sorted() && self.found(trail) {
+        let mut places: Vec<usize> = present.iter().map(|item| item.slot).collect();
+        if !places.is_sorted() && self.record_drift(trail) {
             places.sort_unstable();
         }
-        let mut runs: HashMap<usize, Vec<Value>> = HashMap::new();
-        let first = places.iter().min().copied().unwrap_or(slots.len());
-        for (place, (slot, following)) in places.into_iter().zip(placed) {
-            runs.insert(place, slots[slot].take().into_iter().chain(following).collect());
-        }
-        let mut repaired = Vec::with_capacity(live.len());
-        for (place, slot) in slots.into_iter().chain([None]).enumerate() {
-            if place == first {
-                repaired.append(&mut leading);
-            }
-            repaired.extend(slot.into_iter().chain(runs.remove(&place).into_iter().flatten()));
-        }
-        repaired
+        rebuild_list(slots, leading, present, places)
     }
+}
+
+/// A declared item that the live list has.
+struct PresentItem {
+    /// Its index in the live list.
+    slot: usize,
+    /// The missing items that are declared between it and the next present one.
+    missing_after: Vec<Value>,
+}
+
+/// Moves each `present` item to its entry in `places`, and puts `leading` before the first of them, or else last.
+fn rebuild_list(
+    mut slots: Vec<Option<Value>>,
+    mut leading: Vec<Value>,
+    present: Vec<PresentItem>,
+    places: Vec<usize>,
+) -> Vec<Value> {
+    let first = places.iter().min().copied();
+    let mut runs: HashMap<usize, Vec<Value>> = HashMap::new();
+    for (place, item) in places.into_iter().zip(present) {
+        runs.insert(place, slots[item.slot].take().into_iter().chain(item.missing_after).collect());
+    }
+    let mut rebuilt = Vec::with_capacity(slots.len());
+    for (place, slot) in slots.into_iter().enumerate() {
+        if first == Some(place) {
+            rebuilt.append(&mut leading);
+        }
+        if let Some(item) = slot {
+            rebuilt.push(item);
+        }
+        if let Some(run) = runs.remove(&place) {
+            rebuilt.extend(run);
+        }
+    }
+    rebuilt.append(&mut leading);
+    rebuilt
 }

@@ -1,16 +1,4 @@
-//! A settled form as bytes. The encoding does not describe itself, so JSON values go into it as text.
-
-use super::Settled;
-
-impl Settled {
-    pub(crate) fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_allocvec(&self.0).unwrap_or_default()
-    }
-
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes).ok().map(Self)
-    }
-}
+//! Serializes JSON values as text, since postcard, which turns a settled form into bytes, records no types.
 
 pub(super) mod as_text {
     use serde::de::Error;

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::path::plain;
 use crate::kubernetes::kinds::DEFAULT_KEY;
 
-const MOST_KEY_CHOICES: usize = 32;
+const MAX_KEY_CHOICES: usize = 32;
 
 /// What tells the items of a list apart.
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -60,15 +60,15 @@ impl Keying {
         }
         // Each choice of keys costs a pass over the list, so where there are too many, all of an item's keys must match.
         let mut groups: Vec<_> = by_given_keys.into_iter().collect();
-        if groups.len() > MOST_KEY_CHOICES {
-            let mut free: HashMap<String, VecDeque<usize>> = HashMap::new();
-            stored.iter().enumerate().for_each(|(index, item)| free.entry(self.id(item)).or_default().push_back(index));
-            return declared.iter().map(|item| free.get_mut(&self.id(item))?.pop_front()).collect();
+        if groups.len() > MAX_KEY_CHOICES {
+            let mut free = FreeItems::new(stored.iter().enumerate().map(|(index, item)| (index, self.id(item))));
+            return declared.iter().map(|item| free.take(&self.id(item))).collect();
         }
         groups.sort_by_key(|(given, _)| std::cmp::Reverse(given.len()));
 
-        let (mut pairs, mut taken) = (vec![None; declared.len()], vec![false; stored.len()]);
-        let (defaulted, default) = DEFAULT_KEY;
+        let mut pairs = vec![None; declared.len()];
+        let mut taken = vec![false; stored.len()];
+        let (protocol, default_protocol) = DEFAULT_KEY;
         for (given, indices) in groups {
             let id = |item: &Value| {
                 if *self == Self::Whole {
@@ -77,21 +77,40 @@ impl Keying {
                     project(given.iter().filter_map(|name| Some((*name, item.get(name)?))))
                 }
             };
-            let implied = self.is_key(defaulted) && !given.iter().any(|name| *name == defaulted);
-            let mut free: HashMap<String, VecDeque<usize>> = HashMap::new();
-            for (index, item) in stored.iter().enumerate() {
-                let is_other_protocol =
-                    implied && matches!(item[defaulted].as_str(), Some(p @ ("TCP" | "UDP" | "SCTP")) if p != default);
-                if !taken[index] && !is_other_protocol {
-                    free.entry(id(item)).or_default().push_back(index);
-                }
-            }
+            let protocol_is_defaulted = self.is_key(protocol) && !given.iter().any(|name| *name == protocol);
+            let is_other_protocol = |item: &Value| {
+                protocol_is_defaulted
+                    && matches!(item[protocol].as_str(), Some(name @ ("TCP" | "UDP" | "SCTP")) if name != default_protocol)
+            };
+            let candidates =
+                stored.iter().enumerate().filter(|(index, item)| !taken[*index] && !is_other_protocol(item));
+            let mut free = FreeItems::new(candidates.map(|(index, item)| (index, id(item))));
             for index in indices {
-                pairs[index] = free.get_mut(&id(&declared[index])).and_then(VecDeque::pop_front);
-                pairs[index].inspect(|found| taken[*found] = true);
+                if let Some(found) = free.take(&id(&declared[index])) {
+                    pairs[index] = Some(found);
+                    taken[found] = true;
+                }
             }
         }
         pairs
+    }
+}
+
+/// The indices of the stored items that no declared item is paired with yet, by id.
+struct FreeItems(HashMap<String, VecDeque<usize>>);
+
+impl FreeItems {
+    fn new(ids: impl Iterator<Item = (usize, String)>) -> Self {
+        let mut by_id: HashMap<String, VecDeque<usize>> = HashMap::new();
+        for (index, id) in ids {
+            by_id.entry(id).or_default().push_back(index);
+        }
+        Self(by_id)
+    }
+
+    /// Takes the first free item that has this id.
+    fn take(&mut self, id: &str) -> Option<usize> {
+        self.0.get_mut(id)?.pop_front()
     }
 }
 
@@ -122,13 +141,16 @@ impl FieldSet {
         let mut set = Self { member: entries.is_empty() || entries.contains_key("."), ..Self::default() };
         for (name, inner) in entries {
             match name.split_once(':') {
-                Some(("f", field)) => drop(set.fields.insert(field.into(), Self::parse(inner))),
-                Some((sort @ ("k" | "v"), key)) => {
+                Some(("f", field)) => {
+                    set.fields.insert(field.into(), Self::parse(inner));
+                }
+                Some((prefix @ ("k" | "v"), key)) => {
                     let Ok(key) = serde_json::from_str::<Value>(key) else { continue };
-                    set.learn(&match key.as_object().filter(|_| sort == "k") {
-                        Some(fields) => Keying::Fields(fields.keys().cloned().collect()),
-                        None => Keying::Whole,
-                    });
+                    let keying = match &key {
+                        Value::Object(fields) if prefix == "k" => Keying::Fields(fields.keys().cloned().collect()),
+                        _ => Keying::Whole,
+                    };
+                    set.merge_keying(&keying);
                     set.items.insert(key.to_string(), Self::parse(inner));
                 }
                 _ => {}
@@ -138,9 +160,9 @@ impl FieldSet {
     }
 
     pub(super) fn encode(&self) -> Value {
-        let sort = if self.keying == Some(Keying::Whole) { "v" } else { "k" };
+        let prefix = if self.keying == Some(Keying::Whole) { "v" } else { "k" };
         let fields = self.fields.iter().map(|(name, inner)| (format!("f:{name}"), inner.encode()));
-        let items = self.items.iter().map(|(id, inner)| (format!("{sort}:{id}"), inner.encode()));
+        let items = self.items.iter().map(|(id, inner)| (format!("{prefix}:{id}"), inner.encode()));
         let itself = (self.member && self.has_parts()).then(|| (".".to_owned(), Value::Object(Map::new())));
         Value::Object(fields.chain(items).chain(itself).collect())
     }
@@ -148,7 +170,7 @@ impl FieldSet {
     pub(crate) fn add(&mut self, other: &Self) {
         self.member |= other.member;
         if let Some(keying) = &other.keying {
-            self.learn(keying);
+            self.merge_keying(keying);
         }
         for (ours, theirs) in [(&mut self.fields, &other.fields), (&mut self.items, &other.items)] {
             for (name, inner) in theirs {
@@ -157,7 +179,7 @@ impl FieldSet {
         }
     }
 
-    fn learn(&mut self, keying: &Keying) {
+    fn merge_keying(&mut self, keying: &Keying) {
         match (&mut self.keying, keying) {
             (Some(Keying::Fields(known)), Keying::Fields(more)) => known.extend(more.iter().cloned()),
             (unknown @ None, _) => *unknown = Some(keying.clone()),

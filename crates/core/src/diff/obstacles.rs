@@ -3,11 +3,12 @@
 use serde_json::Value;
 
 use super::fields::FieldSet;
-use super::path::{Mask, Path};
+use super::mask::Mask;
+use super::path::Path;
 use super::settled::{Node, Settled};
 use crate::kubernetes::api_error::Cause;
 
-/// No refusal is overcome by removing one of these.
+/// Removing one of these never makes the server accept an object.
 const FIXED: [&str; 4] = ["apiVersion", "kind", "metadata", "status"];
 
 /// The search for what is in the way gives up on more suspects than this.
@@ -15,7 +16,7 @@ pub(crate) const MOST_SUSPECTS: usize = 32;
 /// Each part copies the path above it, so below a longer one, in bytes, a value counts as atomic.
 const LONGEST_PATH: usize = 1024;
 
-/// The undeclared parts of `object` that the causes of a refusal lead to. `known` tells the object's structure.
+/// The undeclared parts of `object` that the causes of an API error lead to. `known` tells the object's structure.
 ///
 /// They are suspects: the caller finds out by dry runs which of them must go.
 pub(crate) fn obstacles(
@@ -25,19 +26,20 @@ pub(crate) fn obstacles(
     mask: &Mask,
     causes: &[Cause],
 ) -> Vec<Path> {
-    let root = Spot { value: object, declared: Some(&declared.0), known, mask: mask.clone(), path: Path::default() };
+    let root = Place { value: object, declared: Some(&declared.0), known, mask: mask.clone(), path: Path::default() };
     let routes: Vec<_> = causes.iter().map(|cause| (Route::follow(root.clone(), &cause.field), cause)).collect();
     let mut found: Vec<Path> = routes.iter().flat_map(|(route, cause)| route.suspects(cause)).collect();
     if found.is_empty() {
-        found = routes.iter().filter_map(|(route, _)| route.nearest_list()).flat_map(Spot::undeclared_parts).collect();
+        found = routes.iter().filter_map(|(route, _)| route.nearest_list()).flat_map(Place::undeclared_parts).collect();
     }
     found.sort();
     found.dedup_by(|inner, outer| inner.starts_with(outer));
     found
 }
 
+/// One place in the object, with what is declared and known there.
 #[derive(Clone)]
-struct Spot<'a> {
+struct Place<'a> {
     value: &'a Value,
     declared: Option<&'a Node>,
     known: &'a FieldSet,
@@ -45,7 +47,7 @@ struct Spot<'a> {
     path: Path,
 }
 
-impl<'a> Spot<'a> {
+impl<'a> Place<'a> {
     /// The fields or items inside, each with its name or index. An atomic value has none.
     fn parts(&self) -> Box<dyn Iterator<Item = (String, Self)> + '_> {
         let length: usize = self.path.steps().iter().map(|step| 1 + step.len()).sum();
@@ -60,7 +62,8 @@ impl<'a> Spot<'a> {
             (Value::Object(fields), _) => {
                 let part = |(name, value): (&String, &'a Value)| {
                     let declared = self.declared.and_then(|declared| declared.field(name));
-                    let (known, mask) = (self.known.field(name), self.mask.field(name));
+                    let known = self.known.field(name);
+                    let mask = self.mask.field(name);
                     (name.clone(), Self { value, declared, known, mask, path: self.path.child(name) })
                 };
                 Box::new(fields.iter().map(part))
@@ -68,8 +71,10 @@ impl<'a> Spot<'a> {
             (Value::Array(items), Some(keying)) => {
                 let declared = self.declared.map(Node::items).unwrap_or_default();
                 let part = move |(index, value): (usize, &'a Value)| {
-                    let (id, path) = (keying.id(value), self.path.child(keying.step(value)));
-                    let (declared, mask) = (declared.get(id.as_str()).copied(), self.mask.item(index, value));
+                    let id = keying.id(value);
+                    let path = self.path.child(keying.step(value));
+                    let declared = declared.get(id.as_str()).copied();
+                    let mask = self.mask.item(index, value);
                     (index.to_string(), Self { value, declared, known: self.known.item(&id), mask, path })
                 };
                 Box::new(items.iter().enumerate().map(part))
@@ -95,37 +100,44 @@ impl<'a> Spot<'a> {
 
 /// The way from the root to the field that a cause names, as far as it exists.
 struct Route<'a> {
-    spots: Vec<Spot<'a>>,
+    places: Vec<Place<'a>>,
     complete: bool,
 }
 
 impl<'a> Route<'a> {
-    fn follow(root: Spot<'a>, field: &str) -> Self {
-        let mut spots = vec![root];
+    fn follow(root: Place<'a>, field: &str) -> Self {
+        let mut places = vec![root];
         for step in Path::from_server(field).steps() {
-            let next = spots.last().and_then(|spot| spot.parts().find(|(name, _)| name == step));
+            let next = places.last().and_then(|place| place.parts().find(|(name, _)| name == step));
             match next {
-                Some((_, spot)) => spots.push(spot),
-                None => return Self { spots, complete: false },
+                Some((_, place)) => places.push(place),
+                None => return Self { places, complete: false },
             }
         }
-        Self { spots, complete: true }
+        Self { places, complete: true }
     }
 
-    fn nearest_list(&self) -> Option<&Spot<'a>> {
-        self.spots.iter().rfind(|spot| spot.value.is_array())
+    fn nearest_list(&self) -> Option<&Place<'a>> {
+        self.places.iter().rfind(|place| place.value.is_array())
     }
 
     fn suspects(&self, cause: &Cause) -> Vec<Path> {
-        let Some((last, above)) = self.spots.split_last() else { return Vec::new() };
-        if let Some(list) = self.nearest_list().filter(|_| cause.is_duplicate()) {
+        let Some((last, above)) = self.places.split_last() else { return Vec::new() };
+        if cause.is_duplicate()
+            && let Some(list) = self.nearest_list()
+        {
             // An item that collides goes whole: without its name it would be accepted, and useless.
             return list.undeclared_parts();
         }
         if last.is_removable() {
             return vec![last.path.clone()];
         }
-        let siblings = above.last().filter(|_| self.complete).map(Spot::undeclared_parts).unwrap_or_default();
-        last.undeclared_parts().into_iter().chain(siblings).collect()
+        let mut suspects = last.undeclared_parts();
+        if self.complete
+            && let Some(parent) = above.last()
+        {
+            suspects.extend(parent.undeclared_parts());
+        }
+        suspects
     }
 }

@@ -11,7 +11,7 @@ use crate::bundle::MANAGER;
 use crate::kubernetes::kinds::is_predecessor;
 use crate::kubernetes::object::{items, text};
 
-/// The manager that holds what trueup owned in an object that it has let go of.
+/// The manager that holds the fields that trueup owned in an object that it has orphaned.
 const ORPHANED: &str = "trueup-orphaned";
 
 /// One entry of `managedFields`.
@@ -76,7 +76,9 @@ impl Owners {
     pub(crate) fn union(&self, chosen: impl Fn(&Owner) -> bool) -> Cow<'_, FieldSet> {
         let mut sets = self.0.iter().filter(|owner| chosen(owner)).map(|owner| &owner.fields);
         let mut union = Cow::Borrowed(sets.next().unwrap_or(FieldSet::nothing()));
-        sets.for_each(|set| union.to_mut().add(set));
+        for set in sets {
+            union.to_mut().add(set);
+        }
         union
     }
 
@@ -98,7 +100,8 @@ impl Owners {
     /// The manager that changed the value at `path`. A removal or a reordering leaves no trace, and has none.
     pub(crate) fn last_writer(&self, object: &Value, path: &Path) -> Option<&str> {
         // The values are found once, since there may be thousands of owners.
-        let (mut route, mut value) = (Vec::new(), object);
+        let mut route = Vec::new();
+        let mut value = object;
         for step in path.steps() {
             let is_item = value.is_array();
             value = if is_item { &value[position(items(value), step)?] } else { value.get(step)? };
@@ -116,7 +119,7 @@ impl Owners {
         writers.max_by_key(|owner| text(&owner.time)).map(|owner| owner.manager.as_str())
     }
 
-    /// `managedFields` in which what trueup owns has merely been updated, once, by a manager of another name.
+    /// The `managedFields` with trueup's entries turned into updates by the manager [`ORPHANED`].
     pub(crate) fn disowned(&self) -> Value {
         let (ours, theirs): (Vec<_>, Vec<_>) =
             self.0.iter().partition(|owner| owner.is_trueup() || owner.manager == ORPHANED);

@@ -80,7 +80,7 @@ enum Edit<'a> {
 struct Place<'a> {
     by_index: Trail<'a>,
     by_name: Trail<'a>,
-    /// Of its pointer, in bytes.
+    /// The length of its JSON Pointer, in bytes.
     length: usize,
 }
 
@@ -102,14 +102,14 @@ fn pointer(trail: Trail) -> PointerBuf {
 type Sink<'s> = dyn FnMut(Place, Edit) + 's;
 
 fn walk(actual: &Value, desired: &Value, place: Place, sink: &mut Sink) {
-    let is_near = place.length <= Place::LONGEST;
+    let may_descend = place.length <= Place::LONGEST;
     match (actual, desired) {
-        (Value::Object(actual), Value::Object(desired)) if is_near && actual.keys().eq(desired.keys()) => {
+        (Value::Object(actual), Value::Object(desired)) if may_descend && actual.keys().eq(desired.keys()) => {
             for ((name, value), wanted) in actual.iter().zip(desired.values()) {
                 walk(value, wanted, place.step(name, name), sink);
             }
         }
-        (Value::Object(actual), Value::Object(desired)) if is_near => {
+        (Value::Object(actual), Value::Object(desired)) if may_descend => {
             for (name, value) in actual {
                 match desired.get(name) {
                     Some(wanted) => walk(value, wanted, place.step(name, name), sink),
@@ -122,7 +122,7 @@ fn walk(actual: &Value, desired: &Value, place: Place, sink: &mut Sink) {
         }
         // Aligning would go over the one item several times, and that may be most of the document.
         (Value::Array(actual), Value::Array(desired))
-            if is_near
+            if may_descend
                 && let ([actual], [desired]) = (&actual[..], &desired[..])
                 && actual["name"] == desired["name"] =>
         {
@@ -130,7 +130,7 @@ fn walk(actual: &Value, desired: &Value, place: Place, sink: &mut Sink) {
             walk(actual, desired, place.step("0", name.as_deref().unwrap_or("0")), sink);
         }
         _ if same(actual, desired) => {}
-        (Value::Array(actual), Value::Array(desired)) if is_near => walk_list(actual, desired, place, sink),
+        (Value::Array(actual), Value::Array(desired)) if may_descend => walk_list(actual, desired, place, sink),
         _ => sink(place, Edit::Replace(actual, desired)),
     }
 }
@@ -168,7 +168,8 @@ fn walk_list(actual: &[Value], desired: &[Value], place: Place, sink: &mut Sink)
         return edit(to, &actual[from], &mut |at, sink| sink(at, Edit::Move(place.by_index.step(&source))));
     }
     let ids = |items| identities(items, named);
-    let (mut from, mut to) = (0, 0);
+    let mut from = 0;
+    let mut to = 0;
     for (kept_from, kept_to) in align(&ids(actual), &ids(desired)).into_iter().chain([(actual.len(), desired.len())]) {
         // Between two kept items, those without names pair up by position, as edits of one another.
         let paired = if named { 0 } else { (kept_from - from).min(kept_to - to) };
@@ -183,10 +184,14 @@ fn walk_list(actual: &[Value], desired: &[Value], place: Place, sink: &mut Sink)
         for (index, item) in desired.iter().enumerate().take(kept_to).skip(to + paired) {
             edit(index, item, &mut |at, sink| sink(at, Edit::Add(item)));
         }
-        if let (true, Some(before), Some(after)) = (named, actual.get(kept_from), desired.get(kept_to)) {
+        if named
+            && let Some(before) = actual.get(kept_from)
+            && let Some(after) = desired.get(kept_to)
+        {
             edit(kept_to, after, &mut |at, sink| walk(before, after, at, sink));
         }
-        (from, to) = (kept_from + 1, kept_to + 1);
+        from = kept_from + 1;
+        to = kept_to + 1;
     }
 }
 
@@ -206,9 +211,16 @@ fn single_move(actual: &[Value], desired: &[Value]) -> Option<(usize, usize)> {
         return None;
     }
     let differs = |index: &usize| actual[*index] != desired[*index];
-    let (first, last) = ((0..actual.len()).find(differs)?, (0..actual.len()).rfind(differs)?);
+    let first = (0..actual.len()).find(differs)?;
+    let last = (0..actual.len()).rfind(differs)?;
     let moved = |a: &[Value], b: &[Value]| a[first] == b[last] && a[first + 1..=last] == b[first..last];
-    if moved(actual, desired) { Some((first, last)) } else { moved(desired, actual).then_some((last, first)) }
+    if moved(actual, desired) {
+        Some((first, last))
+    } else if moved(desired, actual) {
+        Some((last, first))
+    } else {
+        None
+    }
 }
 
 /// The pairs of indices of a common subsequence, in near-linear time.
@@ -218,8 +230,10 @@ fn align(left: &[&Value], right: &[&Value]) -> Vec<(usize, usize)> {
     const EXACT_UP_TO: usize = 512;
     let prefix = left.iter().zip(right).take_while(|(a, b)| a == b).count();
     let suffix = left[prefix..].iter().rev().zip(right[prefix..].iter().rev()).take_while(|(a, b)| a == b).count();
-    let (left_end, right_end) = (left.len() - suffix, right.len() - suffix);
-    let (middle_left, middle_right) = (&left[prefix..left_end], &right[prefix..right_end]);
+    let left_end = left.len() - suffix;
+    let right_end = right.len() - suffix;
+    let middle_left = &left[prefix..left_end];
+    let middle_right = &right[prefix..right_end];
 
     let mut places: HashMap<&Value, VecDeque<usize>> = HashMap::new();
     for (index, item) in middle_right.iter().enumerate() {
@@ -228,10 +242,11 @@ fn align(left: &[&Value], right: &[&Value]) -> Vec<(usize, usize)> {
     let exact = middle_left.len().max(middle_right.len()) <= EXACT_UP_TO;
     let mut candidates = Vec::new();
     for (index, item) in middle_left.iter().enumerate() {
-        match places.get_mut(item) {
-            Some(places) if exact => candidates.extend(places.iter().rev().map(|place| (index, *place))),
-            Some(places) => candidates.extend(places.pop_front().map(|place| (index, place))),
-            None => {}
+        let Some(places) = places.get_mut(item) else { continue };
+        if exact {
+            candidates.extend(places.iter().rev().map(|place| (index, *place)));
+        } else if let Some(place) = places.pop_front() {
+            candidates.push((index, place));
         }
     }
     let middle = longest_rising(&candidates).into_iter().map(|(a, b)| (prefix + a, prefix + b));
@@ -240,7 +255,8 @@ fn align(left: &[&Value], right: &[&Value]) -> Vec<(usize, usize)> {
 
 /// The longest run of pairs whose second halves rise, by patience sorting.
 fn longest_rising(pairs: &[(usize, usize)]) -> Vec<(usize, usize)> {
-    let (mut tails, mut before) = (Vec::<usize>::new(), Vec::with_capacity(pairs.len()));
+    let mut tails: Vec<usize> = Vec::new();
+    let mut before = Vec::with_capacity(pairs.len());
     for (index, pair) in pairs.iter().enumerate() {
         let length = tails.partition_point(|tail| pairs[*tail].1 < pair.1);
         before.push(length.checked_sub(1).map(|shorter| tails[shorter]));

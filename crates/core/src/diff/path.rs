@@ -18,7 +18,10 @@ impl Path {
     /// Reads a field as the server spells it, such as `spec.ports[0].name` or `data[a.b]`.
     pub(crate) fn from_server(field: &str) -> Self {
         Self::of(field.split(']').flat_map(|part| {
-            let (dotted, bracketed) = part.split_once('[').map_or((part, None), |(dotted, key)| (dotted, Some(key)));
+            let (dotted, bracketed) = match part.split_once('[') {
+                Some((dotted, key)) => (dotted, Some(key)),
+                None => (part, None),
+            };
             dotted.split('.').filter(|step| !step.is_empty()).chain(bracketed)
         }))
     }
@@ -104,22 +107,22 @@ impl<'a> Trail<'a> {
 #[derive(Debug)]
 pub(crate) struct Found {
     pub paths: Vec<Path>,
-    most: usize,
+    max_paths: usize,
     bytes: usize,
 }
 
 impl Found {
-    const MOST_BYTES: usize = 16 << 20;
+    const MAX_BYTES: usize = 16 << 20;
     pub const FEW: usize = 1000;
 
-    /// For paths that are looked up again.
+    /// Keeps at most [`Self::FEW`] paths, for a caller that looks each one up again.
     pub fn few() -> Self {
-        Self { most: Self::FEW, ..Self::default() }
+        Self { max_paths: Self::FEW, ..Self::default() }
     }
 
     /// Returns the path, unless there is no more room.
     pub fn add(&mut self, trail: Trail) -> Option<&Path> {
-        if self.paths.len() >= self.most || self.bytes >= Self::MOST_BYTES {
+        if self.paths.len() >= self.max_paths || self.bytes >= Self::MAX_BYTES {
             return None;
         }
         let path = trail.path();
@@ -131,7 +134,7 @@ impl Found {
 
 impl Default for Found {
     fn default() -> Self {
-        Self { paths: Vec::new(), most: usize::MAX, bytes: 0 }
+        Self { paths: Vec::new(), max_paths: usize::MAX, bytes: 0 }
     }
 }
 
@@ -139,62 +142,22 @@ pub(super) fn position(items: &[Value], step: &str) -> Option<usize> {
     items.iter().enumerate().position(|(index, item)| picks(step, index, item))
 }
 
-fn picks(step: &str, index: usize, item: &Value) -> bool {
+/// Whether a step is `*`, this item's index, or a `key=value` that names it.
+pub(super) fn picks(step: &str, index: usize, item: &Value) -> bool {
     step == "*" || step.parse() == Ok(index) || selects(step, item)
 }
 
 /// Whether a step `key=value` names this item. An item of a set has no key, and is named by `=value`.
 pub(super) fn selects(step: &str, item: &Value) -> bool {
-    let holds = |pair: &str| match pair.split_once('=') {
+    let matches = |pair: &str| match pair.split_once('=') {
         Some(("", wanted)) => plain(item) == wanted,
         Some((key, wanted)) => item.get(key).is_some_and(|value| plain(value) == wanted),
         None => false,
     };
-    holds(step) || (step.contains(',') && step.split(',').all(holds))
+    matches(step) || (step.contains(',') && step.split(',').all(matches))
 }
 
 /// A value as a step spells it.
 pub(super) fn plain(value: &Value) -> std::borrow::Cow<'_, str> {
     value.as_str().map_or_else(|| value.to_string().into(), Into::into)
-}
-
-/// What remains of some paths at one place in a document.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Mask<'a>(Vec<&'a [String]>);
-
-impl<'a> Mask<'a> {
-    pub fn new(paths: &'a [Path]) -> Self {
-        Self(paths.iter().map(Path::steps).collect())
-    }
-
-    /// Whether a path ends here or above.
-    pub fn covers(&self) -> bool {
-        self.0.iter().any(|rest| rest.is_empty())
-    }
-
-    /// Whether no path reaches this place.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn field(&self, name: &str) -> Self {
-        self.descend(|step| step == "*" || step == name)
-    }
-
-    pub fn item(&self, index: usize, item: &Value) -> Self {
-        self.descend(|step| picks(step, index, item))
-    }
-
-    /// The step `key=value` by which a path picks this item.
-    pub fn selector(&self, item: &Value) -> Option<&'a str> {
-        self.0.iter().filter_map(|rest| rest.first()).map(String::as_str).find(|step| selects(step, item))
-    }
-
-    fn descend(&self, follows: impl Fn(&str) -> bool) -> Self {
-        let next = |rest: &&'a [String]| match rest.split_first() {
-            Some((step, rest)) => follows(step).then_some(rest),
-            None => Some(*rest),
-        };
-        Self(self.0.iter().filter_map(next).collect())
-    }
 }

@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::fields::{FieldSet, Keying};
+use super::mask::Mask;
 use super::owners::{Owner, Owners};
-use super::path::{Found, Mask, Trail};
+use super::path::{Found, Trail};
 use super::settled::{Node, Settled};
 
 #[derive(Debug, Default)]
@@ -25,21 +26,21 @@ pub(crate) fn retire(
     let by_our_apply = |owner: &Owner| owner.is_trueup() && owner.applies;
     let mut ours = owners.union(Owner::is_trueup);
     ours.to_mut().add(before);
-    let sets = [
-        ours,
-        owners.union(by_our_apply),
-        owners.union(|owner| !by_our_apply(owner)),
-        owners.union(|owner| !owner.is_trueup()),
-        owners.union(|owner| owner.is_controller() && owner.applies),
-    ];
+    let owned = Ownership {
+        ours: &ours,
+        last_apply: &owners.union(by_our_apply),
+        beside_last_apply: &owners.union(|owner| !by_our_apply(owner)),
+        others: &owners.union(|owner| !owner.is_trueup()),
+        applied_by_controllers: &owners.union(|owner| owner.is_controller() && owner.applies),
+    };
     let mut retired = Retired::default();
-    retired.within(object, Some(&declared.0), Claims::new(sets.each_ref().map(|set| &**set)), None, mask, Trail::Root);
+    retired.retire_within(object, Some(&declared.0), owned, None, mask, Trail::Root);
     retired
 }
 
-/// Who has a claim to one place.
+/// Who owns the fields at one place in the object.
 #[derive(Clone, Copy)]
-struct Claims<'a> {
+struct Ownership<'a> {
     ours: &'a FieldSet,
     last_apply: &'a FieldSet,
     beside_last_apply: &'a FieldSet,
@@ -47,30 +48,32 @@ struct Claims<'a> {
     applied_by_controllers: &'a FieldSet,
 }
 
-impl<'a> Claims<'a> {
-    fn new([ours, last_apply, beside_last_apply, others, applied_by_controllers]: [&'a FieldSet; 5]) -> Self {
-        Self { ours, last_apply, beside_last_apply, others, applied_by_controllers }
-    }
-
+impl<'a> Ownership<'a> {
     fn descend(self, step: impl Fn(&'a FieldSet) -> &'a FieldSet) -> Self {
-        Self::new(
-            [self.ours, self.last_apply, self.beside_last_apply, self.others, self.applied_by_controllers].map(step),
-        )
+        Self {
+            ours: step(self.ours),
+            last_apply: step(self.last_apply),
+            beside_last_apply: step(self.beside_last_apply),
+            others: step(self.others),
+            applied_by_controllers: step(self.applied_by_controllers),
+        }
     }
 }
 
 impl Retired {
-    fn note(&mut self, claims: Claims, trail: Trail) {
-        self.outlasts_apply |= claims.last_apply.is_empty() || !claims.beside_last_apply.is_empty();
+    fn record(&mut self, owned: Ownership, trail: Trail) {
+        if owned.last_apply.is_empty() || !owned.beside_last_apply.is_empty() {
+            self.outlasts_apply = true;
+        }
         self.found.add(trail);
     }
 
     /// Retires what is inside `value`. `keying` is that of the list of which it is an item.
-    fn within(
+    fn retire_within(
         &mut self,
         value: &mut Value,
         declared: Option<&Node>,
-        claims: Claims,
+        owned: Ownership,
         keying: Option<&Keying>,
         mask: &Mask,
         trail: Trail,
@@ -78,35 +81,39 @@ impl Retired {
         if mask.covers() || declared.is_some_and(Node::is_whole) {
             return;
         }
-        match (value, &claims.ours.keying) {
+        match (value, &owned.ours.keying) {
             (Value::Object(fields), _) => fields.retain(|name, value| {
-                let (claims, mask) = (claims.descend(|set| set.field(name)), mask.field(name));
-                if claims.ours.is_empty() || mask.covers() || keying.is_some_and(|keying| keying.is_key(name)) {
+                let owned = owned.descend(|set| set.field(name));
+                let mask = mask.field(name);
+                if owned.ours.is_empty() || mask.covers() || keying.is_some_and(|keying| keying.is_key(name)) {
                     return true;
                 }
                 match declared.and_then(|declared| declared.field(name)) {
-                    None => self.keeps_field(value, claims, &mask, trail.step(name)),
+                    None => self.retire_field(value, owned, &mask, trail.step(name)),
                     declared => {
-                        self.within(value, declared, claims, None, &mask, trail.step(name));
+                        self.retire_within(value, declared, owned, None, &mask, trail.step(name));
                         true
                     }
                 }
             }),
             (Value::Array(items), Some(keying)) => {
-                let (declared, mut indices) = (declared.map(Node::items).unwrap_or_default(), 0..);
+                let declared = declared.map(Node::items).unwrap_or_default();
+                let mut index = 0;
                 items.retain_mut(|item| {
-                    let (id, step) = (keying.id(item), keying.step(item));
-                    let (claims, mask) =
-                        (claims.descend(|set| set.item(&id)), mask.item(indices.next().unwrap_or(0), item));
+                    let id = keying.id(item);
+                    let step = keying.step(item);
+                    let owned = owned.descend(|set| set.item(&id));
+                    let mask = mask.item(index, item);
+                    index += 1;
                     let declared = declared.get(id.as_str()).copied();
-                    if claims.ours.is_empty() || mask.covers() {
+                    if owned.ours.is_empty() || mask.covers() {
                         return true;
                     }
-                    let stays = declared.is_some() || !claims.applied_by_controllers.is_empty();
+                    let stays = declared.is_some() || !owned.applied_by_controllers.is_empty();
                     if stays {
-                        self.within(item, declared, claims, Some(keying), &mask, trail.step(&step));
+                        self.retire_within(item, declared, owned, Some(keying), &mask, trail.step(&step));
                     } else {
-                        self.note(claims, trail.step(&step));
+                        self.record(owned, trail.step(&step));
                     }
                     stays
                 });
@@ -116,28 +123,28 @@ impl Retired {
     }
 
     /// Retires an undeclared field, and says whether any of it stays.
-    fn keeps_field(&mut self, value: &mut Value, claims: Claims, mask: &Mask, trail: Trail) -> bool {
-        if !claims.ours.has_parts() && !claims.others.has_parts() {
-            let stays = !claims.applied_by_controllers.is_empty();
+    fn retire_field(&mut self, value: &mut Value, owned: Ownership, mask: &Mask, trail: Trail) -> bool {
+        if !owned.ours.has_parts() && !owned.others.has_parts() {
+            let stays = !owned.applied_by_controllers.is_empty();
             if !stays {
-                self.note(claims, trail);
+                self.record(owned, trail);
             }
             return stays;
         }
-        let noted = self.found.paths.len();
-        self.within(value, None, claims, None, mask, trail);
+        let recorded_before = self.found.paths.len();
+        self.retire_within(value, None, owned, None, mask, trail);
         // What is left of a map and has no owner is a default of what was removed.
         let stays = match value {
             Value::Object(left) => {
-                left.keys().any(|name| !claims.others.field(name).is_empty() || mask.field(name).covers())
+                left.keys().any(|name| !owned.others.field(name).is_empty() || mask.field(name).covers())
             }
             Value::Array(left) => !left.is_empty(),
             _ => true,
         };
-        let stays = stays || claims.applied_by_controllers.is_leaf();
+        let stays = stays || owned.applied_by_controllers.is_leaf();
         if !stays {
-            self.found.paths.truncate(noted);
-            self.note(claims, trail);
+            self.found.paths.truncate(recorded_before);
+            self.record(owned, trail);
         }
         stays
     }

@@ -1,6 +1,6 @@
 //! A declaration in the form that the server gives it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -9,8 +9,6 @@ use super::encoding::{as_optional_text, as_text};
 use super::fields::{FieldSet, Keying};
 use super::owners::{Owner, Owners};
 use super::patch::has_names;
-use super::path::{Found, Mask, Path, Trail};
-use super::{Patch, enforce};
 use crate::kubernetes::object::{is_zero, items};
 
 /// The server's reply to an apply, cut down to what was declared.
@@ -60,18 +58,14 @@ impl Settled {
         Self::new(declared, reply, &Owners::parse(&reply["metadata"]["managedFields"]))
     }
 
-    /// The patch that undoes the drift in `actual`, and touches nothing that was not declared.
-    pub fn repair(&self, actual: &Value) -> Patch {
-        let owners = Owners::parse(&actual["metadata"]["managedFields"]);
-        super::patch(actual, &enforce(self, actual, &owners, &Mask::default(), &[]).target)
-    }
-
     pub(crate) fn new(declared: &Value, reply: &Value, owners: &Owners) -> Self {
         let ours = owners.union(|owner: &Owner| owner.is_trueup() && owner.applies);
         Self(settle(declared, Source::Reply(Some(reply), &ours), &owners.all()))
     }
 
-    /// Takes a declaration at its word, for when the server cannot be asked. `known` tells the structure of `live`.
+    /// Assumes that the server stores `declared` unchanged, for when it cannot be asked.
+    ///
+    /// `known` tells the structure of `live`.
     pub(crate) fn assumed(declared: &Value, live: &Value, known: &FieldSet) -> Self {
         Self(settle(declared, Source::Assumed(live), known))
     }
@@ -79,6 +73,14 @@ impl Settled {
     /// The fields that are declared.
     pub(crate) fn fields(&self) -> FieldSet {
         self.0.fields()
+    }
+
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        postcard::to_allocvec(&self.0).unwrap_or_default()
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        postcard::from_bytes(bytes).ok().map(Self)
     }
 }
 
@@ -89,12 +91,12 @@ impl Node {
     }
 
     /// The declared items by id.
-    pub fn items(&self) -> std::collections::HashMap<&str, &Self> {
+    pub fn items(&self) -> HashMap<&str, &Self> {
         let Self::List(list) = self else { return Default::default() };
         list.items.iter().map(|item| (item.id.as_str(), &item.node)).collect()
     }
 
-    /// Whether the declaration speaks for everything inside this place.
+    /// Whether the declaration fixes this whole value, so that others cannot add to it.
     pub fn is_whole(&self) -> bool {
         matches!(self, Self::Whole(_) | Self::Absent)
     }
@@ -213,7 +215,12 @@ fn settle_list(declared: &[Value], source: Source, all: &FieldSet, keying: Keyin
     }
     settled.sort_by_key(|(order, _)| *order);
     let mut seen = HashSet::new();
-    let items = settled.into_iter().map(|(_, item)| item).filter(|item| seen.insert(item.id.clone())).collect();
+    let mut items = Vec::with_capacity(settled.len());
+    for (_, item) in settled {
+        if seen.insert(item.id.clone()) {
+            items.push(item);
+        }
+    }
     Node::List(Box::new(List { keying, items }))
 }
 
@@ -225,43 +232,5 @@ fn with_keys(node: Node, stored: &Value, keying: &Keying) -> Node {
     match node {
         Node::Map { fields, stored } => sorted_map(fields.into_iter().chain(missing).collect(), stored),
         other => other,
-    }
-}
-
-/// The declared fields that have a value to lose, and that the server's reply lacks.
-pub(crate) fn dropped(declared: &Value, reply: &Value, owners: &Owners) -> Vec<Path> {
-    let mut found = Found::default();
-    find_dropped(declared, Some(reply), &owners.all(), Trail::Root, &mut found);
-    found.paths
-}
-
-fn find_dropped(declared: &Value, stored: Option<&Value>, all: &FieldSet, trail: Trail, found: &mut Found) {
-    match (declared, stored) {
-        (_, None) if !is_zero(declared) => _ = found.add(trail),
-        (Value::Object(fields), Some(Value::Object(stored))) => {
-            for (name, value) in fields {
-                find_dropped(value, stored.get(name), all.field(name), trail.step(name), found);
-            }
-        }
-        (Value::Array(declared), Some(Value::Array(stored))) => match &all.keying {
-            Some(keying) => {
-                for (item, index) in declared.iter().zip(keying.pair(declared, &stored.iter().collect::<Vec<_>>())) {
-                    // Where the list has as many items as before, admission has rewritten a key, not dropped an item.
-                    if index.is_some() || stored.len() < declared.len() {
-                        let stored = index.map(|index| &stored[index]);
-                        let inner = stored.map_or(FieldSet::nothing(), |stored| all.item(&keying.id(stored)));
-                        find_dropped(item, stored, inner, trail.step(&keying.step(item)), found);
-                    }
-                }
-            }
-            // Items of an atomic list can be matched only by position, so only if admission has added or removed none.
-            None if declared.len() == stored.len() => {
-                for (index, (item, stored)) in declared.iter().zip(stored).enumerate() {
-                    find_dropped(item, Some(stored), FieldSet::nothing(), trail.step(&index.to_string()), found);
-                }
-            }
-            None => {}
-        },
-        _ => {}
     }
 }

@@ -17,7 +17,7 @@ pub enum Category {
     Forbidden,
     /// Validation failed: the object is invalid, or the change is.
     Invalid,
-    /// An admission policy or webhook said no.
+    /// An admission policy or webhook denied the request.
     Denied,
     /// The schema lacks a field.
     UnknownField,
@@ -32,7 +32,7 @@ pub struct ApiError {
     pub causes: Vec<Cause>,
 }
 
-/// One field that failed validation.
+/// One cause of an error. Most are a field that failed validation.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Cause {
     pub field: String,
@@ -49,22 +49,31 @@ impl Cause {
 
 const LONGEST: usize = 600;
 
+/// The reason of the cause that trueup adds to a denial by RBAC, for which the server itself gives no cause.
+const RBAC_DENIED: &str = "RbacDenied";
+
 impl ApiError {
     pub fn new(category: Category, message: impl AsRef<str>) -> Self {
         Self { category, message: line(message.as_ref(), LONGEST), causes: Vec::new() }
     }
 
+    /// Whether the user lacks an RBAC permission. A quota or Pod Security answers 403 too, and no permission helps then.
+    pub fn is_rbac_denial(&self) -> bool {
+        self.causes.iter().any(|cause| cause.reason == RBAC_DENIED)
+    }
+
     /// Reads the body of a failed request. For a `confidential` object, only the code and field paths get through.
     pub fn from_status(code: u16, status: &Value, confidential: bool) -> Self {
-        let said = text(&status["message"]);
+        let server_message = text(&status["message"]);
         let cause = |cause: &Value| Cause {
             field: line(text(&cause["field"]), LONGEST),
             reason: line(text(&cause["reason"]), 40),
             detail: if confidential { String::new() } else { without_value(text(&cause["message"])) },
         };
-        let causes: Vec<Cause> = items(&status["details"]["causes"]).iter().take(64).map(cause).collect();
-        let by_admission = said.contains("admission webhook") || said.contains("ValidatingAdmissionPolicy");
-        let mistyped = said.contains("failed to create typed patch object");
+        let mut causes: Vec<Cause> = items(&status["details"]["causes"]).iter().take(64).map(cause).collect();
+        let by_admission =
+            server_message.contains("admission webhook") || server_message.contains("ValidatingAdmissionPolicy");
+        let mistyped = server_message.contains("failed to create typed patch object");
         let category = match code {
             409 if status["reason"] == "AlreadyExists" => Category::Exists,
             409 => Category::Conflict,
@@ -73,8 +82,11 @@ impl ApiError {
             403 if causes.iter().any(|cause| cause.reason == "NamespaceTerminating") => Category::NoNamespace,
             400..=499 if by_admission => Category::Denied,
             403 => Category::Forbidden,
-            400 | 422 | 500 if !unknown_fields(said).is_empty() => Category::UnknownField,
-            500 if mistyped || said.contains("request is too large") || said.contains("larger than max") => {
+            400 | 422 | 500 if !unknown_fields(server_message).is_empty() => Category::UnknownField,
+            500 if mistyped
+                || server_message.contains("request is too large")
+                || server_message.contains("larger than max") =>
+            {
                 Category::Denied
             }
             422 => Category::Invalid,
@@ -87,38 +99,40 @@ impl ApiError {
             (detail, _) => format!("{}: {detail}", cause.field),
         };
         let faults: Vec<String> = causes.iter().filter(|cause| !cause.field.is_empty()).map(described).collect();
-        let rights = said.split_once(" is forbidden: User ").filter(|_| category == Category::Forbidden);
-        let message = match (category, rights) {
-            (Category::UnknownField, _) => some_of(&unknown_fields(said)),
-            (_, Some((_, rights))) => format!("user {rights}"),
-            (Category::Invalid, _) if !faults.is_empty() => some_of(&faults),
+        let message = match category {
+            Category::UnknownField => some_of(&unknown_fields(server_message)),
+            Category::Forbidden if let Some((_, denial)) = server_message.split_once(" is forbidden: User ") => {
+                causes.push(Cause { field: String::new(), reason: RBAC_DENIED.into(), detail: String::new() });
+                format!("user {denial}")
+            }
+            Category::Invalid if !faults.is_empty() => some_of(&faults),
             _ if confidential => {
                 format!("the API server answered {code}; its message is withheld, as it may hold secret values")
             }
-            _ if mistyped => type_errors(said),
-            _ if said.is_empty() => format!("the API server answered {code}"),
-            _ => said.into(),
+            _ if mistyped => type_errors(server_message),
+            _ if server_message.is_empty() => format!("the API server answered {code}"),
+            _ => server_message.into(),
         };
         Self { causes, ..Self::new(category, message) }
     }
 }
 
 /// The fields that an apply, or a strictly decoded request, says the schema lacks.
-fn unknown_fields(said: &str) -> Vec<&str> {
-    let applied = said.lines().filter_map(|line| line.strip_suffix(": field not declared in schema"));
+fn unknown_fields(server_message: &str) -> Vec<&str> {
+    let applied = server_message.lines().filter_map(|line| line.strip_suffix(": field not declared in schema"));
     let applied =
         applied.map(|line| line.split_once("): ").map_or(line, |(_, field)| field).trim().trim_start_matches('.'));
-    let strict = said.rsplit_once("strict decoding error: ").map_or("", |(_, errors)| errors);
+    let strict = server_message.rsplit_once("strict decoding error: ").map_or("", |(_, errors)| errors);
     applied.chain(strict.split("unknown field \"").skip(1).filter_map(|rest| rest.split('"').next())).collect()
 }
 
 /// What an apply says of fields of the wrong type, up to where it prints their values.
-fn type_errors(said: &str) -> String {
-    let errors = said.split_once("): ").map_or(said, |(_, errors)| errors).lines().map(str::trim);
+fn type_errors(server_message: &str) -> String {
+    let errors = server_message.split_once("): ").map_or(server_message, |(_, errors)| errors).lines().map(str::trim);
     let errors =
         errors.filter(|error| error.starts_with('.')).map(|error| error.split(", got ").next().unwrap_or(error));
     match errors.map(|error| error.trim_start_matches('.')).collect::<Vec<_>>() {
-        errors if errors.is_empty() => said.into(),
+        errors if errors.is_empty() => server_message.into(),
         errors => some_of(&errors),
     }
 }
@@ -130,7 +144,9 @@ fn without_value(message: &str) -> String {
         matches!(*fault, "Invalid value" | "Unsupported value" | "Duplicate value" | "Not found")
     };
     let Some((fault, rest)) = message.split_once(": ").filter(echoes) else { return line(message, LONGEST) };
-    let (mut depth, mut quoted, mut escaped) = (0_i32, false, false);
+    let mut depth = 0_i32;
+    let mut quoted = false;
+    let mut escaped = false;
     for (index, c) in rest.char_indices() {
         match c {
             _ if escaped => escaped = false,
@@ -195,8 +211,26 @@ mod tests {
             (502, json!(null), Category::Unavailable, "the API server answered 502"),
         ];
         for (code, status, category, message) in table {
-            let refusal = ApiError::from_status(code, &status, false);
-            assert_eq!((refusal.category, refusal.message.as_str()), (category, message));
+            let error = ApiError::from_status(code, &status, false);
+            assert_eq!((error.category, error.message.as_str()), (category, message));
+        }
+    }
+
+    #[test]
+    fn a_denial_by_rbac_is_told_from_other_403s() {
+        let rbac = r#"secrets "a" is forbidden: User "shop" cannot patch resource "secrets""#;
+        let table = [
+            (403, rbac.to_owned(), true),
+            (403, r#"pods "a" is forbidden: exceeded quota: small"#.to_owned(), false),
+            (403, "user quota exceeded".to_owned(), false),
+            (403, format!("admission webhook \"w\" denied the request: {rbac}"), false),
+            (500, rbac.to_owned(), false),
+        ];
+        for (code, message, is_rbac_denial) in table {
+            for confidential in [false, true] {
+                let error = ApiError::from_status(code, &json!({"message": message}), confidential);
+                assert_eq!(error.is_rbac_denial(), is_rbac_denial, "{code} {message}");
+            }
         }
     }
 

@@ -12,7 +12,7 @@ const LONGEST_IN_OUTAGE: Duration = Duration::from_secs(8);
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Backoff {
     failures: u32,
-    /// Counted apart, since a server that is starting may refuse a request or two before it knows its own rules.
+    /// Failures during an outage. They are counted apart, since a server that is starting may refuse a request or two.
     in_outage: u32,
 }
 
@@ -29,7 +29,7 @@ impl Backoff {
         }
     }
 
-    /// The failures that were no outage.
+    /// How many failures were not part of an outage.
     pub fn refusals(&self) -> u32 {
         self.failures
     }

@@ -59,7 +59,7 @@ pub fn traits(key: &ObjectKey) -> Traits {
     }
 }
 
-/// One whose apiVersion or kind is mistyped is never stored, but is just as confidential.
+/// Whether an object is a Secret. One whose apiVersion or kind is mistyped counts, since it is just as confidential.
 pub fn is_secret(key: &ObjectKey) -> bool {
     key.kind.trim_end_matches('s').eq_ignore_ascii_case("Secret") && !key.group.contains('.')
 }
@@ -108,7 +108,7 @@ pub fn is_noise(field: &str, value: &Value) -> bool {
     }
 }
 
-/// The tools that trueup takes over from.
+/// Whether a field manager is one of the tools that trueup takes over from: kubectl, Helm, Argo CD or Flux.
 pub fn is_predecessor(manager: &str) -> bool {
     manager.starts_with("kubectl") || tool_of(manager).is_some()
 }

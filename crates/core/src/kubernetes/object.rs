@@ -1,4 +1,4 @@
-//! The identity of Kubernetes objects, and the compact form in which they are kept.
+//! The identity of Kubernetes objects, and access to their JSON.
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 pub struct ObjectKey {
     pub group: String,
     pub kind: String,
-    /// Empty for a cluster-wide object.
+    /// Empty for a cluster-scoped object.
     pub namespace: String,
     pub name: String,
 }

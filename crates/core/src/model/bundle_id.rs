@@ -14,7 +14,7 @@ pub struct BundleId {
 }
 
 impl BundleId {
-    /// It goes by name, so a Bundle that is deleted and made again stays with one differ.
+    /// The partition depends on the name and not the uid, so a Bundle that is deleted and made again stays with one differ.
     pub fn partition(&self) -> usize {
         usize::from(Sha256::digest(self.to_string())[0]) % PARTITIONS
     }

@@ -6,7 +6,7 @@ use crate::diff::Settled;
 use crate::kubernetes::object::Document;
 use crate::model::live::Snapshot;
 
-/// What most objects have in them. One object alone is too short to have much to repeat.
+/// The compression dictionary: what most objects have in them. One object alone is too short to repeat much.
 const COMMON: &[u8] = concat!(
     r#""dnsPolicy":"ClusterFirst","restartPolicy":"Always","schedulerName":"default-scheduler","securityContext":{},"#,
     r#""terminationGracePeriodSeconds":30}}},"terminationMessagePath":"/dev/termination-log","terminationMessagePolicy":"File"}],"#,
@@ -82,7 +82,8 @@ mod tests {
             "numbers": [0.1, 1e300, u64::MAX, i64::MIN], "text": "\u{0}é",
         });
         let mut reply = declared.clone();
-        (reply["nulled"], reply["metadata"]) = (Value::Null, json!({"managedFields": [{"fieldsV1": owned}]}));
+        reply["nulled"] = Value::Null;
+        reply["metadata"] = json!({"managedFields": [{"fieldsV1": owned}]});
         reply.as_object_mut().unwrap().remove("zero");
         let settled = Settled::from_reply(&declared, &reply);
         assert_eq!(CompactSettled::new(&settled).expand(), Some(settled));

@@ -7,7 +7,7 @@ use crate::kubernetes::object::{Document, Gvk, ObjectKey, annotation, as_map, ma
 use crate::model::seal::SealingKey;
 use crate::model::tracking::{self, Tracking};
 
-/// It repeats the whole object, Secret values included.
+/// The annotation in which kubectl repeats the whole object, Secret values included.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// One version of an object, as it goes on the bus.
@@ -60,9 +60,12 @@ pub struct Live {
 impl Live {
     pub fn new(mut object: Value) -> Self {
         let owners = Owners::parse(&map_at(&mut object, &["metadata"]).remove("managedFields").unwrap_or_default());
-        let tracking = annotation(&object, tracking::ANNOTATION)
-            .and_then(|annotation| Tracking::parse(annotation, &ObjectKey::of(&object)))
-            .filter(|_| !owners.only_others_wrote_annotation(tracking::ANNOTATION));
+        let tracking = match annotation(&object, tracking::ANNOTATION) {
+            Some(annotation) if !owners.only_others_wrote_annotation(tracking::ANNOTATION) => {
+                Tracking::parse(annotation, &ObjectKey::of(&object))
+            }
+            _ => None,
+        };
         Self { object, owners, tracking }
     }
 

@@ -77,7 +77,10 @@ pub fn pack(bundle: &str, objects: &[Document], salt: u128, now: Timestamp) -> s
 /// The part that a Secret holds, provided that it is a revision of this very Bundle.
 pub fn part_of(secret: &Value, bundle: &str) -> Option<Vec<u8>> {
     let is_revision = secret["type"] == SECRET_TYPE && annotation(secret, BUNDLE_ANNOTATION) == Some(bundle);
-    is_revision.then(|| STANDARD.decode(text(&secret["data"][PART])).ok())?
+    if !is_revision {
+        return None;
+    }
+    STANDARD.decode(text(&secret["data"][PART])).ok()
 }
 
 /// The objects in the joined parts of a revision.
@@ -86,7 +89,8 @@ pub fn unpack(revision: &Revision, packed: &[u8]) -> Result<Vec<Document>, Strin
         return Err("its Secrets do not match its digest".into());
     }
     let mut reader = BufReader::new(GzDecoder::new(packed));
-    let (mut lines, mut total) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut total = 0;
     loop {
         let mut line = Vec::new();
         let read = reader.by_ref().take(MAX_OBJECT_BYTES as u64 + 1).read_until(b'\n', &mut line);
@@ -96,7 +100,10 @@ pub fn unpack(revision: &Revision, packed: &[u8]) -> Result<Vec<Document>, Strin
         if line.pop() != Some(b'\n') {
             return Err(format!("it is cut short, or has an object of over {} MiB", MAX_OBJECT_BYTES >> 20));
         }
-        total += if lines.is_empty() { 0 } else { line.len() };
+        let is_header = lines.is_empty();
+        if !is_header {
+            total += line.len();
+        }
         if total > MAX_BYTES || lines.len() > MAX_OBJECTS {
             return Err(format!("it has over {MAX_OBJECTS} objects or {} MiB", MAX_BYTES >> 20));
         }

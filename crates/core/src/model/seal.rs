@@ -3,6 +3,8 @@
 //! AES-SIV is deterministic, so the differ can compare sealed values that it cannot read. Each is bound to its
 //! namespace, name and key, so it shows no equality with another and cannot be moved to another Secret.
 
+use std::convert::Infallible;
+
 use aes_siv::KeyInit;
 use aes_siv::siv::Aes256Siv;
 use base64::Engine;
@@ -47,7 +49,7 @@ impl SealingKey {
 
     /// Seals an object's values, if it is of a confidential kind.
     pub fn seal(&self, key: &ObjectKey, object: &mut Value) {
-        let _ = visit(object, "", kinds::traits(key).sealed, &mut |entry, value| {
+        let Ok(()) = visit::<Infallible>(object, "", kinds::traits(key).sealed, &mut |entry, value| {
             let sealed = self.cipher().encrypt([&key.namespace, &key.name, entry], value.to_string().as_bytes());
             *value = STANDARD.encode(sealed.unwrap_or_default()).into();
             Ok(())
@@ -60,17 +62,23 @@ impl SealingKey {
 
     /// Opens the sealed values in the operations of an RFC 6902 patch.
     pub fn open_patch(&self, key: &ObjectKey, patch: &mut Value) -> Result<(), WrongKey> {
-        patch.as_array_mut().into_iter().flatten().try_for_each(|operation| {
+        for operation in patch.as_array_mut().into_iter().flatten() {
             let path = Path::parse(text(&operation["path"]));
-            operation.get_mut("value").map_or(Ok(()), |value| self.open_at(key, path.steps(), value))
-        })
+            if let Some(value) = operation.get_mut("value") {
+                self.open_at(key, path.steps(), value)?;
+            }
+        }
+        Ok(())
     }
 
     /// Opens what is sealed in the part of an object that is at `steps`.
     fn open_at(&self, key: &ObjectKey, steps: &[String], part: &mut Value) -> Result<(), WrongKey> {
         let pattern = kinds::traits(key).sealed;
         let leads_there = steps.iter().zip(pattern).all(|(step, wanted)| *wanted == "*" || step == wanted);
-        let Some(rest) = pattern.get(steps.len()..).filter(|_| leads_there) else { return Ok(()) };
+        if !leads_there {
+            return Ok(());
+        }
+        let Some(rest) = pattern.get(steps.len()..) else { return Ok(()) };
         visit(part, steps.last().map_or("", String::as_str), rest, &mut |entry, value| {
             let sealed = STANDARD.decode(text(value)).map_err(|_| WrongKey)?;
             let plain = self.cipher().decrypt([&key.namespace, &key.name, entry], &sealed).map_err(|_| WrongKey)?;
@@ -85,18 +93,22 @@ impl SealingKey {
 }
 
 /// Calls `act` with the name and value of each field below `value` that `pattern` leads to.
-fn visit(
+fn visit<E>(
     value: &mut Value,
     name: &str,
     pattern: &[&str],
-    act: &mut impl FnMut(&str, &mut Value) -> Result<(), WrongKey>,
-) -> Result<(), WrongKey> {
+    act: &mut dyn FnMut(&str, &mut Value) -> Result<(), E>,
+) -> Result<(), E> {
     let Some((step, rest)) = pattern.split_first() else {
         // The root has no name, and is never sealed: an empty pattern stands for a kind with nothing to hide.
         return if name.is_empty() && !value.is_string() { Ok(()) } else { act(name, value) };
     };
-    let mut fields = value.as_object_mut().into_iter().flatten().filter(|(name, _)| *step == "*" || name == step);
-    fields.try_for_each(|(name, value)| visit(value, name, rest, act))
+    for (name, value) in value.as_object_mut().into_iter().flatten() {
+        if *step == "*" || name == step {
+            visit(value, name, rest, act)?;
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

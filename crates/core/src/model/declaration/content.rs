@@ -1,0 +1,69 @@
+//! Reads all of a Bundle's entries into declarations.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::list::flatten;
+use super::object::Declaration;
+use crate::kubernetes::object::{Document, Gvk};
+use crate::model::revision::MAX_OBJECTS;
+use crate::model::seal::SealingKey;
+
+/// All that a Bundle declares.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Content {
+    pub declarations: Vec<Declaration>,
+    /// Parts that could not be read. Any object may be declared there, so while there is one, nothing is pruned.
+    pub flaws: Vec<String>,
+}
+
+impl Content {
+    pub fn unreadable(why: String) -> Self {
+        Self { declarations: Vec::new(), flaws: vec![why] }
+    }
+
+    /// Reads the entries of a Bundle in `namespace`.
+    pub fn read(entries: &[Document], namespace: &str, sealing: Option<&SealingKey>) -> Self {
+        let mut content = Self::default();
+        for (index, entry) in entries.iter().enumerate() {
+            for object in objects_in(entry) {
+                // One entry may be a list of a million.
+                if content.declarations.len() + content.flaws.len() == MAX_OBJECTS {
+                    return Self::unreadable(format!("it has over {MAX_OBJECTS} objects; split it into several"));
+                }
+                match object.and_then(|object| Declaration::read(object, namespace, sealing)) {
+                    Ok(declaration) => content.declarations.push(declaration),
+                    Err(why) => content.flaws.push(format!("resources[{index}] {why}; correct or remove it")),
+                }
+            }
+        }
+        content
+    }
+
+    /// Takes the namespace out of the keys of cluster-scoped objects, and leaves one declaration for each key.
+    pub fn scoped(&self, is_cluster_scoped: impl Fn(&Gvk) -> bool) -> Self {
+        let mut declarations: Vec<Declaration> = Vec::with_capacity(self.declarations.len());
+        let mut positions = HashMap::new();
+        for mut declaration in self.declarations.iter().cloned() {
+            if is_cluster_scoped(&declaration.gvk()) {
+                declaration.key.namespace.clear();
+            }
+            let position = *positions.entry(declaration.key.clone()).or_insert(declarations.len());
+            match declarations.get_mut(position) {
+                None => declarations.push(declaration),
+                Some(first) if first.digest == declaration.digest => {}
+                Some(first) => first.flaw = Some("it is declared twice, differently; remove one of the two".into()),
+            }
+        }
+        Self { declarations, flaws: self.flaws.clone() }
+    }
+}
+
+/// The objects in one entry of a Bundle, or a single error if the entry cannot be parsed.
+fn objects_in(entry: &Document) -> Box<dyn Iterator<Item = Result<Value, String>>> {
+    match entry.parse() {
+        Ok(entry) => Box::new(flatten(entry).map(Ok)),
+        Err(_) => Box::new(std::iter::once(Err("is nested too deeply, or is not JSON".into()))),
+    }
+}

@@ -1,0 +1,14 @@
+//! Turns the objects that a Bundle lists into declarations, each with one key and one digest.
+
+mod annotations;
+mod content;
+mod identity;
+mod list;
+mod object;
+mod secret;
+
+pub use annotations::{is_deletable, wave_of};
+pub use content::Content;
+pub use identity::check_identity;
+pub use list::flatten;
+pub use object::Declaration;

@@ -1,0 +1,93 @@
+//! The declaration of one object.
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::annotations::{check_annotations, is_deletable, wave_of};
+use super::identity::check_identity;
+use super::secret::fold_string_data;
+use crate::bundle::RECREATE;
+use crate::kubernetes::kinds;
+use crate::kubernetes::object::{Document, Gvk, ObjectKey, annotation, as_map, map_at};
+use crate::model::live::LAST_APPLIED;
+use crate::model::seal::SealingKey;
+use crate::model::tracking;
+
+/// What the server sets, and an export from `kubectl get` therefore carries.
+const SERVER_METADATA: [&str; 8] = [
+    "uid",
+    "resourceVersion",
+    "managedFields",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "selfLink",
+];
+
+/// One object as it should be.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Declaration {
+    pub key: ObjectKey,
+    pub version: String,
+    /// Normalized and sealed. It has no namespace, since that depends on the scope of its kind.
+    pub body: Document,
+    pub digest: String,
+    pub wave: i64,
+    /// Whether trueup may ever delete the object.
+    pub deletable: bool,
+    pub recreate: bool,
+    /// Why it cannot be applied.
+    pub flaw: Option<String>,
+}
+
+impl Declaration {
+    pub fn gvk(&self) -> Gvk {
+        self.key.at_version(&self.version)
+    }
+
+    pub(super) fn read(mut object: Value, namespace: &str, sealing: Option<&SealingKey>) -> Result<Self, String> {
+        check_identity(&object)?;
+        let mut key = ObjectKey::of(&object);
+        if key.namespace.is_empty() {
+            key.namespace = namespace.into();
+        }
+        let wave = wave_of(&object).unwrap_or_default();
+        let mut flaw = check_annotations(&object).err();
+        strip(&mut object);
+        if kinds::is_secret(&key)
+            && let Err(why) = fold_string_data(&mut object)
+        {
+            flaw = Some(why);
+        }
+        if let Some(sealing) = sealing {
+            sealing.seal(&key, &mut object);
+        }
+        let body = Document::new(&object);
+        Ok(Self {
+            version: Gvk::of(&object).version,
+            digest: hex::encode(&Sha256::digest(&body.0)[..16]),
+            wave,
+            deletable: is_deletable(&key, &object),
+            recreate: annotation(&object, RECREATE) == Some("true"),
+            key,
+            body,
+            flaw,
+        })
+    }
+}
+
+/// Removes what a declaration cannot set: the status, the server's metadata, and kubectl's and trueup's annotations.
+fn strip(object: &mut Value) {
+    as_map(object).remove("status");
+    let metadata = map_at(object, &["metadata"]);
+    metadata
+        .retain(|field, value| field != "namespace" && !SERVER_METADATA.contains(&field.as_str()) && !value.is_null());
+    if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+        annotations.remove(LAST_APPLIED);
+        annotations.remove(tracking::ANNOTATION);
+        if annotations.is_empty() {
+            metadata.remove("annotations");
+        }
+    }
+}
