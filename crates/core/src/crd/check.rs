@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::fix::{PRESERVE, schema_for};
-use super::schema::IMPLIED;
-use super::{Crd, Pruned, Schema, Version};
+use super::definition::{Crd, Version};
+use super::schema::{IMPLIED, PRESERVE, Pruned, Schema, schema_for};
 use crate::diff::Path;
 use crate::kubernetes::object::{Gvk, ObjectKey};
 
@@ -80,10 +79,12 @@ impl Crd {
         for version in &self.versions {
             let gvk = self.resource(version).gvk;
             let mut checker = Checker { version, findings: BTreeMap::new() };
-            objects.iter().filter(|object| Gvk::of(object) == gvk).for_each(|object| checker.object(object));
-            checker.paths();
-            checker.status();
-            checker.schema(&version.schema, &Path::default(), &Path::default());
+            for object in objects.iter().filter(|object| Gvk::of(object) == gvk) {
+                checker.check_object(object);
+            }
+            checker.check_paths();
+            checker.check_status();
+            checker.check_schema(&version.schema, &Path::default(), &Path::default());
             findings.extend(checker.findings.into_values());
         }
         findings.sort_by_key(|finding| finding.severity);
@@ -121,15 +122,15 @@ impl Checker<'_> {
 
     fn report_pruned(&mut self, rule: Rule, pruned: &Pruned, consequence: &str) -> &mut Finding {
         let parent = field_of(&pruned.schema);
-        let (field, cause, marker) = match pruned.field.steps().last().filter(|_| !pruned.bare) {
-            Some(name) => (parent.child(name), "is not in the schema".to_owned(), FIELD_MARKER),
-            None => (parent, format!("is an object with neither properties nor {PRESERVE}"), PRESERVE_MARKER),
+        let (field, cause, marker) = match pruned.field.steps().last() {
+            Some(name) if !pruned.bare => (parent.child(name), "is not in the schema".to_owned(), FIELD_MARKER),
+            _ => (parent, format!("is an object with neither properties nor {PRESERVE}"), PRESERVE_MARKER),
         };
         let message = format!("{field} {cause}, so {consequence}");
         self.report((Severity::Error, rule), &field, message, self.version.keep(pruned), marker)
     }
 
-    fn object(&mut self, object: &Value) {
+    fn check_object(&mut self, object: &Value) {
         for pruned in self.version.schema.pruned(object) {
             // A status in a manifest is never applied.
             if pruned.field.steps().first().is_some_and(|field| field != "status") {
@@ -139,7 +140,7 @@ impl Checker<'_> {
         }
     }
 
-    fn paths(&mut self) {
+    fn check_paths(&mut self) {
         let columns = self.version.columns.iter().map(|path| ("the column", path));
         for (reader, path) in columns.chain(self.version.scale.iter().map(|path| ("the scale path", path))) {
             if let Some(pruned) = first_pruned(&self.version.schema, path) {
@@ -148,8 +149,9 @@ impl Checker<'_> {
         }
     }
 
-    fn status(&mut self) {
-        let (version, status) = (self.version, Path::of(["status"]));
+    fn check_status(&mut self) {
+        let version = self.version;
+        let status = Path::of(["status"]);
         let shows_status =
             version.columns.iter().any(|path| json_path_steps(path).first() == Some(&Some("status".into())));
         if shows_status && !version.status_subresource {
@@ -176,7 +178,7 @@ impl Checker<'_> {
         }
     }
 
-    fn schema(&mut self, schema: &Schema, field: &Path, at: &Path) {
+    fn check_schema(&mut self, schema: &Schema, field: &Path, at: &Path) {
         let is_resource = schema.embedded || at.steps().is_empty();
         for name in schema.required.iter().filter(|name| !(is_resource && IMPLIED.contains(&name.as_str()))) {
             if schema.field(name, at).is_none() && !schema.preserves {
@@ -187,7 +189,9 @@ impl Checker<'_> {
                 );
             }
         }
-        if let ([top, .., name], true) = (field.steps(), schema.is_bare() && !schema.embedded)
+        if schema.is_bare()
+            && !schema.embedded
+            && let [top, .., name] = field.steps()
             && top == "spec"
             && name != "metadata"
         {
@@ -203,11 +207,15 @@ impl Checker<'_> {
             self.report((severity, Rule::BareObject), field, message, self.version.preserve_at(at), PRESERVE_MARKER);
         }
         for (name, inner) in &schema.properties {
-            self.schema(inner, &field.child(name), &at.child("properties").child(name));
+            self.check_schema(inner, &field.child(name), &at.child("properties").child(name));
         }
-        let items = schema.items.as_ref().filter(|items| !(schema.preserves && items.properties.is_empty()));
-        for (step, inner) in [("items", items), ("additionalProperties", schema.additional.as_ref())] {
-            inner.inspect(|inner| self.schema(inner, &field.child("*"), &at.child(step)));
+        if let Some(items) = &schema.items
+            && !(schema.preserves && items.properties.is_empty())
+        {
+            self.check_schema(items, &field.child("*"), &at.child("items"));
+        }
+        if let Some(additional) = &schema.additional {
+            self.check_schema(additional, &field.child("*"), &at.child("additionalProperties"));
         }
     }
 }
@@ -226,21 +234,31 @@ fn field_of(schema: &Path) -> Path {
 
 /// The first field on a JSONPath that the schema prunes.
 fn first_pruned(root: &Schema, json_path: &str) -> Option<Pruned> {
-    let (mut schema, mut field, mut at) = (root, Path::default(), Path::default());
+    let mut schema = root;
+    let mut field = Path::default();
+    let mut at = Path::default();
     let mut kept = false;
     for step in json_path_steps(json_path) {
         let is_resource = schema.embedded || at.steps().is_empty();
         kept |= schema.preserves;
-        (schema, at) = match &step {
-            None => (schema.items.as_deref()?, at.child("items")),
+        match &step {
+            None => {
+                schema = schema.items.as_deref()?;
+                at = at.child("items");
+            }
             Some(name) if name.is_empty() || name == "*" || (is_resource && IMPLIED.contains(&name.as_str())) => {
                 return None;
             }
-            Some(name) => match (schema.field(name, &at), std::mem::take(&mut kept)) {
-                (Some(inner), _) => inner,
-                (None, kept) => return (!kept && schema.is_object).then(|| missing(schema, field.child(name), &at)),
-            },
-        };
+            Some(name) => {
+                let Some((inner, inner_at)) = schema.field(name, &at) else {
+                    let is_pruned = !kept && schema.is_object;
+                    return is_pruned.then(|| missing(schema, field.child(name), &at));
+                };
+                schema = inner;
+                at = inner_at;
+                kept = false;
+            }
+        }
         field = field.child(step.unwrap_or("*".into()));
     }
     None
@@ -248,17 +266,13 @@ fn first_pruned(root: &Schema, json_path: &str) -> Option<Pruned> {
 
 /// The steps of a JSONPath: the name of a field, or `None` for an index or a filter.
 fn json_path_steps(path: &str) -> Vec<Option<String>> {
-    let (mut steps, mut chars) = (Vec::new(), path.chars());
+    let mut steps = Vec::new();
+    let mut chars = path.chars();
     while let Some(c) = chars.next() {
         match c {
             '.' => steps.push(Some(String::new())),
             '[' => {
-                let mut depth = 1;
-                let inside = chars.by_ref().take_while(|c| {
-                    depth += i32::from(*c == '[') - i32::from(*c == ']');
-                    depth > 0
-                });
-                let inside: String = inside.collect();
+                let inside = take_bracketed(&mut chars);
                 steps.push(
                     inside
                         .strip_prefix(['\'', '"'])
@@ -266,11 +280,30 @@ fn json_path_steps(path: &str) -> Vec<Option<String>> {
                 );
             }
             c => {
-                if let Some(Some(name)) = steps.last_mut() {
-                    name.extend(if c == '\\' { chars.next() } else { Some(c) });
+                let Some(Some(name)) = steps.last_mut() else { continue };
+                if c != '\\' {
+                    name.push(c);
+                } else if let Some(escaped) = chars.next() {
+                    name.push(escaped);
                 }
             }
         }
     }
     steps
+}
+
+/// Reads from just after a `[` to its matching `]`, and returns what is between them.
+fn take_bracketed(chars: &mut std::str::Chars) -> String {
+    let mut inside = String::new();
+    let mut depth = 1;
+    for c in chars {
+        match c {
+            '[' => depth += 1,
+            ']' if depth == 1 => break,
+            ']' => depth -= 1,
+            _ => {}
+        }
+        inside.push(c);
+    }
+    inside
 }

@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Pruned, Version};
+use super::definition::Version;
+use super::schema::{PRESERVE, Pruned, schema_for};
 use crate::diff::Path;
 use crate::text::some_of;
-
-pub(super) const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 
 impl Version {
     fn add(&self, path: &str, value: Value) -> Value {
@@ -19,12 +18,12 @@ impl Version {
 
     /// The operation of a JSON Patch that keeps a pruned field.
     pub(super) fn keep(&self, pruned: &Pruned) -> Value {
-        match pruned.field.steps().last().filter(|_| !pruned.bare) {
-            Some(name) => {
+        match pruned.field.steps().last() {
+            Some(name) if !pruned.bare => {
                 let property = pruned.schema.child("properties").child(name).pointer();
                 self.add(&format!("/schema/openAPIV3Schema{property}"), pruned.wanted.clone())
             }
-            None => self.preserve_at(&pruned.schema),
+            _ => self.preserve_at(&pruned.schema),
         }
     }
 
@@ -32,7 +31,8 @@ impl Version {
         if self.schema.has_status() {
             return self.preserve_at(&Path::of(["properties", "status"]));
         }
-        let (bare, wanted) = (self.schema.properties.is_empty(), schema_for(&json!({})));
+        let bare = self.schema.properties.is_empty();
+        let wanted = schema_for(&json!({}));
         self.keep(&Pruned { field: Path::of(["status"]), schema: Path::default(), bare, wanted })
     }
 
@@ -54,7 +54,8 @@ impl Version {
                 operations.push(operation);
             }
         }
-        let (crd, command) = (&self.crd, command(&self.crd, &operations));
+        let crd = &self.crd;
+        let command = command(crd, &operations);
         if pruned.iter().all(|pruned| pruned.bare) {
             format!(
                 "the CRD {crd} drops {fields}, since its schema there is an object without {PRESERVE}; fix it with: {command}"
@@ -92,16 +93,4 @@ pub(super) fn command(crd: &str, operations: &[Value]) -> String {
         if is_plain { crd.into() } else { quoted(crd) },
         quoted(&json!(operations).to_string())
     )
-}
-
-/// A schema that accepts and keeps values like this one.
-pub(super) fn schema_for(value: &Value) -> Value {
-    match value {
-        Value::Bool(_) => json!({"type": "boolean"}),
-        Value::Number(number) => json!({"type": if number.is_f64() { "number" } else { "integer" }}),
-        Value::String(_) => json!({"type": "string"}),
-        Value::Array(_) => json!({"type": "array", "items": {PRESERVE: true}}),
-        Value::Object(_) => json!({"type": "object", PRESERVE: true}),
-        Value::Null => json!({PRESERVE: true}),
-    }
 }

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Not;
 
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::diff::{Found, Path, Trail};
+
+pub(super) const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 
 /// The fields of a resource that no schema needs to list.
 pub(super) const IMPLIED: [&str; 3] = ["apiVersion", "kind", "metadata"];
@@ -105,14 +107,17 @@ impl Schema {
 
     /// Every field of `object` that the API server would drop or refuse as unknown, up to 16 MiB of paths.
     pub fn pruned(&self, object: &Value) -> Vec<Pruned> {
-        let (mut fields, mut pruned) = (Found::default(), Vec::new());
+        let mut fields = Found::default();
+        let mut pruned = Vec::new();
         self.find_pruned(object, false, Trail::Root, &Path::default(), &mut |trail, holder, at, value| {
-            pruned.extend(fields.add(trail).map(|field| Pruned {
-                field: field.clone(),
-                schema: at.clone(),
-                bare: holder.properties.is_empty(),
-                wanted: super::fix::schema_for(value),
-            }));
+            if let Some(field) = fields.add(trail) {
+                pruned.push(Pruned {
+                    field: field.clone(),
+                    schema: at.clone(),
+                    bare: holder.properties.is_empty(),
+                    wanted: schema_for(value),
+                });
+            }
         });
         pruned
     }
@@ -157,8 +162,24 @@ impl Schema {
                     None => !value.is_null() || self.preserves,
                 })
             }
-            (Value::Array(items), Some(schema)) => items.iter_mut().for_each(|item| schema.remove_refused_nulls(item)),
+            (Value::Array(items), Some(schema)) => {
+                for item in items {
+                    schema.remove_refused_nulls(item);
+                }
+            }
             _ => {}
         }
+    }
+}
+
+/// A schema that accepts and keeps values like this one.
+pub(super) fn schema_for(value: &Value) -> Value {
+    match value {
+        Value::Bool(_) => json!({"type": "boolean"}),
+        Value::Number(number) => json!({"type": if number.is_f64() { "number" } else { "integer" }}),
+        Value::String(_) => json!({"type": "string"}),
+        Value::Array(_) => json!({"type": "array", "items": {PRESERVE: true}}),
+        Value::Object(_) => json!({"type": "object", PRESERVE: true}),
+        Value::Null => json!({PRESERVE: true}),
     }
 }

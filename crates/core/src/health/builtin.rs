@@ -4,9 +4,9 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::HealthReason::{Degraded, Progressing};
 use super::signals::{Condition, is_empty, is_stale, progressing, stale};
-use super::{HEALTHY, Verdict};
+use super::verdict::{HEALTHY, Verdict};
+use crate::bundle::HealthReason::{Degraded, Progressing};
 use crate::kubernetes::kinds::{CRD_GROUP, CRD_KIND};
 use crate::kubernetes::object::{Gvk, items, text};
 use crate::text::line;
@@ -23,10 +23,10 @@ pub(super) fn assess(object: &Value) -> Verdict {
         ("apps", "ReplicaSet") | ("", "ReplicationController") => replica_set,
         ("batch", "Job") => job,
         ("", "Pod") => pod,
-        ("", "PersistentVolumeClaim") => claim,
+        ("", "PersistentVolumeClaim") => persistent_volume_claim,
         ("", "Service") => service,
         ("policy", "PodDisruptionBudget") => |_| Ok(()),
-        (CRD_GROUP, CRD_KIND) => definition,
+        (CRD_GROUP, CRD_KIND) => crd,
         _ => return HEALTHY,
     };
     if is_stale(&object["status"], object) {
@@ -68,7 +68,9 @@ fn deployment(object: &Value) -> Check {
     if let Some(failed) = progress.filter(|condition| condition.reason() == "ProgressDeadlineExceeded") {
         return Err(failed.verdict(Degraded));
     }
-    Condition::find_true(object, "ReplicaFailure").map_or(Ok(()), |failure| Err(failure.verdict(Progressing)))?;
+    if let Some(failure) = Condition::find_true(object, "ReplicaFailure") {
+        return Err(failure.verdict(Progressing));
+    }
     reach(object, replicas(object), &[("replicas", "created"), ("updatedReplicas", "updated")])?;
     no_surplus(object)?;
     reach(object, replicas(object), &[("availableReplicas", "available"), ("readyReplicas", "ready")])?;
@@ -82,7 +84,8 @@ fn deployment(object: &Value) -> Check {
 }
 
 fn stateful_set(object: &Value) -> Check {
-    let (strategy, status) = (&object["spec"]["updateStrategy"], &object["status"]);
+    let strategy = &object["spec"]["updateStrategy"];
+    let status = &object["status"];
     if strategy["type"] == "OnDelete" {
         return Ok(());
     }
@@ -107,7 +110,9 @@ fn daemon_set(object: &Value) -> Check {
 }
 
 fn replica_set(object: &Value) -> Check {
-    Condition::find_true(object, "ReplicaFailure").map_or(Ok(()), |failure| Err(failure.verdict(Progressing)))?;
+    if let Some(failure) = Condition::find_true(object, "ReplicaFailure") {
+        return Err(failure.verdict(Progressing));
+    }
     let counters =
         [("fullyLabeledReplicas", "labelled"), ("availableReplicas", "available"), ("readyReplicas", "ready")];
     reach(object, replicas(object), &counters)?;
@@ -115,7 +120,9 @@ fn replica_set(object: &Value) -> Check {
 }
 
 fn job(object: &Value) -> Check {
-    Condition::find_true(object, "Failed").map_or(Ok(()), |failed| Err(failed.verdict(Degraded)))?;
+    if let Some(failed) = Condition::find_true(object, "Failed") {
+        return Err(failed.verdict(Degraded));
+    }
     require(Condition::find_true(object, "Complete").is_some(), "it has not finished")
 }
 
@@ -145,7 +152,7 @@ fn pod(object: &Value) -> Check {
     }
 }
 
-fn claim(object: &Value) -> Check {
+fn persistent_volume_claim(object: &Value) -> Check {
     require(object["status"]["phase"] == "Bound", "it is not bound to a volume")
 }
 
@@ -155,10 +162,12 @@ fn service(object: &Value) -> Check {
     require(object["spec"]["type"] != "LoadBalancer" || has_address, "its load balancer has no address")
 }
 
-fn definition(object: &Value) -> Check {
+fn crd(object: &Value) -> Check {
     let refused = |name| {
         Condition::find(object, name).filter(|condition| condition.is_false() && condition.reason() != "Installing")
     };
-    refused("NamesAccepted").or(refused("Established")).map_or(Ok(()), |refused| Err(refused.verdict(Degraded)))?;
+    if let Some(condition) = refused("NamesAccepted").or(refused("Established")) {
+        return Err(condition.verdict(Degraded));
+    }
     require(Condition::find_true(object, "Established").is_some(), "it is not established yet")
 }

@@ -15,7 +15,7 @@ const PATTERN_SIZES: [usize; 5] = [4, 32, 256, 2048, 10_240];
 #[derive(Default)]
 pub(super) struct Budget {
     spent: AtomicI64,
-    /// Each with its size, so that a loop pays for compiling only once.
+    /// The compiled patterns and their sizes, so that a loop pays for compiling only once.
     patterns: Mutex<HashMap<String, (Regex, usize)>>,
 }
 
@@ -26,12 +26,13 @@ impl Budget {
 
     /// Charges for a value's size, and `factor` for each of its items.
     pub fn read(&self, value: cel::Value, factor: i64) -> Result<cel::Value, ExecutionError> {
-        let turns = match &value {
+        let item_count = match &value {
             cel::Value::List(items) => items.len(),
             cel::Value::Map(map) => map.map.len(),
             _ => 0,
         };
-        self.spend(weight(&value) + turns as i64 * (factor - 1)).map(|()| value)
+        self.spend(weight(&value) + item_count as i64 * (factor - 1))?;
+        Ok(value)
     }
 
     /// CEL's `matches`. A few characters can compile to megabytes, and a search takes up to that times the text.
@@ -41,7 +42,8 @@ impl Budget {
             patterns.insert(pattern.into(), self.compile(pattern)?);
         }
         let (regex, size) = &patterns[pattern];
-        self.spend((text.len() * size / 64) as i64).map(|()| regex.is_match(text))
+        self.spend((text.len() * size / 64) as i64)?;
+        Ok(regex.is_match(text))
     }
 
     fn compile(&self, pattern: &str) -> Result<(Regex, usize), ExecutionError> {

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::HealthReason::{Degraded, NoStatusYet, Progressing, StatusPruned};
 use super::signals::{Condition, is_empty, is_stale, stale};
-use super::{HEALTHY, Verdict};
+use super::verdict::{HEALTHY, Verdict};
+use crate::bundle::HealthReason::{self, Degraded, Healthy, NoStatusYet, Progressing, StatusPruned};
 use crate::crd::Version;
 use crate::kubernetes::kinds::leaves_status_empty;
 use crate::kubernetes::object::{Gvk, text};
@@ -42,20 +42,24 @@ pub(super) fn assess(object: &Value, crd: Option<&Version>) -> Verdict {
     if is_behind(status) {
         return stale();
     }
-    let failure =
-        FAILURES.into_iter().find_map(|name| Condition::find_true(object, name)).map(|found| (found, Degraded));
-    let deciding = failure
-        .or_else(|| Condition::find_true(object, "Reconciling").map(|found| (found, Progressing)))
-        .or_else(|| {
-            let found = Condition::find(object, "Ready").or_else(|| Condition::find(object, "Available"))?;
-            Some((found, if found.is_true() { HEALTHY.0 } else { Progressing }))
-        });
-    match deciding {
+    match deciding_condition(object) {
         Some((condition, _)) if is_behind(condition.0) => stale(),
-        Some((_, reason)) if reason == HEALTHY.0 => HEALTHY,
+        Some((_, Healthy)) => HEALTHY,
         Some((condition, reason)) => condition.verdict(reason),
         None => by_phase(object),
     }
+}
+
+/// The condition that decides the object's health, and the health that it stands for.
+fn deciding_condition(object: &Value) -> Option<(Condition<'_>, HealthReason)> {
+    if let Some(failure) = FAILURES.into_iter().find_map(|name| Condition::find_true(object, name)) {
+        return Some((failure, Degraded));
+    }
+    if let Some(reconciling) = Condition::find_true(object, "Reconciling") {
+        return Some((reconciling, Progressing));
+    }
+    let ready = Condition::find(object, "Ready").or_else(|| Condition::find(object, "Available"))?;
+    Some((ready, if ready.is_true() { Healthy } else { Progressing }))
 }
 
 fn by_phase(object: &Value) -> Verdict {
@@ -66,8 +70,9 @@ fn by_phase(object: &Value) -> Verdict {
         bad if FAILED_PHASES.contains(&bad) => Degraded,
         _ => Progressing,
     };
-    let told = object["status"]["message"].as_str().filter(|message| !message.is_empty()).map(String::from);
-    let why = told.or_else(|| Condition::all(object).find(|condition| condition.is_false()).map(Condition::describe));
+    let message = object["status"]["message"].as_str().filter(|message| !message.is_empty()).map(String::from);
+    let why =
+        message.or_else(|| Condition::all(object).find(|condition| condition.is_false()).map(Condition::describe));
     (reason, line(&format!("its phase is {phase}{}", why.map(|why| format!(": {why}")).unwrap_or_default()), 500))
 }
 

@@ -17,42 +17,16 @@ mod cost;
 mod custom;
 mod rule;
 mod signals;
+mod verdict;
 
 use serde_json::Value;
 
 pub use rule::Rule;
+pub use verdict::Health;
 pub(crate) use {builtin::finished_at, signals::is_empty};
 
 pub use crate::bundle::HealthReason;
 use crate::crd::Version;
-use crate::text::line;
-
-/// An object's health, with its own account of it.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Health {
-    pub reason: HealthReason,
-    /// The object's `status.phase`.
-    pub phase: Option<String>,
-    /// Why it is not healthy, in the words of its failing condition where it has one.
-    pub message: String,
-}
-
-/// A reason, and why.
-type Verdict = (HealthReason, String);
-
-const HEALTHY: Verdict = (HealthReason::Healthy, String::new());
-
-impl Health {
-    fn of(object: &Value, (reason, message): Verdict) -> Self {
-        let phase = object["status"]["phase"].as_str().filter(|phase| !phase.is_empty());
-        Self { reason, phase: phase.map(|phase| line(phase, 64)), message }
-    }
-
-    pub(crate) fn new(reason: HealthReason, message: impl Into<String>) -> Self {
-        Self { reason, phase: None, message: message.into() }
-    }
-}
 
 /// The health of an object of a built-in kind. A kind with no rule is healthy.
 pub fn builtin(object: &Value) -> Health {

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::cost::Budget;
 use super::signals::{Condition, progressing};
-use super::{HEALTHY, Health, HealthReason};
+use super::verdict::{HEALTHY, Health};
+use crate::bundle::HealthReason;
 use crate::text::line;
 
 const LONGEST: usize = 2048;
@@ -50,10 +51,10 @@ impl Rule {
 
     pub fn assess(&self, object: &Value) -> Health {
         let degraded = self.degraded.as_ref().map_or(Ok(false), |degraded| evaluate(degraded, object));
-        let own_words = || {
+        let failing_condition = || {
             Condition::all(object).find(|condition| condition.is_false()).map(|found| format!("; {}", found.describe()))
         };
-        let because = |why: &str| format!("{why}{}", own_words().unwrap_or_default());
+        let because = |why: &str| format!("{why}{}", failing_condition().unwrap_or_default());
         let verdict = match (degraded, evaluate(&self.healthy, object)) {
             (Ok(true), _) => (HealthReason::Degraded, because("the Bundle's `degraded` rule is true")),
             (Err(Failure::TooCostly), _) | (_, Err(Failure::TooCostly)) => {
@@ -96,7 +97,7 @@ fn contained<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
 }
 
 /// The interpreter has no cost limit of its own. This routes every variable that is read, and every list that is
-/// looped over, through a function that charges for its size. `per_item` is the price of one turn of a loop.
+/// looped over, through a function that charges for its size. `per_item` is the price of one iteration.
 fn meter(expression: &mut IdedExpr, per_item: i64, depth: u16) -> Result<(), String> {
     fn selections(expression: &Expr) -> u16 {
         if let Expr::Select(select) = expression { 1 + selections(&select.operand.expr) } else { 0 }
@@ -116,7 +117,9 @@ fn meter(expression: &mut IdedExpr, per_item: i64, depth: u16) -> Result<(), Str
         Expr::Call(call) => {
             if call.func_name == "matches" {
                 call.func_name = MATCHES.into();
-                call.args.splice(..0, call.target.take().map(|text| *text));
+                if let Some(text) = call.target.take() {
+                    call.args.insert(0, *text);
+                }
             }
             let is_namespace = |target: &&mut IdedExpr| matches!(&target.expr, Expr::Ident(name) if name == "optional");
             call.target
@@ -145,7 +148,10 @@ fn meter(expression: &mut IdedExpr, per_item: i64, depth: u16) -> Result<(), Str
         Expr::Struct(_) | Expr::Unspecified => return Err("uses a message type, and there are none".into()),
         Expr::Ident(_) | Expr::Literal(_) => Vec::new(),
     };
-    inner.into_iter().try_for_each(|inner| meter(inner, per_item, depth + 1))
+    for expression in inner {
+        meter(expression, per_item, depth + 1)?;
+    }
+    Ok(())
 }
 
 /// The variable of an expression such as `self.status.phase`. A bare name of a type is none.
@@ -182,7 +188,8 @@ fn to_cel(value: &Value) -> cel::Value {
 
 fn evaluate(expression: &IdedExpr, object: &Value) -> Result<bool, Failure> {
     let budget = Arc::new(Budget::default());
-    let (reading, matching) = (budget.clone(), budget.clone());
+    let reading = budget.clone();
+    let matching = budget.clone();
     let meter = move |value: cel::Value, factor: i64| reading.read(value, factor);
     let matches = move |text: Arc<String>, pattern: Arc<String>| matching.matches(&text, &pattern);
     let run = || {

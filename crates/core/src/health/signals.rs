@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{HealthReason, Verdict};
+use super::verdict::Verdict;
+use crate::bundle::HealthReason;
 use crate::kubernetes::object::{items, text};
 use crate::text::line;
 
@@ -60,10 +61,12 @@ impl<'a> Condition<'a> {
     }
 
     pub fn describe(self) -> String {
-        let state = match (self.is_true(), self.is_false()) {
-            (true, _) => "True",
-            (_, true) => "False",
-            _ => "Unknown",
+        let state = if self.is_true() {
+            "True"
+        } else if self.is_false() {
+            "False"
+        } else {
+            "Unknown"
         };
         let mut description = format!("{} is {state}", text(&self.0["type"]));
         if !self.reason().is_empty() {

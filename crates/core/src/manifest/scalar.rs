@@ -36,19 +36,30 @@ fn integer(text: &str) -> Option<Number> {
         [b'0', _, ..] => (8, &unsigned[1..]),
         _ => (10, unsigned),
     };
-    let magnitude = i128::from(u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?);
+    // `from_str_radix` would accept a second sign.
+    if digits.starts_with('+') {
+        return None;
+    }
+    let magnitude = i128::from(u64::from_str_radix(digits, radix).ok()?);
     Number::from_i128(if text.starts_with('-') { -magnitude } else { magnitude })
 }
 
 fn float(text: &str) -> Option<Number> {
     let is_decimal = text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
-    text.parse().ok().filter(|_| is_decimal).and_then(as_go_writes)
+    if !is_decimal {
+        return None;
+    }
+    as_go_writes(text.parse().ok()?)
 }
 
 /// Go writes a whole float without its fraction, so the server reads an integer.
 pub(super) fn as_go_writes(value: f64) -> Option<Number> {
-    let whole = (value.fract() == 0.0).then(|| value.to_string().parse::<i64>().ok()).flatten();
-    whole.map(Number::from).or_else(|| Number::from_f64(value))
+    if value.fract() == 0.0
+        && let Ok(whole) = value.to_string().parse::<i64>()
+    {
+        return Some(whole.into());
+    }
+    Number::from_f64(value)
 }
 
 /// A scalar as the key of a map.

@@ -7,11 +7,15 @@ use base64::Engine;
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 use serde_json::{Map, Value};
 
-use super::{CONTAINER_VALUES, Each, Error, Reader, check_limits, scalar};
+use super::error::{Each, Error};
+use super::limits::{AliasBudget, CONTAINER_VALUES, check_limits};
+use super::scalar;
 
-pub(super) fn read(text: &str, reader: &mut Reader, each: &mut Each) -> Result<(), Error> {
-    const MOST_REREAD: usize = 32 << 20;
-    let (mut text, mut position, mut reread) = (Cow::Borrowed(text), Position::default(), 0);
+pub(super) fn read(text: &str, aliases: &mut AliasBudget, each: &mut Each) -> Result<(), Error> {
+    const MAX_REREAD: usize = 32 << 20;
+    let mut text = Cow::Borrowed(text);
+    let mut position = Position::default();
+    let mut reread = 0;
     // The parser looks ahead, so a second reading may start at a document that has been handed over already.
     let mut last_line = 0;
     let each = &mut |line, document| {
@@ -21,18 +25,19 @@ pub(super) fn read(text: &str, reader: &mut Reader, each: &mut Each) -> Result<(
     };
     loop {
         let start = position;
-        let Some(error) = read_from(&text[start.offset..], &mut position, reader, each)? else { return Ok(()) };
+        let Some(error) = read_from(&text[start.offset..], &mut position, aliases, each)? else { return Ok(()) };
         // kubectl takes the last item of `[-f, -]` for a string, and YAML 1.2 does not. So that gets quotes, and
         // its document is read again.
         let at = error.marker().byte_offset().map(|offset| start.offset + offset);
         let dash = at.filter(|at| {
             *error.kind() == ErrorKind::PlainScalarStartsWithDashFlowIndicator && text.get(*at..=*at) == Some("-")
         });
-        let Some(dash) = dash.filter(|_| reread < MOST_REREAD) else {
-            return Err(Error {
-                line: start.lines + error.marker().line(),
-                cause: format!("this is not valid YAML: {}", error.info()),
-            });
+        let dash = match dash {
+            Some(dash) if reread < MAX_REREAD => dash,
+            _ => {
+                let line = start.lines + error.marker().line();
+                return Err(Error { line, cause: format!("this is not valid YAML: {}", error.info()) });
+            }
         };
         reread += dash.saturating_sub(position.offset) + (text.len() - dash) / 64;
         text.to_mut().replace_range(dash..=dash, "'-'");
@@ -51,11 +56,12 @@ struct Position {
 fn read_from(
     text: &str,
     position: &mut Position,
-    reader: &mut Reader,
+    aliases: &mut AliasBudget,
     each: &mut Each,
 ) -> Result<Option<ScanError>, Error> {
-    let mut builder = Builder { reader, open: Vec::new(), anchors: HashMap::new(), values: 0 };
-    let (start, mut first_line) = (*position, 1);
+    let mut builder = Builder { aliases, open: Vec::new(), anchors: HashMap::new(), values: 0 };
+    let start = *position;
+    let mut first_line = 1;
     for event in Parser::new_from_str(text) {
         let (event, span) = match event {
             Ok(event) => event,
@@ -65,8 +71,8 @@ fn read_from(
         if builder.open.is_empty() {
             first_line = line;
         }
-        if let (Event::DocumentStart(..), Some(before)) =
-            (&event, span.start.byte_offset().and_then(|offset| text.get(..offset)))
+        if matches!(event, Event::DocumentStart(..))
+            && let Some(before) = span.start.byte_offset().and_then(|offset| text.get(..offset))
         {
             *position = Position {
                 offset: start.offset + before.rfind(['\n', '\r']).map_or(0, |end| end + 1),
@@ -82,7 +88,7 @@ fn read_from(
 }
 
 struct Builder<'a> {
-    reader: &'a mut Reader,
+    aliases: &'a mut AliasBudget,
     open: Vec<Open>,
     anchors: HashMap<usize, Node>,
     values: usize,
@@ -130,8 +136,11 @@ impl Builder<'_> {
                 None => return Ok(None),
             },
             Event::Scalar(text, style, anchor, tag) => {
-                let expects_key = self.open.last_mut().filter(|open| open.node.value.is_object() && open.key.is_none());
-                if let Some(open) = expects_key.filter(|_| text == "<<" && style == ScalarStyle::Plain) {
+                if text == "<<"
+                    && style == ScalarStyle::Plain
+                    && let Some(open) = self.open.last_mut()
+                    && open.expects_key()
+                {
                     open.key = Some(Key::Merge);
                     return Ok(None);
                 }
@@ -156,10 +165,9 @@ impl Builder<'_> {
             self.charge(node.size)?;
             self.anchors.insert(anchor, node.clone());
         }
-        match self.open.last_mut() {
-            Some(parent) => parent.add(node).map(|()| None),
-            None => Ok(Some(node.value)),
-        }
+        let Some(parent) = self.open.last_mut() else { return Ok(Some(node.value)) };
+        parent.add(node)?;
+        Ok(None)
     }
 
     fn start(&mut self, value: Value, anchor: usize) -> Result<Option<Value>, String> {
@@ -167,23 +175,21 @@ impl Builder<'_> {
         // A map allocates room for a dozen entries at once.
         let size = Size { values: CONTAINER_VALUES, bytes: if value.is_object() { 600 } else { 0 }, depth: 1 };
         self.open.push(Open { node: Node { value, size }, anchor, key: None });
-        check_limits(self.open.len(), self.values).map(|()| None)
+        check_limits(self.open.len(), self.values)?;
+        Ok(None)
     }
 
     /// Accounts for a copy before it is made.
     fn charge(&mut self, size: Size) -> Result<(), String> {
-        self.reader.alias_bytes += size.bytes + size.values * size_of::<Value>();
-        if self.reader.alias_bytes > self.reader.most_alias_bytes {
-            return Err(format!(
-                "aliases expand to over {} MiB; write the content out, or less of it",
-                self.reader.most_alias_bytes >> 20
-            ));
-        }
-        Ok(())
+        self.aliases.spend(size.bytes + size.values * size_of::<Value>())
     }
 }
 
 impl Open {
+    fn expects_key(&self) -> bool {
+        self.node.value.is_object() && self.key.is_none()
+    }
+
     fn add(&mut self, Node { value, size }: Node) -> Result<(), String> {
         let total = &mut self.node.size;
         *total = Size {
@@ -193,7 +199,9 @@ impl Open {
         };
         match (&mut self.node.value, self.key.take()) {
             (Value::Array(items), _) => items.push(value),
-            (Value::Object(fields), Some(Key::Name(name))) => drop(fields.insert(name, value)),
+            (Value::Object(fields), Some(Key::Name(name))) => {
+                fields.insert(name, value);
+            }
             // As in kubectl, a merge overrides the keys before it, and the first of several maps wins.
             (Value::Object(fields), Some(Key::Merge)) => {
                 let sources = if let Value::Array(sources) = value { sources } else { vec![value] };
