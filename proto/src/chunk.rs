@@ -39,7 +39,8 @@ impl Assembler {
     /// Returns the message that a chunk completes.
     pub fn join(&mut self, position: Option<&str>, part: &Bytes) -> Option<Bytes> {
         let Some(position) = position else { return Some(part.clone()) };
-        let (expected, held) = (self.expected.take(), std::mem::take(&mut self.payload));
+        let expected = self.expected.take();
+        let held = std::mem::take(&mut self.payload);
         let numbers: Vec<u64> = position.splitn(4, ' ').map_while(|number| number.parse().ok()).collect();
         let &[id, index, count] = numbers.as_slice() else { return None };
         let mut payload = match index {
@@ -57,7 +58,8 @@ impl Assembler {
         if index + 1 == count {
             return Some(payload.freeze());
         }
-        (self.expected, self.payload) = (Some([id, index + 1, count]), payload);
+        self.expected = Some([id, index + 1, count]);
+        self.payload = payload;
         None
     }
 }
@@ -86,7 +88,8 @@ mod tests {
 
     #[test]
     fn a_message_that_lacks_a_chunk_or_is_mixed_with_another_is_lost_whole() {
-        let (one, two) = (chunks("three chunks", 1), chunks("THREE CHUNKS", 2));
+        let one = chunks("three chunks", 1);
+        let two = chunks("THREE CHUNKS", 2);
         assert!(joined([&one[0], &one[2]]).is_empty());
         assert!(joined([&one[0], &two[1], &one[2]]).is_empty());
         assert!(joined([&one[0], &chunks("shorter", 1)[1]]).is_empty());

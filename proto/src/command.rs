@@ -6,8 +6,9 @@ use trueup_core::kubernetes::object::Document;
 use trueup_core::protocol::message::{Action, Command, Outcome, Write};
 
 use crate::common::{each, required, same_fields};
+use crate::v1;
 use crate::v1::{command, object_write, outcome};
-use crate::{Malformed, Wire, v1};
+use crate::wire::{Malformed, Wire};
 
 same_fields!(Cause { field, reason, detail });
 
@@ -52,7 +53,8 @@ impl Wire for Command {
                 command::Action::Event(v1::EventWrite { record: Document::new(&record).0, left_out })
             }
         });
-        let (bundle, deadline) = (Some(self.bundle.into()), self.deadline.as_millisecond());
+        let bundle = Some(self.bundle.into());
+        let deadline = self.deadline.as_millisecond();
         v1::Command { bundle, generation: self.generation, deadline, action }.encode_to_vec().into()
     }
 
@@ -109,12 +111,12 @@ impl Wire for Outcome {
     fn decode(bytes: Bytes) -> Result<Self, Malformed> {
         Ok(match required(v1::Outcome::decode(bytes)?.outcome, "outcome")? {
             outcome::Outcome::Done(snapshot) => Ok(snapshot.into()),
-            outcome::Outcome::Refused(refusal) => {
+            outcome::Outcome::Refused(error) => {
                 let category = CATEGORIES
                     .iter()
-                    .find(|(_, wire)| *wire == refusal.category())
+                    .find(|(_, wire)| *wire == error.category())
                     .map_or(Category::Unavailable, |pair| pair.0);
-                Err(ApiError { category, message: refusal.message, causes: each(refusal.causes) })
+                Err(ApiError { category, message: error.message, causes: each(error.causes) })
             }
         })
     }

@@ -3,7 +3,8 @@ use trueup_core::kubernetes::object::{Document, Gvk, ObjectKey, Resource};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::live::Snapshot;
 
-use crate::{Malformed, v1};
+use crate::v1;
+use crate::wire::Malformed;
 
 /// Converts both ways between two structs that have the same fields.
 macro_rules! same_fields {

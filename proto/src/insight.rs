@@ -7,8 +7,9 @@ use trueup_core::kubernetes::object::Document;
 use trueup_core::protocol::query::{Answer, Page, Query, Selection, Start};
 
 use crate::common::required;
+use crate::v1;
 use crate::v1::answer;
-use crate::{Malformed, Wire, v1};
+use crate::wire::{Malformed, Wire};
 
 fn write(items: &[impl Serialize]) -> Vec<Bytes> {
     items.iter().map(|item| Document::new(item).0).collect()

@@ -10,8 +10,9 @@ use trueup_core::model::kind::Kind;
 use trueup_core::protocol::message::{BundleMeta, Desired, KindState, Observed, Presence, Update};
 
 use crate::common::{each, kept, required};
+use crate::v1;
 use crate::v1::{kind, observed, state, update};
-use crate::{Malformed, Wire, v1};
+use crate::wire::{Malformed, Wire};
 
 /// One message of a partition's stream.
 #[derive(Debug, Clone, PartialEq)]

@@ -69,7 +69,9 @@ impl Share {
     }
 
     pub fn set(&mut self, value: usize) {
-        self.gauge.add(value as i64 - std::mem::replace(&mut self.value, value as i64));
+        let value = value as i64;
+        self.gauge.add(value - self.value);
+        self.value = value;
     }
 }
 

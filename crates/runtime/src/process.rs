@@ -61,7 +61,8 @@ pub fn serve(
         let _entered = runtime.enter();
         let _telemetry = telemetry::start(name, settings.log_format, "info");
         runtime.block_on(async {
-            let (stop, readiness) = (stop_signal()?, Readiness::default());
+            let stop = stop_signal()?;
+            let readiness = Readiness::default();
             let _admin = AbortOnDropHandle::new(readiness.serve(settings.admin_addr, stop.clone()).await?);
             let process = Process::new(name, &settings.bus, readiness, stop.clone()).await?;
             with_grace(&stop, service(process)).await
@@ -97,7 +98,8 @@ pub async fn with_grace(
 pub fn stop_signal() -> anyhow::Result<CancellationToken> {
     let stop = CancellationToken::new();
     for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
-        let (mut signals, stop) = (signal(kind).context("cannot listen for signals")?, stop.clone());
+        let mut signals = signal(kind).context("cannot listen for signals")?;
+        let stop = stop.clone();
         tokio::spawn(async move {
             signals.recv().await;
             stop.cancel();

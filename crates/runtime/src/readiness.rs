@@ -29,10 +29,12 @@ impl Readiness {
 
     /// Names a need that has not been tried yet.
     pub fn needs(&self, what: &'static str) {
-        self.lacking.send_modify(|lacking| drop(lacking.insert((self.scope, what), STARTING.into())));
+        self.lacking.send_modify(|lacking| {
+            lacking.insert((self.scope, what), STARTING.into());
+        });
     }
 
-    /// Logs each reason once.
+    /// Records why a need is not met. Each reason is logged once.
     pub fn lacks(&self, what: &'static str, why: String) {
         self.lacking.send_if_modified(|lacking| {
             if !lacking.values().any(|known| *known == why) {
@@ -42,6 +44,7 @@ impl Readiness {
         });
     }
 
+    /// Records that a need is met.
     pub fn has(&self, what: &'static str) {
         self.lacking.send_if_modified(|lacking| {
             let last = lacking.remove(&(self.scope, what));
@@ -89,6 +92,8 @@ impl Readiness {
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(readyz))
             .route("/metrics", get(metrics));
-        Ok(tokio::spawn(async move { drop(axum::serve(listener, routes).await) }))
+        Ok(tokio::spawn(async move {
+            let _ = axum::serve(listener, routes).await;
+        }))
     }
 }

@@ -4,6 +4,7 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 
 use crate::process::{Folder, Server, free_port, is_listening, tool};
+use crate::secret::random_secret;
 
 /// etcd, an API server and the controllers that work without a node. No pod ever runs in it.
 pub struct ControlPlane {
@@ -13,7 +14,7 @@ pub struct ControlPlane {
     pub api_port: u16,
     pub etcd_port: u16,
     pub kubeconfig: PathBuf,
-    /// The administrator's.
+    /// The administrator's bearer token.
     pub token: String,
     /// One line for each request, if it was started with `audit`.
     pub audit_log: PathBuf,
@@ -27,18 +28,23 @@ impl ControlPlane {
 
     /// With more flags for the API server.
     pub async fn start_with(audit: bool, flags: &str) -> anyhow::Result<Self> {
-        let [etcd, api_server, controllers, kubectl] =
-            ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"].map(tool);
-        let (etcd, api_server, controllers, kubectl) = (etcd?, api_server?, controllers?, kubectl?);
+        let etcd = tool("etcd")?;
+        let api_server = tool("kube-apiserver")?;
+        let controllers = tool("kube-controller-manager")?;
+        let kubectl = tool("kubectl")?;
         let folder = Folder::new()?;
         let start = |program: PathBuf, flags: &str| {
-            let (mut command, name) = (Command::new(&program), program.file_name().unwrap_or_default());
+            let name = program.file_name().unwrap_or_default();
+            let mut command = Command::new(&program);
             command.current_dir(folder.path()).args(flags.split_whitespace()).env("ETCD_UNSUPPORTED_ARCH", "arm64");
             Server::start(command, folder.path().join(name).with_extension("log"))
         };
 
-        let (client, peer, port) = (free_port()?, free_port()?, free_port()?);
-        let (client_url, peer_url) = (format!("http://127.0.0.1:{client}"), format!("http://127.0.0.1:{peer}"));
+        let etcd_port = free_port()?;
+        let peer_port = free_port()?;
+        let port = free_port()?;
+        let client_url = format!("http://127.0.0.1:{etcd_port}");
+        let peer_url = format!("http://127.0.0.1:{peer_port}");
         let mut etcd = start(
             etcd,
             &format!(
@@ -46,9 +52,9 @@ impl ControlPlane {
                  --listen-peer-urls={peer_url} --initial-advertise-peer-urls={peer_url} --initial-cluster=default={peer_url}"
             ),
         )?;
-        etcd.wait_until(async || is_listening(client).await).await?;
+        etcd.wait_until(async || is_listening(etcd_port).await).await?;
 
-        let token = crate::secret();
+        let token = random_secret();
         folder.write("tokens.csv", format!("{token},admin,admin,system:masters\n"))?;
         let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [{"level": "Metadata"}]});
         folder.write("audit.json", policy.to_string())?;
@@ -57,7 +63,7 @@ impl ControlPlane {
         } else {
             ""
         };
-        // The server makes a key for TLS before it reads the one for account tokens, so that serves for both.
+        // The server makes a key for TLS before it reads the one for ServiceAccount tokens, so that serves for both.
         // Without aggregator routing, a webhook with no backend would be dialled at a cluster IP, off this machine.
         let mut api_server = start(
             api_server,
@@ -102,7 +108,7 @@ impl ControlPlane {
             api_server,
             _etcd: etcd,
             api_port: port,
-            etcd_port: client,
+            etcd_port,
             kubeconfig,
             token,
             audit_log: folder.path().join("audit.log"),

@@ -5,12 +5,9 @@
 mod control_plane;
 mod nats;
 mod process;
+mod secret;
 
 pub use control_plane::ControlPlane;
 pub use nats::Nats;
 pub use process::{Folder, Server, free_port, tool};
 pub use rustix::process::Signal;
-
-fn secret() -> String {
-    hex::encode(rand::random::<[u8; 16]>())
-}

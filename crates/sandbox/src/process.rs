@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use rustix::process::{Pid, Signal, kill_process};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Finds a program on PATH, or where `./dev` installs it.
 pub fn tool(name: &str) -> anyhow::Result<PathBuf> {
@@ -39,9 +39,9 @@ pub fn free_port() -> anyhow::Result<u16> {
 }
 
 /// A shell that runs a script if this process dies, since that closes its standard input.
-struct LastWill(Child);
+struct CleanupShell(Child);
 
-impl LastWill {
+impl CleanupShell {
     fn new(script: &str, argument: impl AsRef<std::ffi::OsStr>) -> std::io::Result<Self> {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", &format!("read -r _; {script}"), "sh"]).arg(argument).process_group(0);
@@ -49,16 +49,17 @@ impl LastWill {
     }
 }
 
-impl Drop for LastWill {
+impl Drop for CleanupShell {
     fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
+        let _ = self.0.kill();
+        let _ = self.0.wait();
     }
 }
 
 /// A temporary folder that only this user can read.
 pub struct Folder {
     folder: tempfile::TempDir,
-    _will: LastWill,
+    _cleanup: CleanupShell,
 }
 
 impl Folder {
@@ -69,7 +70,7 @@ impl Folder {
             .permissions(private)
             .tempdir()
             .context("cannot make a temporary folder")?;
-        Ok(Self { _will: LastWill::new(r#"sleep 1; rm -rf "$1""#, folder.path())?, folder })
+        Ok(Self { _cleanup: CleanupShell::new(r#"sleep 1; rm -rf "$1""#, folder.path())?, folder })
     }
 
     pub fn path(&self) -> &Path {
@@ -87,7 +88,7 @@ impl Folder {
 pub struct Server {
     command: Command,
     log: PathBuf,
-    running: Option<(Child, LastWill)>,
+    running: Option<(Child, CleanupShell)>,
 }
 
 impl Server {
@@ -105,15 +106,15 @@ impl Server {
         let log = File::options().create(true).append(true).open(&self.log)?;
         let child = self.command.stdout(log.try_clone()?).stderr(log).spawn();
         let child = child.with_context(|| format!("cannot start {}", self.command.get_program().display()))?;
-        let will = LastWill::new(r#"kill -9 "$1""#, child.id().to_string());
-        self.running = Some((child, will?));
+        let cleanup = CleanupShell::new(r#"kill -9 "$1""#, child.id().to_string());
+        self.running = Some((child, cleanup?));
         Ok(())
     }
 
     pub fn kill(&mut self) {
-        if let Some((mut child, will)) = self.running.take() {
+        if let Some((mut child, cleanup)) = self.running.take() {
             let _ = child.kill();
-            drop(will);
+            drop(cleanup);
             let _ = child.wait();
         }
     }
@@ -142,7 +143,7 @@ impl Server {
     pub async fn wait_until(&mut self, is_ready: impl AsyncFn() -> bool) -> anyhow::Result<()> {
         let started = Instant::now();
         while !is_ready().await {
-            if self.exit_status().is_some() || started.elapsed() > PATIENCE {
+            if self.exit_status().is_some() || started.elapsed() > START_TIMEOUT {
                 let log = self.log();
                 let tail: Vec<&str> = log.lines().collect();
                 bail!(

@@ -4,22 +4,29 @@ use async_nats::HeaderMap;
 use bytes::Bytes;
 use trueup_proto::chunk;
 
-use super::Message;
 use crate::telemetry::TraceContext;
 
 /// The bus's limit includes the headers.
 const HEADER_ROOM: usize = 2048;
+const LONGEST_TRACE_HEADER: usize = 512;
+
+/// A whole message.
+#[derive(Debug)]
+pub struct Message {
+    pub payload: Bytes,
+    pub trace: TraceContext,
+}
 
 pub(super) type Chunk = (HeaderMap, Bytes);
 
 pub(super) fn split(payload: Bytes, limit: usize, trace: TraceContext) -> impl Iterator<Item = Chunk> {
     chunk::split(payload, limit.saturating_sub(HEADER_ROOM), rand::random()).map(move |(position, part)| {
         let mut headers = HeaderMap::new();
-        trace
-            .0
-            .iter()
-            .filter(|(_, value)| value.len() <= 512)
-            .for_each(|(name, value)| headers.insert(name.as_str(), value.as_str()));
+        for (name, value) in &trace.0 {
+            if value.len() <= LONGEST_TRACE_HEADER {
+                headers.insert(name.as_str(), value.as_str());
+            }
+        }
         if let Some(position) = position {
             headers.insert(chunk::HEADER, position);
         }
@@ -52,7 +59,8 @@ mod tests {
     fn a_message_of_any_size_comes_back_with_its_trace() {
         for text in ["", "four", "three chunks"] {
             let trace = TraceContext([("traceparent".into(), "00-1-2-01".into())].into());
-            let (mut assembler, mut chunks) = (Assembler::default(), split(text.into(), HEADER_ROOM + 4, trace));
+            let mut assembler = Assembler::default();
+            let mut chunks = split(text.into(), HEADER_ROOM + 4, trace);
             let message = chunks.find_map(|(headers, part)| assembler.join(Some(&headers), &part)).unwrap();
             assert_eq!((&message.payload[..], message.trace.0["traceparent"].as_str()), (text.as_bytes(), "00-1-2-01"));
         }

@@ -11,9 +11,10 @@ use tokio_util::task::AbortOnDropHandle;
 use trueup_proto::v1::Presence;
 use trueup_proto::{Wire, subject};
 
-use super::{Bus, Error, Messages};
+use super::connection::{Bus, Messages};
+use super::error::Error;
 
-const BEAT: Duration = Duration::from_secs(1);
+const HEARTBEAT: Duration = Duration::from_secs(1);
 const GONE_AFTER: Duration = Duration::from_millis(3500);
 /// How long a newcomer listens for the others, who answer at once.
 const LISTEN: Duration = Duration::from_millis(200);
@@ -34,9 +35,9 @@ impl View {
             .is_some_and(|leader| leader.id == self.me)
     }
 
-    /// Whether this replica has one of several shares, which are dealt in turn.
+    /// Whether this replica has one of several shares, which are assigned round-robin.
     pub fn has(&self, share: usize) -> bool {
-        share.checked_rem(self.members.len()).is_some_and(|turn| self.members[turn].id == self.me)
+        share.checked_rem(self.members.len()).is_some_and(|index| self.members[index].id == self.me)
     }
 
     /// A name that all who see these members agree on. It changes whenever one comes, goes or comes back.
@@ -57,7 +58,8 @@ pub struct Peers {
 
 impl Peers {
     pub async fn join(bus: &Bus, service: &str) -> Result<Self, Error> {
-        let (subject, id) = (subject::presence(service), rand::random());
+        let subject = subject::presence(service);
+        let id = rand::random();
         let (views, view) = watch::channel(None);
         let active = watch::Sender::new(false);
         let member = Member { bus: bus.clone(), subject: subject.clone(), id, active: active.subscribe(), views };
@@ -115,15 +117,16 @@ impl Member {
 
     /// Returns when this replica has not heard itself for too long. It was cut off or frozen, and joins as a newcomer.
     async fn take_part(&self, messages: &mut Messages) {
-        let (since, joined) = (jiff::Timestamp::now().as_millisecond(), Instant::now());
+        let since = jiff::Timestamp::now().as_millisecond();
+        let joined = Instant::now();
         let mut members: BTreeMap<u64, (Presence, Instant)> = BTreeMap::new();
-        let mut beats = tokio::time::interval(BEAT);
-        beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut heartbeats = tokio::time::interval(HEARTBEAT);
+        heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut listened_until = None;
         loop {
             let listening = listened_until.filter(|until| *until > Instant::now());
-            let speak = tokio::select! {
-                _ = beats.tick() => true,
+            let must_announce = tokio::select! {
+                _ = heartbeats.tick() => true,
                 () = tokio::time::sleep_until(listening.unwrap_or(joined)), if listening.is_some() => false,
                 Some(message) = messages.next() => match Presence::decode(message.payload) {
                     Ok(peer) if peer.leaving => {
@@ -140,10 +143,10 @@ impl Member {
             };
             let heard = members.get(&self.id).map(|(_, heard)| *heard);
             // It gives up before the others do, so that after a pause it never takes all of them for gone.
-            if heard.unwrap_or(joined).elapsed() > GONE_AFTER - BEAT || !self.bus.is_connected() {
+            if heard.unwrap_or(joined).elapsed() > GONE_AFTER - HEARTBEAT || !self.bus.is_connected() {
                 return;
             }
-            if speak {
+            if must_announce {
                 let presence = Presence { id: self.id, since, active: *self.active.borrow(), leaving: false };
                 let _ = self.bus.publish(&self.subject, presence.encode()).await;
             }
@@ -151,7 +154,11 @@ impl Member {
             listened_until = listened_until.or(heard.map(|heard| heard + LISTEN));
             if listened_until.is_some_and(|until| until <= Instant::now()) {
                 let view = Some(View { me: self.id, members: members.values().map(|(member, _)| *member).collect() });
-                self.views.send_if_modified(|last| std::mem::replace(last, view.clone()) != view);
+                self.views.send_if_modified(|last| {
+                    let changed = *last != view;
+                    *last = view;
+                    changed
+                });
             }
         }
     }

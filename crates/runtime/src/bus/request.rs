@@ -16,14 +16,16 @@ use futures::stream::SelectAll;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::chunks::{Assembler, Chunk};
-use super::{Bus, Error, Message, Peers, View, refused};
+use super::chunks::{Assembler, Chunk, Message};
+use super::connection::Bus;
+use super::error::{Error, refused};
+use super::inbox::{Inbox, SILENCE};
+use super::peers::{Peers, View};
 
 /// A reply with this header is not the answer. If it has a reply subject, the rest of the request is to go there.
 const WORKING: &str = "Trueup-Working";
-const MOST_IDLE: usize = 64;
-const PULSE: Duration = Duration::from_secs(1);
-pub(super) const SILENCE: Duration = Duration::from_secs(4);
+const MAX_IDLE_INBOXES: usize = 64;
+const WORKING_INTERVAL: Duration = Duration::from_secs(1);
 
 fn working() -> Chunk {
     let mut headers = HeaderMap::new();
@@ -42,14 +44,14 @@ impl Bus {
         };
         let answer = self.exchange(subject, payload, &mut inbox).await?;
         let mut idle = idle();
-        if idle.len() < MOST_IDLE {
+        if idle.len() < MAX_IDLE_INBOXES {
             idle.push(inbox);
         }
         Ok(answer)
     }
 
     async fn exchange(&self, subject: &str, payload: Bytes, inbox: &mut Inbox) -> Result<Bytes, Error> {
-        let address = inbox.readdress();
+        let address = inbox.new_address();
         let mut chunks = self.split(payload);
         if let Some(first) = chunks.next() {
             self.send(subject, Some(&address), first).await?;
@@ -84,7 +86,7 @@ impl Bus {
     pub async fn share(&self, subject: &str, peers: &Peers) -> Requests {
         let mut views = peers.views();
         // A bus that does not allow the service its presence never gives a view, and must still be served.
-        let _ = timeout(PULSE, views.wait_for(Option::is_some)).await;
+        let _ = timeout(WORKING_INTERVAL, views.wait_for(Option::is_some)).await;
         let share = Share { subject: subject.into(), views, group: None };
         Requests { bus: self.clone(), subscribers: SelectAll::new(), joined: None, share: Some(share) }
     }
@@ -95,30 +97,8 @@ impl Bus {
         }
         let prefix = self.client.new_inbox();
         let subscribed = timeout(SILENCE, self.client.subscribe(format!("{prefix}.*"))).await;
-        Ok(Inbox { prefix, uses: 0, subscriber: subscribed.map_err(|_| Error::Disconnected)?.map_err(refused)? })
-    }
-}
-
-pub(super) struct Inbox {
-    prefix: String,
-    uses: u64,
-    subscriber: Subscriber,
-}
-
-impl Inbox {
-    /// A new subject, so that a late or second reply to an earlier request is not taken for an answer.
-    fn readdress(&mut self) -> String {
-        self.uses += 1;
-        format!("{}.{}", self.prefix, self.uses)
-    }
-
-    async fn next(&mut self, address: &str) -> Result<async_nats::Message, Error> {
-        loop {
-            let message = timeout(SILENCE, self.subscriber.next()).await.ok().flatten().ok_or(Error::Silence)?;
-            if *message.subject == *address {
-                return Ok(message);
-            }
-        }
+        let subscriber = subscribed.map_err(|_| Error::Disconnected)?.map_err(refused)?;
+        Ok(Inbox::new(prefix, subscriber))
     }
 }
 
@@ -138,7 +118,7 @@ struct Share {
 }
 
 impl Requests {
-    /// It can be cancelled without loss.
+    /// The next request. Cancelling this call loses none.
     pub async fn next(&mut self) -> Option<Request> {
         loop {
             self.regroup().await?;
@@ -152,10 +132,14 @@ impl Requests {
     /// Leaves the queue group. `next` still returns the requests that were already on their way.
     pub async fn drain(&mut self) {
         self.share = None;
-        self.subscribers.extend(self.joined.take());
+        if let Some(joined) = self.joined.take() {
+            self.subscribers.push(joined);
+        }
         drain(&mut self.subscribers).await;
     }
 
+    /// Joins the queue group of the current view.
+    ///
     /// Replicas that disagree for a moment each get a request. That is only waste, since every write is guarded.
     async fn regroup(&mut self) -> Option<()> {
         let Some(Share { subject, views, group }) = &mut self.share else { return Some(()) };
@@ -166,7 +150,9 @@ impl Requests {
         }
         if self.joined.is_some() {
             drain(&mut self.subscribers).await;
-            self.subscribers.extend(self.joined.take());
+            if let Some(joined) = self.joined.take() {
+                self.subscribers.push(joined);
+            }
         }
         Some(())
     }
@@ -193,10 +179,12 @@ impl Request {
         let reply = self.first.reply.as_deref().ok_or(refused("a request has no reply subject"))?;
         let mut work = std::pin::pin!(work(self.receive(reply).await?));
         loop {
-            match timeout(PULSE, &mut work).await {
+            match timeout(WORKING_INTERVAL, &mut work).await {
                 Ok(answer) => return self.bus.publish(reply, answer).await,
                 // The work goes on without the bus: a write that has been sent cannot be taken back.
-                Err(_) => drop(self.bus.send(reply, None, working()).await),
+                Err(_) => {
+                    let _ = self.bus.send(reply, None, working()).await;
+                }
             }
         }
     }
@@ -207,7 +195,7 @@ impl Request {
             return Ok(whole);
         }
         let mut rest = self.bus.inbox().await?;
-        let address = rest.readdress();
+        let address = rest.new_address();
         self.bus.send(reply, Some(&address), working()).await?;
         loop {
             if let Some(whole) = assembler.take(&rest.next(&address).await?) {

@@ -11,7 +11,7 @@ use crate::describe;
 #[derive(Debug, Clone, Default, clap::Args)]
 #[group(id = "cluster")]
 pub struct Settings {
-    /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config, else the pod's own account]
+    /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config, else the pod's ServiceAccount]
     #[arg(long, value_name = "FILE", global = true)]
     pub kubeconfig: Option<OsString>,
     /// The kubeconfig context [default: the current one]
@@ -40,7 +40,9 @@ pub(super) async fn load(settings: &Settings) -> anyhow::Result<kube::Config> {
         merged = Some(merged.unwrap_or_else(Kubeconfig::default).merge(next).map_err(unusable)?);
     }
     let Some(merged) = merged else {
-        if let (None, Ok(config)) = (named, kube::Config::incluster()) {
+        if named.is_none()
+            && let Ok(config) = kube::Config::incluster()
+        {
             return Ok(config);
         }
         bail!(

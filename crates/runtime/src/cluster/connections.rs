@@ -1,7 +1,7 @@
 //! The connections to the API server, and how one that has gone silent is noticed.
 //!
 //! Reads and watches use HTTP/2, whose pings tell a dead connection from a quiet one without a request. Writes use
-//! HTTP/1.1, which is faster but has no pings, so their connections are in doubt whenever a watch loses its own.
+//! HTTP/1.1, which is faster but has no pings, so their connections are replaced whenever a watch loses its own.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,17 +35,22 @@ pub struct Writes {
 
 impl Writes {
     /// Makes new connections for later writes, and ends those under way that are unanswered for as long as a ping may be.
-    pub fn doubt(&self) {
+    pub fn reconnect(&self) {
         self.pool.send_replace(self.new_pool());
     }
 
     /// The answer to a write, unless it is given up first.
-    pub async fn attend<T>(&self, exchange: impl Future<Output = Result<T, Elapsed>>) -> Option<T> {
-        let (mut pool, overdue) = (self.pool.subscribe(), Instant::now() + PING);
+    pub async fn await_answer<T>(&self, exchange: impl Future<Output = Result<T, Elapsed>>) -> Option<T> {
+        let mut pool = self.pool.subscribe();
+        let overdue = Instant::now() + PING;
+        let replaced_and_overdue = async {
+            let _ = pool.changed().await;
+            sleep_until(overdue).await;
+        };
         let answer = tokio::select! {
             biased;
             answer = exchange => answer.ok(),
-            () = async { drop(pool.changed().await); sleep_until(overdue).await } => return None,
+            () = replaced_and_overdue => return None,
         };
         // The idle connections may be silent too. But the cause may be one slow webhook, so no other write is ended.
         if answer.is_none() {
@@ -110,7 +115,8 @@ fn connectors(config: &kube::Config) -> anyhow::Result<(Connector, Connector)> {
         if let Some(name) = &config.tls_server_name {
             https = https.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
         }
-        let (https, tcp) = (https.enable_http1(), tcp.clone());
+        let https = https.enable_http1();
+        let tcp = tcp.clone();
         let mut connector = TimeoutConnector::new(if http2 {
             https.enable_http2().wrap_connector(tcp)
         } else {
@@ -139,12 +145,13 @@ mod tests {
         crate::tls::provider();
         let (_, writes) = client(&kube::Config::new("http://127.0.0.1:1".parse().unwrap())).unwrap();
         let (answer, answered) = oneshot::channel();
-        let (mut write, pool) = (pin!(writes.attend(async { Ok(answered.await) })), writes.pool.subscribe());
+        let mut write = pin!(writes.await_answer(async { Ok(answered.await) }));
+        let pool = writes.pool.subscribe();
         assert!(poll!(&mut write).is_pending());
 
-        assert_eq!(writes.attend(timeout(Duration::ZERO, pending::<()>())).await, None);
+        assert_eq!(writes.await_answer(timeout(Duration::ZERO, pending::<()>())).await, None);
         assert!(!pool.has_changed().unwrap());
-        writes.doubt();
+        writes.reconnect();
         assert!(poll!(&mut write).is_pending());
 
         answer.send("written").unwrap();

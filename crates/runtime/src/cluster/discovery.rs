@@ -3,7 +3,9 @@
 use serde_json::Value;
 use trueup_core::kubernetes::object::{Gvk, Resource, items, text};
 
-use super::{Cluster, Error, Request, Url};
+use super::client::Cluster;
+use super::error::Error;
+use super::request::{Request, Url};
 
 impl Cluster {
     /// Where a kind that can be watched is served. An empty version stands for the first that has it.
@@ -28,7 +30,10 @@ impl Cluster {
 
     /// The resource that a person means by a word such as `deploy`, `Deployment` or `deployments.apps`.
     pub async fn resolve(&self, word: &str) -> Result<Option<Resource>, Error> {
-        let (name, group) = word.split_once('.').map_or((word, None), |(name, group)| (name, Some(group)));
+        let (name, group) = match word.split_once('.') {
+            Some((name, group)) => (name, Some(group)),
+            None => (word, None),
+        };
         let is_meant = |resource: &Value| {
             let names = [&resource["name"], &resource["singularName"], &resource["kind"]]
                 .into_iter()
@@ -38,7 +43,9 @@ impl Cluster {
         let groups = self.json(Request::get(Url::groups())).await?;
         let groups = items(&groups["groups"]).iter().filter(|found| group.is_none_or(|group| found["name"] == group));
         let versions = groups.flat_map(|group| items(&group["versions"])).map(|version| text(&version["groupVersion"]));
-        for api_version in group.is_none().then_some("v1").into_iter().chain(versions) {
+        let mut api_versions = if group.is_none() { vec!["v1"] } else { Vec::new() };
+        api_versions.extend(versions);
+        for api_version in api_versions {
             // A group that is down hides only its own kinds.
             if let Ok(Some(found)) = self.find_resource(api_version, is_meant).await {
                 return Ok(Some(found));

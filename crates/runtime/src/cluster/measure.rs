@@ -25,7 +25,8 @@ impl Measure {
 }
 
 fn span_of<B>(request: &Request<B>, server: &str) -> Span {
-    let (method, address) = (request.method().as_str(), server.parse::<http::Uri>().unwrap_or_default());
+    let method = request.method().as_str();
+    let address = server.parse::<http::Uri>().unwrap_or_default();
     info_span!(
         "request",
         otel.name = method,

@@ -1,6 +1,8 @@
-//! Follows a collection without which a service is not ready, for one that keeps a copy of it.
+//! Keeps a service's copy of a collection up to date. The service is not ready while the collection cannot be read.
 
-use super::{Error, Event, Item, Watch, explain_bundle_error};
+use super::error::{Error, explain_bundle_error};
+use super::item::Item;
+use super::watch::{Event, Watch};
 use crate::Readiness;
 
 /// A collection that a service needs.

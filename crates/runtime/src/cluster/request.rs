@@ -35,7 +35,8 @@ impl Url {
     /// A collection. An empty namespace stands for all of them, or for none.
     pub fn new(api_version: &str, plural: &str, namespace: &str) -> Self {
         let group = Self::group(api_version);
-        if namespace.is_empty() { group } else { group.join("namespaces").join(namespace) }.join(plural)
+        let scope = if namespace.is_empty() { group } else { group.join("namespaces").join(namespace) };
+        scope.join(plural)
     }
 
     pub fn of(resource: &Resource, namespace: &str) -> Self {
@@ -79,7 +80,19 @@ pub(super) enum Verb {
 
 impl Verb {
     pub fn name(self) -> &'static str {
-        ["get", "list", "watch", "create", "update", "patch", "delete"][self as usize]
+        match self {
+            Self::Get => "get",
+            Self::List => "list",
+            Self::Watch => "watch",
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Patch => "patch",
+            Self::Delete => "delete",
+        }
+    }
+
+    pub fn is_read(self) -> bool {
+        matches!(self, Self::Get | Self::List | Self::Watch)
     }
 }
 
@@ -142,6 +155,7 @@ impl Request {
         self.with("dryRun", "All")
     }
 
+    /// Impersonates a ServiceAccount.
     pub fn as_account(self, namespace: &str, name: &str) -> Self {
         Self { user: Some(format!("system:serviceaccount:{namespace}:{name}")), ..self }
     }
@@ -173,9 +187,8 @@ impl Request {
         }
     }
 
-    /// Its [`Verb`] is among the extensions.
-    pub(super) fn into_http(self, user_agent: &str) -> http::Result<http::Request<Body>> {
-        let verb = self.verb();
+    /// `verb` goes into the request's extensions, where it chooses the pool of connections.
+    pub(super) fn into_http(self, verb: Verb, user_agent: &str) -> http::Result<http::Request<Body>> {
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.query).finish();
         let uri = if query.is_empty() { self.url.0 } else { format!("{}?{query}", self.url.0) };
         let user_agent = format!("{user_agent}/{}", env!("CARGO_PKG_VERSION"));
@@ -201,7 +214,12 @@ fn yaml_safe(json: Bytes) -> Bytes {
         |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
     let Some(text) = str::from_utf8(&json).ok().filter(|text| text.contains(is_unsafe)) else { return json };
     let mut escaped = String::with_capacity(text.len());
-    text.chars()
-        .for_each(|c| if is_unsafe(c) { escaped += &format!("\\u{:04x}", u32::from(c)) } else { escaped.push(c) });
+    for c in text.chars() {
+        if is_unsafe(c) {
+            escaped += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
     escaped.into()
 }

@@ -4,7 +4,9 @@ use trueup_core::bundle::Revision;
 use trueup_core::kubernetes::object::Document;
 use trueup_core::model::revision;
 
-use super::{Cluster, Error, Url};
+use super::client::Cluster;
+use super::error::Error;
+use super::request::Url;
 
 impl Cluster {
     /// The objects of a revision of the Bundle `name`, or why it is not one. No other Secret's content gets out.

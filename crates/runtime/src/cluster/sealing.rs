@@ -3,7 +3,10 @@
 use tokio::sync::watch;
 use trueup_core::model::seal::{self, SealingKey};
 
-use super::{Cluster, Event, Item, Url, Watch};
+use super::client::Cluster;
+use super::item::Item;
+use super::request::Url;
+use super::watch::{Event, Watch};
 use crate::Readiness;
 
 const NEED: &str = "the sealing key";
@@ -32,7 +35,13 @@ pub async fn follow_sealing_key<F: Future<Output = ()>>(
                 continue;
             }
         }
-        key.send_if_modified(|key| stored.is_some() && std::mem::replace(key, stored.clone()) != stored);
+        if stored.is_some() {
+            key.send_if_modified(|key| {
+                let changed = *key != stored;
+                key.clone_from(&stored);
+                changed
+            });
+        }
         if key.borrow().is_some() {
             readiness.has(NEED);
         } else {

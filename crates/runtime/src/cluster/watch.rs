@@ -11,7 +11,10 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout};
 use trueup_core::kubernetes::backoff::Backoff;
 
-use super::{Cluster, Error, Item, Metadata, Request, TIMEOUT, Url};
+use super::client::{Cluster, TIMEOUT};
+use super::error::Error;
+use super::item::{Item, Metadata};
+use super::request::{Request, Url, Verb};
 
 const PAGE: usize = 250;
 /// The server sends a bookmark every minute, so a watch that is silent for longer is lost. Pings tell that much sooner,
@@ -56,6 +59,7 @@ pub struct Watch {
     ready: VecDeque<Event>,
     backoff: Backoff,
     pause: Option<Duration>,
+    /// Whether `Failing` has been reported, and neither `Listed` nor `Resumed` since.
     failing: bool,
     /// Whether a request has failed since the watch was last open.
     interrupted: bool,
@@ -64,7 +68,8 @@ pub struct Watch {
 impl Cluster {
     /// One complete list.
     pub async fn list(&self, collection: Url, metadata_only: bool) -> Result<Vec<Item>, Error> {
-        let (mut watch, mut items) = (Watch { metadata_only, ..Watch::new(self, collection) }, Vec::new());
+        let mut watch = Watch { metadata_only, ..Watch::new(self, collection) };
+        let mut items = Vec::new();
         loop {
             match watch.next().await {
                 Event::Listing => items.clear(),
@@ -124,7 +129,8 @@ impl Watch {
                 if error.code() == Some(410) {
                     tracing::debug!("a watch has expired, so its collection is listed again");
                 } else {
-                    (self.failing, self.interrupted) = (true, true);
+                    self.failing = true;
+                    self.interrupted = true;
                     self.ready.push_back(Event::Failing(error));
                 }
             }
@@ -146,7 +152,7 @@ impl Watch {
             Phase::Watching { body, since, buffer } => {
                 let frame = timeout(SILENCE, body.frame()).await;
                 if matches!(frame, Ok(Some(Err(_)))) {
-                    self.cluster.writes.doubt();
+                    self.cluster.writes.reconnect();
                 }
                 let Ok(Some(Ok(frame))) = frame else {
                     if since.elapsed() < Duration::from_secs(1) {
@@ -160,9 +166,14 @@ impl Watch {
                 let mut lines = Vec::new();
                 for piece in frame.data_ref().into_iter().flat_map(|data| data.split_inclusive(|byte| *byte == b'\n')) {
                     buffer.extend_from_slice(piece);
-                    lines.extend(piece.ends_with(b"\n").then(|| std::mem::take(buffer).freeze()));
+                    if piece.ends_with(b"\n") {
+                        lines.push(std::mem::take(buffer).freeze());
+                    }
                 }
-                lines.iter().try_for_each(|line| self.read_event(line))
+                for line in &lines {
+                    self.read_event(line)?;
+                }
+                Ok(())
             }
         }
     }
@@ -174,19 +185,24 @@ impl Watch {
             #[serde(borrow)]
             items: Option<Vec<&'a RawValue>>,
         }
-        let request = self.request.clone().with("limit", PAGE.to_string());
-        let request = token.iter().fold(request, |request, token| request.with("continue", token));
+        let mut request = self.request.clone().with("limit", PAGE.to_string());
+        if let Some(token) = &token {
+            request = request.with("continue", token);
+        }
         let bytes = self.cluster.send(if self.metadata_only { request.metadata_list() } else { request }).await?;
         let page: Page = serde_json::from_slice(&bytes).map_err(|error| self.garbled(&error))?;
         let items = page.items.into_iter().flatten().map(|item| Item::new(bytes.slice_ref(item.get().as_bytes())));
         let items: Vec<Item> = items.collect::<Result<_, _>>().map_err(|error| self.garbled(&error))?;
 
-        self.ready
-            .extend(token.is_none().then_some(Event::Listing).into_iter().chain(items.into_iter().map(Event::Found)));
+        if token.is_none() {
+            self.ready.push_back(Event::Listing);
+        }
+        self.ready.extend(items.into_iter().map(Event::Found));
         if page.metadata.next_page.is_empty() {
             self.ready.push_back(Event::Listed(page.metadata.resource_version.clone()));
-            (self.phase, self.resource_version, self.failing) =
-                (Phase::Connecting, page.metadata.resource_version, false);
+            self.phase = Phase::Connecting;
+            self.resource_version = page.metadata.resource_version;
+            self.failing = false;
         } else {
             self.phase = Phase::Listing(page.metadata.next_page);
         }
@@ -196,14 +212,19 @@ impl Watch {
     async fn connect(&mut self) -> Result<(), Error> {
         let request = self.request.clone().with("watch", "true").with("allowWatchBookmarks", "true");
         let request = request.with("resourceVersion", &self.resource_version);
-        let opening = self.cluster.open(if self.metadata_only { request.metadata_only() } else { request });
+        let opening =
+            self.cluster.open(Verb::Watch, if self.metadata_only { request.metadata_only() } else { request });
         let body = timeout(TIMEOUT, opening).await.map_err(|_| self.cluster.unreachable("it does not answer"))??;
         self.phase = Phase::Watching { body, since: Instant::now(), buffer: BytesMut::new() };
         // Without an open watch, nothing would have shown that the connections went silent.
-        if std::mem::take(&mut self.interrupted) {
-            self.cluster.writes.doubt();
+        if self.interrupted {
+            self.interrupted = false;
+            self.cluster.writes.reconnect();
         }
-        self.ready.extend(std::mem::take(&mut self.failing).then_some(Event::Resumed));
+        if self.failing {
+            self.failing = false;
+            self.ready.push_back(Event::Resumed);
+        }
         Ok(())
     }
 

@@ -89,13 +89,17 @@ fn setting(name: &str) -> Option<String> {
 /// Where traces are sent, if they are.
 pub fn endpoint() -> Option<String> {
     let disabled = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    setting("ENDPOINT").filter(|_| !disabled && variable("OTEL_TRACES_EXPORTER").as_deref() != Some("none"))
+    if disabled || variable("OTEL_TRACES_EXPORTER").as_deref() == Some("none") {
+        return None;
+    }
+    setting("ENDPOINT")
 }
 
 fn exporter(endpoint: String) -> anyhow::Result<SpanExporter> {
     let is_grpc =
         setting("PROTOCOL").map_or(endpoint.trim_end_matches('/').ends_with(":4317"), |protocol| protocol == "grpc");
-    let (builder, is_tls) = (SpanExporter::builder(), endpoint.starts_with("https:"));
+    let builder = SpanExporter::builder();
+    let is_tls = endpoint.starts_with("https:");
     crate::tls::provider();
     Ok(match (is_grpc, is_tls) {
         (true, true) => builder.with_tonic().with_tls_config(ClientTlsConfig::new().with_native_roots()).build()?,
@@ -104,7 +108,7 @@ fn exporter(endpoint: String) -> anyhow::Result<SpanExporter> {
     })
 }
 
-/// The exporter's own client cannot be built on a system with no certificate authorities, even for plain HTTP.
+/// The exporter's own client cannot be built on a system with no CA certificates, even for plain HTTP.
 fn http_client(is_tls: bool) -> anyhow::Result<reqwest::blocking::Client> {
     let timeout = setting("TIMEOUT").and_then(|timeout| timeout.parse().ok()).unwrap_or(10_000);
     let builder = reqwest::blocking::Client::builder().timeout(Duration::from_millis(timeout));

@@ -34,15 +34,18 @@ fn remember<T>(queue: &mut VecDeque<T>, item: T) {
     queue.push_back(item);
 }
 
-/// Has the provisional spans of a trace sent.
+/// Sends the provisional spans of a trace: those that are held back, and those that end later.
 pub fn keep(trace_id: &str) {
-    let (Ok(id), Some(waiting)) = (TraceId::from_hex(trace_id), &mut *waiting()) else { return };
+    let Ok(id) = TraceId::from_hex(trace_id) else { return };
+    let Some(waiting) = &mut *waiting() else { return };
     if waiting.kept.contains(&id) {
         return;
     }
     remember(&mut waiting.kept, id);
     while let Some(index) = waiting.held.iter().rposition(|span| span.span_context.trace_id() == id) {
-        waiting.held.remove(index).into_iter().for_each(|span| waiting.batches.on_end(span));
+        if let Some(span) = waiting.held.remove(index) {
+            waiting.batches.on_end(span);
+        }
     }
 }
 
@@ -60,7 +63,10 @@ impl SpanProcessor for Processor {
     fn on_end(&self, mut span: SpanData) {
         let Some(waiting) = &mut *waiting() else { return };
         let mark = span.attributes.iter().position(|attribute| attribute.key.as_str() == "provisional");
-        let is_provisional = mark.is_some_and(|mark| span.attributes.swap_remove(mark).value == true.into());
+        let is_provisional = match mark {
+            Some(index) => span.attributes.swap_remove(index).value == true.into(),
+            None => false,
+        };
         if is_provisional && !waiting.kept.contains(&span.span_context.trace_id()) {
             remember(&mut waiting.held, span);
         } else {
@@ -78,6 +84,8 @@ impl SpanProcessor for Processor {
     }
 
     fn set_resource(&mut self, resource: &Resource) {
-        waiting().iter_mut().for_each(|waiting| waiting.batches.set_resource(resource));
+        if let Some(waiting) = &mut *waiting() {
+            waiting.batches.set_resource(resource);
+        }
     }
 }
