@@ -20,8 +20,8 @@ pub struct Browser {
 
 async fn post(client: &reqwest::Client, url: &str, body: Value) -> Result<Value> {
     let reply = client.post(url).body(body.to_string()).send().await?;
-    let (is_success, mut reply) =
-        (reply.status().is_success(), serde_json::from_slice::<Value>(&reply.bytes().await?)?);
+    let is_success = reply.status().is_success();
+    let mut reply = serde_json::from_slice::<Value>(&reply.bytes().await?)?;
     ensure!(is_success, "the browser says: {}", reply["value"]["message"]);
     Ok(reply["value"].take())
 }
@@ -55,11 +55,13 @@ impl Browser {
 
     /// A browser that is only killed leaves its files behind.
     pub async fn close(self) -> Result<()> {
-        Ok(self.client.delete(&self.session).send().await.map(drop)?)
+        self.client.delete(&self.session).send().await?;
+        Ok(())
     }
 
     pub async fn open(&self, url: &str) -> Result<()> {
-        self.call("url", json!({"url": url})).await.map(drop)
+        self.call("url", json!({"url": url})).await?;
+        Ok(())
     }
 
     pub async fn evaluate(&self, expression: &str) -> Result<Value> {
@@ -89,7 +91,8 @@ impl Browser {
         eventually(async || {
             let found = self.call("element", json!({"using": "css selector", "value": selector})).await?;
             let id = found.as_object().and_then(|found| found.values().next()).context("it has no id")?;
-            self.call(&format!("element/{}/{action}", text(id)), json!({"text": keys})).await.map(drop)
+            self.call(&format!("element/{}/{action}", text(id)), json!({"text": keys})).await?;
+            Ok(())
         })
         .await
     }

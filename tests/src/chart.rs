@@ -1,4 +1,4 @@
-//! Installs the Helm chart, and runs its pods' programs here, with only the accounts and passwords that it gives them.
+//! Installs the Helm chart, and runs its pods' programs here, with only their ServiceAccounts and passwords.
 
 use anyhow::{Context, Result};
 use base64::Engine;
@@ -21,15 +21,16 @@ impl World {
     pub async fn install_chart(&self, flags: &str) -> Result<()> {
         self.helm(&format!("upgrade --install trueup {} --create-namespace {flags}", project("deploy/helm/trueup")))?
             .ok()
-            .await
-            .map(drop)
+            .await?;
+        Ok(())
     }
 
     /// A world in which the chart, and not `trueup install`, has set up everything.
     pub async fn from_chart() -> Result<Self> {
         let mut world = Self::bare().await?;
         world.install_chart("").await?;
-        let (config, port) = (world.existing_space(NAMESPACE).get("configmap/trueup-nats").await?, free_port()?);
+        let config = world.existing_space(NAMESPACE).get("configmap/trueup-nats").await?;
+        let port = free_port()?;
         let config = world.folder.write("nats.conf", text(&config["data"]["nats.conf"]))?;
         let mut nats = Run::new(
             tool("nats-server")?,
@@ -58,7 +59,7 @@ impl World {
         Ok(world)
     }
 
-    /// A kubeconfig with the token of a service account.
+    /// A kubeconfig with the token of a ServiceAccount.
     pub async fn kubeconfig_of(&self, namespace: &str, account: &str) -> Result<String> {
         let mut config: Value = serde_json::from_slice(&std::fs::read(&self.control_plane.kubeconfig)?)?;
         config["users"][0]["user"] =
@@ -68,7 +69,8 @@ impl World {
 
     /// The variables that a kubelet would give the container of one of the chart's workloads.
     pub async fn environment_of(&self, workload: &str) -> Result<Vec<(String, String)>> {
-        let (space, mut environment) = (self.existing_space(NAMESPACE), Vec::<(String, String)>::new());
+        let space = self.existing_space(NAMESPACE);
+        let mut environment = Vec::<(String, String)>::new();
         for variable in
             items(&space.field(workload, "/spec/template/spec/containers/0/env").await?.context("it has no env")?)
         {

@@ -24,12 +24,15 @@ pub struct Span {
 }
 
 #[derive(Clone, Default)]
-struct Received(Arc<Mutex<(Vec<Span>, String)>>);
+struct Received {
+    spans: Arc<Mutex<Vec<Span>>>,
+    transcript: Arc<Mutex<String>>,
+}
 
 pub struct Collector {
     pub url: String,
     received: Received,
-    _server: JoinSet<()>,
+    _server: JoinSet<std::io::Result<()>>,
 }
 
 fn attributes(pairs: &[KeyValue]) -> HashMap<String, String> {
@@ -43,8 +46,8 @@ fn attributes(pairs: &[KeyValue]) -> HashMap<String, String> {
 
 impl Received {
     fn take(&self, protocol: &'static str, request: ExportTraceServiceRequest) {
-        let (spans, transcript) = &mut *self.0.lock().unwrap();
-        *transcript += &format!("{request:?}");
+        *self.transcript.lock().unwrap() += &format!("{request:?}");
+        let mut spans = self.spans.lock().unwrap();
         for batch in request.resource_spans {
             let service =
                 attributes(&batch.resource.unwrap_or_default().attributes).remove("service.name").unwrap_or_default();
@@ -74,22 +77,24 @@ impl TraceService for Received {
 
 impl Collector {
     pub async fn start() -> anyhow::Result<Self> {
-        let (listener, received) = (tokio::net::TcpListener::bind("127.0.0.1:0").await?, Received::default());
-        let (url, sink) = (format!("http://{}", listener.local_addr()?), received.clone());
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        let received = Received::default();
+        let url = format!("http://{}", listener.local_addr()?);
+        let sink = received.clone();
         let export =
             move |body: Bytes| async move { sink.take("http/protobuf", Message::decode(body).expect("it is OTLP")) };
         let routes = tonic::service::Routes::new(TraceServiceServer::new(received.clone())).into_axum_router();
         let mut server = JoinSet::new();
-        server.spawn(async move { drop(axum::serve(listener, routes.route("/v1/traces", post(export))).await) });
+        server.spawn(async move { axum::serve(listener, routes.route("/v1/traces", post(export))).await });
         Ok(Self { url, received, _server: server })
     }
 
     pub fn spans(&self) -> Vec<Span> {
-        self.received.0.lock().unwrap().0.clone()
+        self.received.spans.lock().unwrap().clone()
     }
 
     /// All that has been received, as text.
     pub fn transcript(&self) -> String {
-        self.received.0.lock().unwrap().1.clone()
+        self.received.transcript.lock().unwrap().clone()
     }
 }

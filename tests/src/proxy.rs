@@ -27,7 +27,8 @@ pub struct Proxy {
 impl Proxy {
     pub async fn start(target: u16) -> anyhow::Result<Self> {
         let listener = TcpListener::bind(("127.0.0.1", trueup_sandbox::free_port()?)).await?;
-        let (port, orders) = (listener.local_addr()?.port(), watch::Sender::new(Order::Forward));
+        let port = listener.local_addr()?.port();
+        let orders = watch::Sender::new(Order::Forward);
         let sender = orders.clone();
         let task = tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -59,11 +60,15 @@ impl Proxy {
 
 async fn forward(mut client: TcpStream, target: u16, mut orders: watch::Receiver<Order>) -> std::io::Result<()> {
     let mut server = TcpStream::connect(("127.0.0.1", target)).await?;
-    client.set_nodelay(true).and(server.set_nodelay(true))?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
     tokio::select! {
         biased;
         _ = orders.changed() => {}
-        ended = copy_bidirectional(&mut client, &mut server) => return ended.map(drop),
+        ended = copy_bidirectional(&mut client, &mut server) => {
+            ended?;
+            return Ok(());
+        }
     }
     if *orders.borrow() == Order::Silence {
         drop(orders);

@@ -1,4 +1,4 @@
-//! Has the server's own flow control answer service accounts with 429, by giving them a priority level with no seats.
+//! Has the server's own flow control answer ServiceAccounts with 429, through a priority level with no seats.
 
 use serde_json::json;
 use trueup_core::kubernetes::object::Document;

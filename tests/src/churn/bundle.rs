@@ -25,7 +25,8 @@ impl Bundle {
     /// Declares its objects. A packed one makes the requests of `trueup apply`, without the cost of a process.
     pub async fn publish(&mut self, cluster: &Cluster, salt: u128) -> anyhow::Result<()> {
         let manifests: Vec<_> = self.objects.iter().map(Object::manifest).collect();
-        let (mut spec, mut expired) = (json!({"resources": manifests}), Vec::new());
+        let mut spec = json!({"resources": manifests});
+        let mut expired = Vec::new();
         if self.is_packed {
             let documents: Vec<_> = manifests.iter().map(Document::new).collect();
             let upload = revision::pack(&self.name, &documents, salt, Timestamp::now())?;

@@ -52,7 +52,9 @@ impl Judge {
             tokio::time::sleep(Duration::from_millis(250)).await;
         }
         let took = started.elapsed();
-        broken.extend((took > RECOVERY).then(|| format!("recovery takes more than {RECOVERY:?}")));
+        if took > RECOVERY {
+            broken.push(format!("recovery takes more than {RECOVERY:?}"));
+        }
         broken.extend(self.steps_back());
         broken.extend(self.wrong_deletes(churn)?);
         ensure!(broken.is_empty(), "the promise is broken:\n{}", broken.join("\n"));
@@ -63,8 +65,11 @@ impl Judge {
         let mut found = Vec::new();
         while let Ok((name, revision)) = self.seen.try_recv() {
             self.states += 1;
-            let last = self.newest.insert(name.clone(), revision).filter(|last| *last > revision);
-            found.extend(last.map(|last| format!("{name} went back from revision {last} to {revision}")));
+            if let Some(last) = self.newest.insert(name.clone(), revision)
+                && last > revision
+            {
+                found.push(format!("{name} went back from revision {last} to {revision}"));
+            }
         }
         found
     }
@@ -101,7 +106,8 @@ async fn in_sync(churn: &Churn) -> anyhow::Result<()> {
     let list = async |collection| churn.cluster.json(Request::get(collection)).await;
     let bundles = list(Url::bundles(NAMESPACE)).await?;
     for bundle in items(&bundles["items"]) {
-        let (metadata, status) = (&bundle["metadata"], &bundle["status"]);
+        let metadata = &bundle["metadata"];
+        let status = &bundle["status"];
         ensure!(
             status["observedGeneration"] == metadata["generation"] && reason(status, "Synced") == "InSync",
             "{} has generation {}, and the conditions {}",
@@ -117,8 +123,8 @@ async fn in_sync(churn: &Churn) -> anyhow::Result<()> {
         live.extend(ours.map(|object| (text(&object["metadata"]["name"]).into(), object.clone())));
     }
     for (bundle, object) in churn.declared() {
-        let (found, wanted) =
-            (live.remove(&object.name).with_context(|| format!("{} is missing", object.name))?, object.manifest());
+        let found = live.remove(&object.name).with_context(|| format!("{} is missing", object.name))?;
+        let wanted = object.manifest();
         let is_tracked = annotation(&found, tracking::ANNOTATION).is_some_and(|note| note.contains(&bundle.name));
         ensure!(
             is_tracked

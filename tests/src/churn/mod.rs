@@ -52,7 +52,7 @@ struct Absence {
 }
 
 impl Churn {
-    /// The account of [`NAMESPACE`] must have been granted.
+    /// The ServiceAccount of [`NAMESPACE`] must have been granted.
     pub async fn start(cluster: &Cluster, seed: u64) -> anyhow::Result<Self> {
         insist(cluster, Request::create(Url::crds(), Document::new(&widget_crd()))).await?;
         let mut churn = Self {
@@ -102,7 +102,8 @@ impl Churn {
     }
 
     fn new_object(&mut self, kinds: &[Kind], stem: &str) -> anyhow::Result<Object> {
-        let (kind, number) = (*kinds.choose(&mut self.rng).context("there is no kind")?, self.next_number());
+        let kind = *kinds.choose(&mut self.rng).context("there is no kind")?;
+        let number = self.next_number();
         Ok(Object { kind, name: format!("{stem}-{number}"), revision: number })
     }
 
@@ -125,8 +126,11 @@ impl Churn {
     /// Most objects stay as they are, since a new declaration would cover up a repair that was missed.
     async fn change(&mut self, bundle: usize) -> anyhow::Result<()> {
         let revision = self.next_number();
-        let changed = self.bundles[bundle].objects.iter_mut().filter(|_| self.rng.random_ratio(1, 3));
-        changed.for_each(|object| object.revision = revision);
+        for object in &mut self.bundles[bundle].objects {
+            if self.rng.random_ratio(1, 3) {
+                object.revision = revision;
+            }
+        }
         self.publish(bundle).await
     }
 
@@ -142,10 +146,16 @@ impl Churn {
     }
 
     async fn add_one(&mut self, bundle: usize) -> anyhow::Result<()> {
-        let Some((home, object)) = self.dropped.take().filter(|_| self.rng.random()) else {
-            let object = self.new_object(&RESIDENTS, "object")?;
-            return self.declare(bundle, object).await;
-        };
+        if let Some((home, object)) = self.dropped.take()
+            && self.rng.random()
+        {
+            return self.declare_again(home, object).await;
+        }
+        let object = self.new_object(&RESIDENTS, "object")?;
+        self.declare(bundle, object).await
+    }
+
+    async fn declare_again(&mut self, home: usize, object: Object) -> anyhow::Result<()> {
         self.declare(home, object.clone()).await?;
         let absence = self.absences.iter_mut().rfind(|absence| absence.name == object.name);
         absence.context("it was never dropped")?.until = Timestamp::now();
@@ -168,7 +178,8 @@ impl Churn {
                 self.publish(bundle).await?;
             }
         }
-        let (bundle, visitor) = (self.rng.random_range(0..BUNDLES), self.new_object(&VISITORS, "object")?);
+        let bundle = self.rng.random_range(0..BUNDLES);
+        let visitor = self.new_object(&VISITORS, "object")?;
         self.declare(bundle, visitor).await
     }
 
@@ -183,18 +194,23 @@ impl Churn {
             _ => edit(json!({"metadata": {"labels": {"value": WRONG}}})),
         };
         // The object or the server may be away, and one edit fewer does no harm.
-        self.meddlings += usize::from(self.cluster.send(request).await.is_ok());
+        if self.cluster.send(request).await.is_ok() {
+            self.meddlings += 1;
+        }
         Ok(())
     }
 
     async fn copy(&mut self, original: &Object) -> anyhow::Result<()> {
         let copy = self.new_object(&[original.kind], "copy")?;
         // A Widget goes with its CRD, so its copy could not be expected to stay.
-        let (true, Ok(Some(mut object))) = (original.kind != WIDGET, self.cluster.find(original.url()).await) else {
+        if original.kind == WIDGET {
             return Ok(());
-        };
+        }
+        let Ok(Some(mut object)) = self.cluster.find(original.url()).await else { return Ok(()) };
         let metadata = &mut object["metadata"];
-        (metadata["name"], metadata["uid"], metadata["resourceVersion"]) = (json!(copy.name), json!(null), json!(null));
+        metadata["name"] = json!(copy.name);
+        metadata["uid"] = Value::Null;
+        metadata["resourceVersion"] = Value::Null;
         insist(&self.cluster, Request::create(copy.kind.collection(), Document::new(&object))).await?;
         self.copies.push_back(copy);
         self.meddlings += 1;
