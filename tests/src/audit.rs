@@ -5,7 +5,8 @@ use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
+use serde::Deserialize;
 use serde_json::Value;
 use trueup_core::kubernetes::object::text;
 
@@ -15,6 +16,7 @@ const REST: Duration = Duration::from_millis(1500);
 /// The requests of the services from some moment on.
 pub struct Audit {
     log: BufReader<File>,
+    /// The start of a line that the server has not finished.
     line: String,
     calls: Vec<Call>,
 }
@@ -24,18 +26,50 @@ pub struct Audit {
 pub struct Call {
     pub verb: String,
     pub uri: String,
-    /// The account that was impersonated.
+    pub target: Target,
+    /// The ServiceAccount that was impersonated, if any.
     pub account: String,
     pub code: u64,
     pub received: jiff::Timestamp,
 }
 
+/// The object that a request is for. A part that does not apply is empty.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Target {
+    pub api_group: String,
+    pub resource: String,
+    pub namespace: String,
+    pub name: String,
+}
+
 impl Call {
-    /// Whether it could have changed something.
-    pub fn is_write(&self) -> bool {
-        !matches!(self.verb.as_str(), "get" | "list") && !self.uri.contains("dryRun=") && self.code < 300
+    fn from_event(event: &Value) -> anyhow::Result<Self> {
+        Ok(Self {
+            verb: text(&event["verb"]).into(),
+            uri: text(&event["requestURI"]).into(),
+            target: Option::deserialize(&event["objectRef"])?.unwrap_or_default(),
+            account: text(&event["impersonatedUser"]["username"]).into(),
+            code: event["responseStatus"]["code"].as_u64().unwrap_or(0),
+            received: text(&event["requestReceivedTimestamp"]).parse()?,
+        })
     }
 
+    pub fn is_dry_run(&self) -> bool {
+        self.uri.contains("dryRun=")
+    }
+
+    /// Whether it could have changed something.
+    pub fn is_write(&self) -> bool {
+        !matches!(self.verb.as_str(), "get" | "list") && !self.is_dry_run() && self.code < 300
+    }
+
+    /// Whether it is a write to one of a Bundle's objects, and not to a status, a finalizer or an Event.
+    pub fn is_object_write(&self) -> bool {
+        self.is_write() && !self.account.is_empty()
+    }
+
+    /// Whether it is made in the namespace, or as one of its ServiceAccounts.
     pub fn concerns(&self, namespace: &str) -> bool {
         self.account.contains(&format!(":{namespace}:")) || self.uri.contains(&format!("/namespaces/{namespace}/"))
     }
@@ -44,29 +78,25 @@ impl Call {
 impl Audit {
     pub fn from_now(log: &Path) -> anyhow::Result<Self> {
         let mut log = BufReader::new(File::open(log)?);
-        log.seek(SeekFrom::End(0))?;
-        Ok(Self { log, line: String::new(), calls: Vec::new() })
+        let mut line = String::new();
+        // The last byte tells whether the server is in the middle of a line, whose rest is then skipped.
+        if log.seek(SeekFrom::End(0))? > 0 {
+            log.seek(SeekFrom::End(-1))?;
+            log.read_line(&mut line)?;
+            line.clear();
+        }
+        Ok(Self { log, line, calls: Vec::new() })
     }
 
     pub fn calls(&mut self) -> anyhow::Result<&[Call]> {
         while self.log.read_line(&mut self.line)? > 0 && self.line.ends_with('\n') {
             let line = std::mem::take(&mut self.line);
-            let event: Value = if line.contains("\"userAgent\":\"trueup-") {
-                serde_json::from_str(&line).unwrap_or_default()
-            } else {
+            if !line.starts_with("{\"kind\":\"Event\"") || !line.contains("\"userAgent\":\"trueup-") {
                 continue;
-            };
+            }
+            let event: Value = serde_json::from_str(&line).context("the audit log has a line that is not JSON")?;
             if event["stage"] == "ResponseComplete" && event["verb"] != "watch" {
-                let [verb, uri, account] =
-                    [&event["verb"], &event["requestURI"], &event["impersonatedUser"]["username"]]
-                        .map(|value| text(value).into());
-                self.calls.push(Call {
-                    verb,
-                    uri,
-                    account,
-                    code: event["responseStatus"]["code"].as_u64().unwrap_or(0),
-                    received: text(&event["requestReceivedTimestamp"]).parse()?,
-                });
+                self.calls.push(Call::from_event(&event)?);
             }
         }
         Ok(&self.calls)

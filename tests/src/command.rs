@@ -8,11 +8,14 @@ use anyhow::{Context, ensure};
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
-/// A binary of this workspace, which is built beside the tests.
+/// A binary of this workspace, which is built beside the tests, or else one in the folder `TRUEUP_BINARIES`.
 pub fn binary(name: &str) -> anyhow::Result<PathBuf> {
-    let found =
-        std::env::current_exe()?.ancestors().nth(2).map(|target| target.join(name)).filter(|path| path.is_file());
-    found.with_context(|| format!("{name} is not built; run the tests with ./dev test"))
+    let path = match std::env::var_os("TRUEUP_BINARIES") {
+        Some(folder) => PathBuf::from(folder).join(name),
+        None => std::env::current_exe()?.ancestors().nth(2).context("the test is in no target folder")?.join(name),
+    };
+    ensure!(path.is_file(), "{} is not built; run the tests with ./dev test", path.display());
+    Ok(path)
 }
 
 pub struct Run {
@@ -57,7 +60,8 @@ impl Run {
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
         let mut pipe = child.stdin.take().context("there is no standard input")?;
         let (_, output) = tokio::join!(async move { pipe.write_all(&self.stdin).await }, child.wait_with_output());
-        let (output, text) = (output?, |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
+        let output = output?;
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Ok(Ran { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) })
     }
 

@@ -8,13 +8,14 @@ pub mod churn;
 pub mod collector;
 mod command;
 mod proxy;
+pub mod restart;
 mod space;
 pub mod throttling;
 mod world;
 
 use std::time::{Duration, Instant};
 
-pub use audit::{Audit, Call};
+pub use audit::{Audit, Call, Target};
 pub use command::{Ran, Run, binary};
 pub use proxy::Proxy;
 pub use space::Space;
@@ -24,11 +25,18 @@ pub use world::{GATEWAY, SERVICES, Service, World};
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Waits until `check` succeeds. After [`PATIENCE`], the error is the last that it gave.
-pub async fn eventually<T>(mut check: impl AsyncFnMut() -> anyhow::Result<T>) -> anyhow::Result<T> {
+pub async fn eventually<T>(check: impl AsyncFnMut() -> anyhow::Result<T>) -> anyhow::Result<T> {
+    eventually_within(PATIENCE, check).await
+}
+
+async fn eventually_within<T>(
+    patience: Duration,
+    mut check: impl AsyncFnMut() -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
     let started = Instant::now();
     loop {
         match check().await {
-            Err(_) if started.elapsed() < PATIENCE => tokio::time::sleep(Duration::from_millis(100)).await,
+            Err(_) if started.elapsed() < patience => tokio::time::sleep(Duration::from_millis(100)).await,
             result => return result,
         }
     }

@@ -23,12 +23,11 @@ pub struct Space {
 
 impl Space {
     pub(crate) fn new(namespace: &str, cluster: &Cluster, control_plane: &ControlPlane) -> Self {
-        let (kubeconfig, audit_log) = (control_plane.kubeconfig.clone(), control_plane.audit_log.clone());
         Self {
             namespace: namespace.into(),
             cluster: cluster.clone(),
-            kubeconfig,
-            audit_log,
+            kubeconfig: control_plane.kubeconfig.clone(),
+            audit_log: control_plane.audit_log.clone(),
             resources: RefCell::default(),
         }
     }
@@ -49,18 +48,24 @@ impl Space {
         )
     }
 
-    /// The URL of `kind/name`, if the cluster has that kind.
-    pub async fn url(&self, object: &str) -> anyhow::Result<Option<Url>> {
-        let (kind, name) = object.split_once('/').context("an object is named as kind/name")?;
-        let known = self.resources.borrow().get(kind).cloned();
-        let Some(resource) = (if known.is_some() { known } else { self.cluster.resolve(kind).await? }) else {
-            return Ok(None);
-        };
+    /// Where the cluster serves a kind, if it does.
+    pub async fn resource(&self, kind: &str) -> anyhow::Result<Option<Resource>> {
+        if let Some(known) = self.resources.borrow().get(kind) {
+            return Ok(Some(known.clone()));
+        }
+        let Some(resource) = self.cluster.resolve(kind).await? else { return Ok(None) };
         // A custom kind may change its versions.
         if !kind.ends_with(".example.com") {
             self.resources.borrow_mut().insert(kind.into(), resource.clone());
         }
-        Ok(Some(Url::of(&resource, &self.namespace).join(name)))
+        Ok(Some(resource))
+    }
+
+    /// The URL of `kind/name`, if the cluster has that kind.
+    pub async fn url(&self, object: &str) -> anyhow::Result<Option<Url>> {
+        let (kind, name) = object.split_once('/').context("an object is named as kind/name")?;
+        let resource = self.resource(kind).await?;
+        Ok(resource.map(|resource| Url::of(&resource, &self.namespace).join(name)))
     }
 
     pub async fn find(&self, object: &str) -> anyhow::Result<Option<Value>> {
@@ -87,9 +92,12 @@ impl Space {
         .await
     }
 
+    /// Waits until an object is gone. Its kind must be served, so that a misspelt one does not pass.
     pub async fn lacks(&self, object: &str) -> anyhow::Result<()> {
+        let url = self.url(object).await?.with_context(|| format!("the server does not serve the kind of {object}"))?;
         eventually(async || {
-            self.find(object).await?.is_none().then_some(()).with_context(|| format!("{object} still exists"))
+            ensure!(self.cluster.find(url.clone()).await?.is_none(), "{object} still exists");
+            Ok(())
         })
         .await
     }
@@ -97,7 +105,8 @@ impl Space {
     /// Changes an object by a merge patch, as somebody else.
     pub async fn edit(&self, object: &str, patch: Value) -> anyhow::Result<()> {
         let url = self.url(object).await?.context("the cluster has no such kind")?;
-        Ok(self.cluster.send(Request::merge_patch(url, &patch).manager("meddler")).await.map(drop)?)
+        self.cluster.send(Request::merge_patch(url, &patch).manager("meddler")).await?;
+        Ok(())
     }
 
     /// Writes a Bundle that lists its objects inline.
@@ -108,7 +117,8 @@ impl Space {
             json!({"apiVersion": "trueup.dev/v1alpha1", "kind": "Bundle", "metadata": {"name": bundle}, "spec": spec});
         let request =
             Request::apply(Url::bundles(&self.namespace).join(bundle), Document::new(&declared)).manager("kubectl");
-        Ok(self.cluster.send(request).await.map(drop)?)
+        self.cluster.send(request).await?;
+        Ok(())
     }
 
     /// The status of a Bundle, if it describes the current spec.
@@ -136,12 +146,11 @@ impl Space {
     pub async fn quiet(&self, bundle: &str) -> anyhow::Result<()> {
         self.reports(bundle, "Synced", "InSync").await?;
         // The status may still be on its way, but from here on no object is written.
-        let is_object_write =
-            |call: &crate::Call| call.concerns(&self.namespace) && call.is_write() && !call.account.is_empty();
         let mut audit = Audit::from_now(&self.audit_log)?;
         eventually(async || Audit::from_now(&self.audit_log)?.expect_none(|call| call.concerns(&self.namespace)).await)
             .await?;
-        let writes: Vec<_> = audit.calls()?.iter().filter(|call| is_object_write(call)).collect();
+        let writes: Vec<_> =
+            audit.calls()?.iter().filter(|call| call.concerns(&self.namespace) && call.is_object_write()).collect();
         ensure!(writes.is_empty(), "objects in sync are still being written: {writes:#?}");
         Ok(())
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use trueup_runtime::cluster::{Cluster, Settings};
 use trueup_sandbox::{ControlPlane, Folder, Nats, Server, Signal, free_port, tool};
 
-use crate::{Audit, Run, Space, binary, eventually};
+use crate::{Audit, Call, Run, Space, binary, eventually};
 
 pub const SERVICES: [&str; 3] = ["trueup-watcher", "trueup-differ", "trueup-applier"];
 
@@ -31,7 +31,8 @@ pub struct Service {
 impl Service {
     /// Starts `run`, which must take the flags of a service.
     pub fn start(mut run: Run, folder: &Folder) -> anyhow::Result<Self> {
-        let (port, gateway_port) = (free_port()?, free_port()?);
+        let port = free_port()?;
+        let gateway_port = free_port()?;
         run.command.env("TRUEUP_GATEWAY_ADDR", format!("127.0.0.1:{gateway_port}"));
         run.command.env("TRUEUP_ADMIN_ADDR", format!("127.0.0.1:{port}"));
         Ok(Self { server: Server::start(run.command, folder.path().join(format!("{port}.log")))?, port, gateway_port })
@@ -46,9 +47,9 @@ impl Service {
     /// Waits until `/readyz` answers with this text in it.
     pub async fn readyz_says(&self, wanted: &str) -> anyhow::Result<()> {
         let says = async || {
-            self.probe("/readyz")
-                .await
-                .and_then(|reply| if reply.contains(wanted) { Ok(()) } else { anyhow::bail!(reply) })
+            let reply = self.probe("/readyz").await?;
+            ensure!(reply.contains(wanted), "{reply}");
+            Ok(())
         };
         eventually(says)
             .await
@@ -61,7 +62,8 @@ impl Service {
 
     /// Expects that it has neither exited nor panicked.
     pub fn is_unharmed(&mut self) -> anyhow::Result<()> {
-        let (status, log) = (self.server.exit_status(), self.server.log());
+        let status = self.server.exit_status();
+        let log = self.server.log();
         let last_words = log.lines().last().unwrap_or_default();
         ensure!(status.is_none(), "a service has exited with {status:?}: {last_words}");
         let panic = log.lines().find(|line| line.contains("panicked"));
@@ -108,7 +110,10 @@ impl World {
     }
 
     pub fn add_services_with(&mut self, environment: &[(&str, &str)]) -> anyhow::Result<()> {
-        SERVICES.into_iter().try_for_each(|name| self.add_service(name, environment).map(drop))
+        for name in SERVICES {
+            self.add_service(name, environment)?;
+        }
+        Ok(())
     }
 
     pub fn add_service(&mut self, name: &str, environment: &[(&str, &str)]) -> anyhow::Result<&Service> {
@@ -121,7 +126,7 @@ impl World {
         Ok(self.services.push_mut(Service::start(run, &self.folder)?))
     }
 
-    /// The token of a new account that may read the Bundles of a namespace.
+    /// The token of a new ServiceAccount that may read the Bundles of a namespace.
     pub async fn reader_of(&self, namespace: &str) -> anyhow::Result<String> {
         let space = self.existing_space(namespace);
         for command in [
@@ -137,24 +142,31 @@ impl World {
     }
 
     pub async fn ready(&self) -> anyhow::Result<()> {
-        futures::future::try_join_all(self.services.iter().map(Service::ready)).await.map(drop)
+        futures::future::try_join_all(self.services.iter().map(Service::ready)).await?;
+        Ok(())
+    }
+
+    pub async fn stop_services(&mut self) -> anyhow::Result<()> {
+        futures::future::try_join_all(self.services.iter_mut().map(Service::stop)).await?;
+        Ok(())
+    }
+
+    /// Starts the services again, and waits until they are ready.
+    pub async fn start_services(&mut self) -> anyhow::Result<()> {
+        for service in &mut self.services {
+            service.server.restart()?;
+        }
+        self.ready().await
     }
 
     /// Stops and starts every service, and expects that to write nothing: to no object, and to no Bundle that is in sync.
-    pub async fn restart_writes_nothing(&mut self, counts: impl Fn(&crate::Call) -> bool) -> anyhow::Result<()> {
-        for service in &mut self.services {
-            service.stop().await?;
-        }
+    pub async fn restart_writes_nothing(&mut self, counts: impl Fn(&Call) -> bool) -> anyhow::Result<()> {
+        self.stop_services().await?;
         let mut audit = self.audit()?;
-        self.services.iter_mut().try_for_each(|service| service.server.restart())?;
-        self.ready().await?;
+        self.start_services().await?;
         eventually(async || {
-            audit
-                .calls()?
-                .iter()
-                .any(|call| call.uri.contains("dryRun="))
-                .then_some(())
-                .context("nothing is being checked")
+            ensure!(audit.calls()?.iter().any(Call::is_dry_run), "nothing is being checked");
+            Ok(())
         })
         .await?;
         eventually(async || self.audit()?.expect_none(&counts).await).await?;
@@ -177,7 +189,7 @@ impl World {
         Run::new(tool("kubectl").expect("kubectl is installed"), &self.control_plane.kubeconfig, arguments)
     }
 
-    /// A new namespace, whose account may do anything.
+    /// A new namespace, whose ServiceAccount may do anything.
     pub async fn space(&self, namespace: &str) -> anyhow::Result<Space> {
         self.trueup(&format!("grant --cluster -n {namespace}")).ok().await?;
         Ok(self.existing_space(namespace))

@@ -1,4 +1,3 @@
-mod cases;
 mod chart;
 mod command_line;
 mod demo;
