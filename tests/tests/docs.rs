@@ -92,8 +92,11 @@ fn follow(page: &Path, link: &str) -> Result<PathBuf, &'static str> {
     if !target.starts_with(root()) {
         return Err("outside the project");
     }
+    if anchor.is_empty() {
+        return Ok(target);
+    }
     let is_page = target.extension().is_some_and(|extension| extension == "md");
-    if !anchor.is_empty() && !(is_page && Page::read(&target).anchors.contains(anchor)) {
+    if !is_page || !Page::read(&target).anchors.contains(anchor) {
         return Err("no such heading");
     }
     Ok(target)
