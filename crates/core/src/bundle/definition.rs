@@ -32,11 +32,15 @@ pub fn definition() -> Value {
                     "type": "object",
                     "description": "A set of Kubernetes objects that trueup keeps as they were declared.",
                     "required": ["spec"],
-                    "properties": {"spec": schema::<BundleSpec>(true), "status": schema::<BundleStatus>(false)},
+                    "properties": {"spec": spec_schema(), "status": schema::<BundleStatus>(false)},
                 }},
             }],
         },
     })
+}
+
+pub(super) fn spec_schema() -> Schema {
+    schema::<BundleSpec>(true)
 }
 
 fn schema<T: JsonSchema>(with_defaults: bool) -> Schema {

@@ -3,10 +3,14 @@
 mod definition;
 mod spec;
 mod status;
+mod strict;
+mod tolerant;
 
 pub use definition::definition;
 pub use spec::*;
 pub use status::*;
+#[doc(hidden)]
+pub use strict::{SpecError, read_options};
 
 use crate::kubernetes::kinds;
 pub use crate::kubernetes::object::GroupKind;

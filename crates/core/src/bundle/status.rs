@@ -3,7 +3,9 @@ use std::fmt;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
+use super::tolerant::{self, UnknownParts};
 use crate::kubernetes::object::{GroupKind, ObjectKey};
 
 /// The state of a Bundle's objects. It names fields, never their values.
@@ -36,6 +38,10 @@ pub struct BundleStatus {
     /// The Jobs with a time to live that have been started, so that none runs twice.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<JobRecord>,
+    /// The fields that this version does not know, which are written back as they were read.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub(crate) unknown_fields: Map<String, Value>,
 }
 
 impl BundleStatus {
@@ -67,6 +73,8 @@ pub struct Condition {
     /// The object, the field and the way out.
     pub message: String,
     /// The generation of the spec that the condition describes.
+    #[serde(default)]
+    #[schemars(!default)]
     pub observed_generation: i64,
     /// When the status last changed.
     #[schemars(with = "String", extend("format" = "date-time"))]
@@ -135,7 +143,8 @@ impl fmt::Display for ObjectRef {
 }
 
 /// The state of one object.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+// `tolerant.rs` reads and writes it. The serde attributes here shape only its schema.
+#[derive(Debug, Clone, PartialEq, JsonSchema)]
 #[non_exhaustive]
 pub struct ObjectStatus {
     #[serde(flatten)]
@@ -162,6 +171,8 @@ pub struct ObjectStatus {
     /// Undeclared fields that only kubectl, Helm, Argo CD or Flux own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub added: Vec<String>,
+    #[schemars(skip)]
+    pub(crate) unknown: UnknownParts,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -204,6 +215,7 @@ pub struct JobRecord {
     /// The digest of the declaration that was run.
     pub digest: String,
     /// Its health when it was last seen.
+    #[serde(deserialize_with = "tolerant::job_health")]
     #[schemars(with = "String")]
     pub health: HealthReason,
     /// When its time to live ends, once it has finished.

@@ -111,5 +111,6 @@ pub(super) fn object_status(key: &ObjectKey, report: &Report, ledger: &Ledger) -
         drifted: paths(&report.drifted),
         yielded: paths(&report.yielded),
         added: paths(&report.added),
+        unknown: Default::default(),
     }
 }

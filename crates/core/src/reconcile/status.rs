@@ -223,6 +223,7 @@ impl Reporter {
             repairs: self.repairs.clone(),
             kinds: kinds(),
             jobs: self.jobs.values().cloned().collect(),
+            unknown_fields: stored.unknown_fields.clone(),
         };
         if status == *stored {
             self.reported = Some(ledger.version);

@@ -1,0 +1,126 @@
+//! Reads a spec for a service, which must understand all of it before it acts on any of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::Options;
+use super::definition::spec_schema;
+use crate::text::{line, some_of};
+
+/// Why a service refuses a spec.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum SpecError {
+    #[error("the spec cannot be read: {0}; correct it")]
+    Malformed(String),
+    #[error("this version of trueup does not know {}; upgrade trueup, or remove that from the Bundle", some_of(.0))]
+    UnknownFields(Vec<String>),
+}
+
+/// The options in the JSON of a spec. A field that this version does not know is refused, at any depth.
+///
+/// Two parts are not checked: the declared objects, and the earlier revisions, which no service reads.
+pub fn read_options(spec: &str) -> Result<Options, SpecError> {
+    static SCHEMA: LazyLock<Value> = LazyLock::new(|| spec_schema().to_value());
+
+    let raw_fields: BTreeMap<String, &RawValue> = serde_json::from_str(spec).map_err(malformed)?;
+    let mut fields = Map::new();
+    for (name, raw) in raw_fields {
+        if name != "resources" {
+            fields.insert(name, serde_json::from_str(raw.get()).map_err(malformed)?);
+        }
+    }
+    if let Some(Value::Object(packed)) = fields.get_mut("packed") {
+        packed.remove("earlier");
+    }
+    let spec = Value::Object(fields);
+
+    let mut unknown = BTreeSet::new();
+    find_unknown_fields(&spec, &SCHEMA, "spec", &mut unknown);
+    if !unknown.is_empty() {
+        return Err(SpecError::UnknownFields(unknown.into_iter().collect()));
+    }
+    serde_json::from_value(spec).map_err(malformed)
+}
+
+fn malformed(error: serde_json::Error) -> SpecError {
+    SpecError::Malformed(line(&error.to_string(), 200))
+}
+
+/// A value of another type than its schema says is left for deserialization to report.
+fn find_unknown_fields(value: &Value, schema: &Value, path: &str, unknown: &mut BTreeSet<String>) {
+    match value {
+        Value::Object(fields) => {
+            let Some(properties) = schema["properties"].as_object() else { return };
+            for (name, field) in fields {
+                let path = format!("{path}.{name}");
+                match properties.get(name) {
+                    Some(schema) => find_unknown_fields(field, schema, &path, unknown),
+                    None => {
+                        unknown.insert(line(&path, 200));
+                    }
+                }
+            }
+        }
+        Value::Array(items) => {
+            let path = format!("{path}[]");
+            for item in items {
+                find_unknown_fields(item, &schema["items"], &path, unknown);
+            }
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn unknown_fields_are_refused_by_name_at_any_depth() {
+        let table = [
+            (json!({"resources": [], "source": {"git": {}}}), vec!["spec.source"]),
+            (json!({"packed": {"revision": 1, "origin": "a"}}), vec!["spec.packed.origin"]),
+            (
+                json!({"dependsOn": [{"name": "a", "namespace": "b"}, {"name": "c", "namespace": "d"}], "window": 1}),
+                vec!["spec.dependsOn[].namespace", "spec.window"],
+            ),
+            (json!({"mode": "Sometimes", "schedule": "daily"}), vec!["spec.schedule"]),
+        ];
+        for (spec, expected) in table {
+            let error = read_options(&spec.to_string()).unwrap_err();
+            assert_eq!(error, SpecError::UnknownFields(expected.iter().map(ToString::to_string).collect()));
+            assert!(error.to_string().contains(expected[0]) && error.to_string().contains("upgrade trueup"));
+        }
+    }
+
+    #[test]
+    fn every_known_field_is_read_and_objects_and_earlier_revisions_may_hold_anything() {
+        let options = json!({
+            "mode": "Observe", "suspend": true, "prune": false, "deletionPolicy": "Orphan",
+            "manualAdditions": "Remove", "serviceAccountName": "deployer",
+            "holds": [{"kind": "A", "name": "a", "namespace": "b", "until": "2030-01-01T00:00:00Z"}],
+            "ignore": [{"kind": "A", "name": "a", "paths": ["/spec"]}],
+            "health": [{"kind": "A", "healthy": "true", "degraded": "false"}],
+            "dependsOn": [{"name": "base"}],
+        });
+        let mut spec = options.clone();
+        spec["resources"] = json!([{"anything": {"at": "all"}}]);
+        spec["packed"] = json!({
+            "revision": 2, "secrets": ["a"], "digest": "d", "objects": 1, "createdAt": "2030-01-01T00:00:00Z",
+            "restores": 1, "earlier": [{"revision": 1, "origin": "a"}],
+        });
+        assert_eq!(json!(read_options(&spec.to_string()).unwrap()), options);
+    }
+
+    #[test]
+    fn a_value_of_the_wrong_type_is_malformed() {
+        for spec in ["null", "[]", r#"{"mode": "Sometimes"}"#, r#"{"suspend": {"until": 1}}"#] {
+            assert!(matches!(read_options(spec), Err(SpecError::Malformed(_))), "{spec}");
+        }
+    }
+}
