@@ -1,76 +1,19 @@
-//! The commands, and the flags that they share.
-
-use std::time::Duration;
-
-use anyhow::ensure;
-use trueup_client::Handle;
-use trueup_runtime::cluster::{self, Cluster};
+//! The commands and their help.
 
 use crate::commands::*;
+use crate::flags::Global;
 
 /// Keeps Kubernetes objects of any kind as they were declared.
 #[derive(clap::Parser)]
 #[command(name = "trueup", version, max_term_width = 110)]
 #[command(
-    after_help = "Exit status: 0 fine; 1 a difference, a finding or a Bundle that did not get there; 2 an error."
+    after_help = "Exit status: 0 success; 1 a difference, a finding or a Bundle that did not reach the awaited state; 2 an error."
 )]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
     #[command(flatten)]
     pub global: Global,
-}
-
-#[derive(Clone, Default, clap::Args)]
-#[command(next_help_heading = "Global options")]
-pub struct Global {
-    /// The Bundle's namespace [default: that of the kubeconfig's context]
-    #[arg(short, long, global = true, value_name = "NAME")]
-    pub namespace: Option<String>,
-    /// The form of the result on standard output
-    #[arg(short, long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
-    pub output: Format,
-    #[command(flatten)]
-    pub cluster: cluster::Settings,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    #[default]
-    Text,
-    Json,
-}
-
-impl Global {
-    pub fn is_json(&self) -> bool {
-        self.output == Format::Json
-    }
-
-    pub async fn connect(&self) -> anyhow::Result<Cluster> {
-        Cluster::new(&self.cluster, "trueup").await
-    }
-
-    /// The Bundle of that name in the chosen namespace.
-    pub async fn bundle(&self, name: &str) -> anyhow::Result<Handle> {
-        let name = name.strip_prefix("bundle/").unwrap_or(name);
-        let is_label = |label: &str| {
-            !label.is_empty()
-                && label.trim_matches('-') == label
-                && label.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-        };
-        ensure!(
-            name.len() <= 253 && name.split('.').all(is_label),
-            "{name:?} cannot name a Bundle; use lower-case letters, digits, - and ."
-        );
-        let cluster = self.connect().await?;
-        let handle = Handle { namespace: self.namespace(&cluster), cluster, name: name.into() };
-        tracing::Span::current().record("trueup.bundle", handle.to_string());
-        Ok(handle)
-    }
-
-    pub fn namespace(&self, cluster: &Cluster) -> String {
-        self.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or(cluster.default_namespace()).into()
-    }
 }
 
 macro_rules! example {
@@ -103,7 +46,7 @@ pub enum Command {
     /// Without --nats-url it starts a private nats-server on loopback.
     #[command(after_help = example!("trueup run --admin-addr 127.0.0.1:8080"))]
     Run(Box<run::Arguments>),
-    /// Make the account as which a namespace's Bundles write, and give it rights
+    /// Create the ServiceAccount as which a namespace's Bundles write, and grant it RBAC permissions
     #[command(after_help = example!("trueup grant -n shop", "trueup grant -n platform --cluster"))]
     Grant(grant::Arguments),
     /// Declare objects as a Bundle, and wait until they are in sync
@@ -144,7 +87,7 @@ pub enum Command {
     },
     /// Declare an earlier revision again
     #[command(after_help = example!("trueup rollback shop --to-revision 3"))]
-    Rollback(history::Arguments),
+    Rollback(rollback::Arguments),
     /// Stop writing to one object for a while, to protect a hot fix
     ///
     /// It returns once the hold is in force.
@@ -174,14 +117,4 @@ pub enum Command {
     /// Ask whether the service on this host is ready, for the health check of a container
     #[command(hide = true)]
     Probe(probe::Arguments),
-}
-
-/// Reads a duration such as `90s`, `5m` or `1h30m`.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-    let span = text.parse::<jiff::Span>().ok().or((text == "0").then(jiff::Span::new));
-    let duration = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
-    let duration =
-        duration.and_then(|duration| Duration::try_from(duration).ok()).filter(|duration| *duration <= LONGEST);
-    duration.ok_or_else(|| "give a number with its unit, such as 90s, 5m or 1h30m".into())
 }

@@ -1,13 +1,13 @@
 //! The `trueup` command.
 
 mod arguments;
-mod changes;
 mod commands;
 mod demo;
-mod input;
+mod exit;
+mod flags;
+mod manual;
 mod output;
 mod trace;
-mod wait;
 
 use std::process::ExitCode;
 
@@ -15,30 +15,17 @@ use clap::Parser;
 
 use self::arguments::{Arguments, Command};
 use self::commands::*;
+use self::exit::Exit;
 use self::trace::traced;
-
-/// How a command that met no error has ended.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Ending {
-    Fine,
-    /// There is a difference or a finding, or a Bundle did not get there.
-    NotFine,
-}
-
-impl Ending {
-    pub fn fine_if(is_fine: bool) -> Self {
-        if is_fine { Self::Fine } else { Self::NotFine }
-    }
-}
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let is_json = arguments.global.is_json();
-    let ending =
+    let exit =
         tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| runtime.block_on(dispatch(arguments)));
-    match ending {
-        Ok(Ending::Fine) => ExitCode::SUCCESS,
-        Ok(Ending::NotFine) => ExitCode::from(1),
+    match exit {
+        Ok(Exit::Success) => ExitCode::SUCCESS,
+        Ok(Exit::Failure) => ExitCode::from(1),
         Err(error) => {
             output::error(&error, is_json);
             ExitCode::from(2)
@@ -46,7 +33,7 @@ fn main() -> ExitCode {
     }
 }
 
-async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<Ending> {
+async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<Exit> {
     match command {
         Command::Demo { stay } => demo::run(&global, stay).await,
         Command::Install => install::run(&global).await,
@@ -59,11 +46,11 @@ async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<En
         Command::Doctor(arguments) => doctor::run(&global, arguments).await,
         Command::Status(arguments) => status::run(&global, arguments).await,
         Command::Events(arguments) => events::run(&global, arguments).await,
-        Command::History { name } => history::show(&global, &name).await,
-        Command::Rollback(arguments) => traced("rollback", history::roll_back(&global, arguments)).await,
+        Command::History { name } => history::run(&global, &name).await,
+        Command::Rollback(arguments) => traced("rollback", rollback::run(&global, arguments)).await,
         Command::Hold(arguments) => hold::run(&global, arguments).await,
-        Command::Suspend(arguments) => suspend::run(&global, arguments, true).await,
-        Command::Resume(arguments) => suspend::run(&global, arguments, false).await,
+        Command::Suspend(arguments) => suspend::suspend(&global, arguments).await,
+        Command::Resume(arguments) => suspend::resume(&global, arguments).await,
         Command::Delete(arguments) => delete::run(&global, arguments).await,
         Command::Completions { shell } => Ok(manual::completions(shell)),
         Command::Reference => Ok(manual::reference()),

@@ -3,10 +3,10 @@
 use tracing::{Instrument, field, info_span};
 use trueup_runtime::telemetry::{self, LogFormat, TraceContext};
 
-use crate::Ending;
+use crate::exit::Exit;
 
 /// Without a collector there is no span, and the watcher starts the trace. `TRACEPARENT` joins that of a CI job.
-pub async fn traced(name: &str, command: impl Future<Output = anyhow::Result<Ending>>) -> anyhow::Result<Ending> {
+pub async fn traced(name: &str, command: impl Future<Output = anyhow::Result<Exit>>) -> anyhow::Result<Exit> {
     if telemetry::endpoint().is_none() {
         return command.await;
     }
@@ -18,13 +18,15 @@ pub async fn traced(name: &str, command: impl Future<Output = anyhow::Result<End
         trueup.bundle = field::Empty
     );
     let span = TraceContext::from_traceparent(&std::env::var("TRACEPARENT").unwrap_or_default()).parent_of(span);
-    let ending = command.instrument(span.clone()).await;
-    if !matches!(ending, Ok(Ending::Fine)) {
+    let exit = command.instrument(span.clone()).await;
+    if !matches!(exit, Ok(Exit::Success)) {
         span.record("otel.status_code", "error");
     }
     if let Some(id) = span.in_scope(TraceContext::current).trace_id() {
         crate::output::note(format_args!("trace {id}"));
     }
-    drop((span, telemetry));
-    ending
+    // The span must end before the telemetry is flushed.
+    drop(span);
+    drop(telemetry);
+    exit
 }

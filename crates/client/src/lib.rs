@@ -1,12 +1,36 @@
 //! What a user can do with Bundles, for the command line and for services that act on a user's behalf.
 //!
-//! It never prints. Results and warnings are values.
+//! It never prints. Results and warnings are values, and progress goes to a callback.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | [`input`] | Reads and checks the objects to declare. |
+//! | [`preview`] | Works out what declaring them would do. |
+//! | [`publish`] | Stores them as a Bundle's next revision. |
+//! | [`revisions`] | Lists and reads a Bundle's revisions, and keeps their Secrets. |
+//! | [`actions`] | Holds, suspends, resumes, rolls back and deletes. |
+//! | [`wait`] | Follows a Bundle until a change has taken effect. |
+//! | [`installation`] | Installs and uninstalls trueup, and grants RBAC permissions to Bundles. |
+//!
+//! Every write keeps the fields of a Bundle that this version does not know.
 
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
-mod bundles;
+pub mod actions;
+mod bundle;
+mod handle;
+pub mod input;
+pub mod installation;
+mod patch;
 pub mod preview;
+pub mod publish;
+pub mod revisions;
+pub mod wait;
 mod warning;
 
-pub use bundles::{Bundle, Handle, MANAGER, Metadata, packed_spec};
+pub use bundle::{Bundle, Metadata, Spec};
+pub use handle::Handle;
 pub use warning::Warning;
+
+/// The field manager of what this crate writes.
+const MANAGER: &str = "trueup-cli";

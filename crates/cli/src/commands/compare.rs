@@ -4,9 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use serde_json::Value;
+use trueup_client::input;
+use trueup_client::preview::changes;
 
-use crate::arguments::Global;
-use crate::{Ending, changes, input, output};
+use crate::exit::Exit;
+use crate::flags::Global;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,9 +19,10 @@ pub struct Arguments {
     desired: PathBuf,
 }
 
-pub fn run(global: &Global, Arguments { actual, desired }: &Arguments) -> anyhow::Result<Ending> {
+pub fn run(global: &Global, Arguments { actual, desired }: &Arguments) -> anyhow::Result<Exit> {
     ensure!(actual != Path::new("-") || desired != Path::new("-"), "only one of the two files can be standard input");
-    let (mut actual, mut desired) = (input::documents(actual)?, input::documents(desired)?);
+    let mut actual = input::documents(actual)?;
+    let mut desired = input::documents(desired)?;
     // Files of several documents are compared as lists of them.
     let (actual, desired) = match actual.len().max(desired.len()) {
         ..=1 => (actual.pop().unwrap_or_default(), desired.pop().unwrap_or_default()),
@@ -28,7 +32,7 @@ pub fn run(global: &Global, Arguments { actual, desired }: &Arguments) -> anyhow
     if global.is_json() {
         output::json(&patch);
     } else {
-        changes::print(&trueup_client::preview::changes::between(actual, desired), "");
+        output::changes::print(&changes::between(actual, desired), "");
     }
-    Ok(Ending::fine_if(patch.is_empty()))
+    Ok(Exit::success_if(patch.is_empty()))
 }

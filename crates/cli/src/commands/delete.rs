@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::anyhow;
 use serde_json::json;
-use trueup_client::Bundle;
+use trueup_client::actions::{self, Deletion};
+use trueup_client::wait::Goal;
 use trueup_core::bundle::DeletionPolicy;
-use trueup_runtime::cluster::{Request, explain_bundle_error};
 
-use crate::arguments::{Global, duration};
-use crate::wait::{Goal, wait};
-use crate::{Ending, output};
+use crate::exit::Exit;
+use crate::flags::{Global, duration};
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,19 +23,12 @@ pub struct Arguments {
     timeout: Duration,
 }
 
-pub async fn run(global: &Global, Arguments { name, orphan, timeout }: Arguments) -> anyhow::Result<Ending> {
+pub async fn run(global: &Global, Arguments { name, orphan, timeout }: Arguments) -> anyhow::Result<Exit> {
     let handle = global.bundle(&name).await?;
-    let bundle = if orphan {
-        handle.update(|_| Ok(json!({"deletionPolicy": DeletionPolicy::Orphan}))).await?
-    } else {
-        handle.get().await?
-    };
-    let options = &bundle.spec.options;
-    let orphans = options.deletion_policy == DeletionPolicy::Orphan || !options.writes();
-    let reply = handle.cluster.send(Request::delete(handle.url(), json!({"uid": bundle.metadata.uid}))).await;
-    let reply = reply.map_err(|error| anyhow!(explain_bundle_error(&error)))?;
-    // With no finalizer it is gone at once, and the reply is no Bundle.
-    let failure = wait(&handle, Bundle::parse(&reply).unwrap_or(bundle), Goal::Gone, timeout).await?.failure;
+    let policy = if orphan { Some(DeletionPolicy::Orphan) } else { None };
+    let Deletion { bundle, orphans } = actions::delete(&handle, policy).await?;
+    let waited = output::progress::wait(&handle, bundle, Goal::Deleted, timeout).await?;
+    let failure = waited.failure.map(|failure| failure.to_string());
     let text = match (&failure, orphans) {
         (Some(why), _) => format!("{handle} is still being deleted: {why}"),
         (None, true) => format!("{handle} is deleted. Its objects stay."),
@@ -47,5 +39,5 @@ pub async fn run(global: &Global, Arguments { name, orphan, timeout }: Arguments
         &json!({"namespace": handle.namespace, "name": name, "orphaned": orphans, "failure": failure}),
         text,
     );
-    Ok(Ending::fine_if(failure.is_none()))
+    Ok(Exit::success_if(failure.is_none()))
 }

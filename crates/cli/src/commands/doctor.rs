@@ -7,22 +7,23 @@ use trueup_core::kubernetes::object::{Document, Gvk};
 use trueup_core::text::counted;
 use trueup_runtime::cluster::{Cluster, Url};
 
-use crate::Ending;
-use crate::arguments::Global;
-use crate::input::Sources;
+use crate::exit::Exit;
+use crate::flags::{Global, InputFlags};
 use crate::output::{self, bad, bold, dim, notable, plain, styled};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    sources: Sources,
+    input: InputFlags,
 }
 
-pub async fn run(global: &Global, Arguments { sources }: Arguments) -> anyhow::Result<Ending> {
-    let documents = sources.read()?.iter().map(Document::parse).collect::<Result<_, _>>()?;
+pub async fn run(global: &Global, Arguments { input: flags }: Arguments) -> anyhow::Result<Exit> {
+    let input = flags.read()?;
+    output::input_notes(&input);
+    let documents = input.objects.iter().map(Document::parse).collect::<Result<_, _>>()?;
     let (mut crds, objects) = Crd::separate(documents).map_err(anyhow::Error::msg)?;
     let defines = |crd: &Crd, object: &Value| Gvk::of(object).group == crd.group && object["kind"] == crd.kind;
-    if sources.is_empty() {
+    if flags.is_empty() {
         crds = installed(&global.connect().await?).await?;
     } else if crds.is_empty() {
         ensure!(
@@ -40,11 +41,15 @@ pub async fn run(global: &Global, Arguments { sources }: Arguments) -> anyhow::R
     let findings: Vec<Finding> = crds.iter().flat_map(|crd| crd.check(&objects)).collect();
     let checked = objects.iter().filter(|object| crds.iter().any(|crd| defines(crd, object))).count();
     let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
-    let (errors, warnings, hints) = (count(Severity::Error), count(Severity::Warning), count(Severity::Hint));
+    let errors = count(Severity::Error);
+    let warnings = count(Severity::Warning);
+    let hints = count(Severity::Hint);
     if global.is_json() {
         output::json(&json!({"crds": crds.len(), "objects": checked, "findings": findings}));
     } else {
-        findings.iter().for_each(print);
+        for finding in &findings {
+            print(finding);
+        }
         let totals = [(errors, "error"), (warnings, "warning"), (hints, "hint")]
             .map(|(count, noun)| counted(count, noun))
             .join(", ");
@@ -55,7 +60,7 @@ pub async fn run(global: &Global, Arguments { sources }: Arguments) -> anyhow::R
         ))
         .print();
     }
-    Ok(Ending::fine_if(errors + warnings == 0))
+    Ok(Exit::success_if(errors + warnings == 0))
 }
 
 async fn installed(cluster: &Cluster) -> anyhow::Result<Vec<Crd>> {
@@ -76,7 +81,9 @@ fn print(finding: &Finding) {
         Severity::Hint => styled(dim(), "hint"),
     };
     severity.styled(bold(), format_args!(" {} {}: ", finding.crd, finding.version)).plain(&finding.message).print();
-    finding.lost.iter().for_each(|field| styled(dim(), "  lost:   ").plain(field).print());
+    for field in &finding.lost {
+        styled(dim(), "  lost:   ").plain(field).print();
+    }
     styled(dim(), "  fix:    ").plain(finding.command()).print();
     styled(dim(), "  marker: ").plain(format_args!("// {}", finding.marker)).print();
     output::raw("");

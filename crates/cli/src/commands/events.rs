@@ -12,8 +12,8 @@ use trueup_gateway::v1::gateway_service_client::GatewayServiceClient;
 use trueup_runtime::cluster::{Event, Item, Url, Watch};
 use trueup_runtime::describe;
 
-use crate::Ending;
-use crate::arguments::{Global, duration};
+use crate::exit::Exit;
+use crate::flags::{Global, duration};
 use crate::output::{self, bad, dim, good, notable, styled};
 
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ pub struct Arguments {
     /// Read from this gateway, with the Kubernetes token in TRUEUP_TOKEN
     #[arg(long, env = "TRUEUP_GATEWAY_URL", value_name = "URL")]
     gateway: Option<String>,
-    /// Trust the authority in this PEM file for the gateway's certificate
+    /// Trust the CA in this PEM file for the gateway's certificate
     #[arg(long, env = "TRUEUP_GATEWAY_CA", value_name = "FILE")]
     gateway_ca: Option<PathBuf>,
 }
@@ -45,7 +45,7 @@ struct Printer<'a> {
     listed: Option<Vec<Record>>,
 }
 
-pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Ending> {
+pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> {
     let namespace = match &global.namespace {
         _ if arguments.all_namespaces => String::new(),
         Some(namespace) if !namespace.is_empty() => namespace.clone(),
@@ -68,7 +68,7 @@ pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Ending
         }
         _ => {}
     }
-    Ok(Ending::Fine)
+    Ok(Exit::Success)
 }
 
 async fn from_cluster(global: &Global, namespace: &str, printer: &mut Printer<'_>) -> anyhow::Result<()> {
@@ -77,7 +77,9 @@ async fn from_cluster(global: &Global, namespace: &str, printer: &mut Printer<'_
         Watch::new(&cluster, Url::new("v1", "events", namespace)).only_labelled(events::ANNOTATION).metadata_only();
     let read = |item: &Item| Record::from_event(&serde_json::from_slice(&item.json).ok()?);
     // A list that follows a broken watch repeats what was shown.
-    let (mut shown, mut listed, mut has_listed) = (HashSet::new(), Vec::new(), false);
+    let mut shown = HashSet::new();
+    let mut listed = Vec::new();
+    let mut has_listed = false;
     while !output::is_closed() {
         match watch.next().await {
             Event::Listing => listed.clear(),
@@ -85,16 +87,24 @@ async fn from_cluster(global: &Global, namespace: &str, printer: &mut Printer<'_
             Event::Listed(_) => {
                 listed.sort_by_key(|(_, record)| record.time);
                 let before = std::mem::replace(&mut shown, listed.iter().map(|(uid, _)| uid.clone()).collect());
-                listed.drain(..).filter(|(uid, _)| !before.contains(uid)).for_each(|(_, record)| printer.print(record));
+                for (uid, record) in listed.drain(..) {
+                    if !before.contains(&uid) {
+                        printer.print(record);
+                    }
+                }
                 has_listed = true;
                 if printer.listed.is_some() {
                     break;
                 }
             }
             Event::Changed(item) if shown.insert(item.metadata.uid.clone()) => {
-                read(&item).into_iter().for_each(|record| printer.print(record))
+                if let Some(record) = read(&item) {
+                    printer.print(record);
+                }
             }
-            Event::Deleted(item) => drop(shown.remove(&item.metadata.uid)),
+            Event::Deleted(item) => {
+                shown.remove(&item.metadata.uid);
+            }
             Event::Failing(error) if !has_listed => bail!("cannot list Events: {error}"),
             Event::Failing(error) => output::note(format_args!("warning: {error}")),
             Event::Changed(_) | Event::Resumed => {}
@@ -111,10 +121,10 @@ async fn from_gateway(
 ) -> anyhow::Result<()> {
     let token = std::env::var("TRUEUP_TOKEN").ok().filter(|token| !token.trim().is_empty());
     let token =
-        token.context("a gateway needs a Kubernetes token; set TRUEUP_TOKEN=$(kubectl create token ACCOUNT)")?;
-    let is_url = url.starts_with("http://") || url.starts_with("https://");
-    let endpoint = Endpoint::from_shared(url.to_owned()).ok().filter(|_| is_url);
-    let mut endpoint = endpoint.with_context(|| format!("{url:?} is not a URL such as https://trueup.example.com"))?;
+        token.context("a gateway needs a Kubernetes token; set TRUEUP_TOKEN=$(kubectl create token SERVICEACCOUNT)")?;
+    let not_a_url = || format!("{url:?} is not a URL such as https://trueup.example.com");
+    ensure!(url.starts_with("http://") || url.starts_with("https://"), not_a_url());
+    let mut endpoint = Endpoint::from_shared(url.to_owned()).ok().with_context(not_a_url)?;
     if url.starts_with("https:") {
         let tls = match &arguments.gateway_ca {
             Some(file) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(
@@ -142,7 +152,9 @@ async fn from_gateway(
             ensure!(!arguments.follow, "the gateway at {url} has ended the stream; run this again");
             break;
         };
-        message.event.and_then(|event| event.into_record()).into_iter().for_each(|record| printer.print(record));
+        if let Some(record) = message.event.and_then(|event| event.into_record()) {
+            printer.print(record);
+        }
     }
     Ok(())
 }

@@ -2,18 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
-use jiff::Timestamp;
-use serde_json::json;
-use trueup_client::{Bundle, Handle};
-use trueup_core::bundle::Hold;
-use trueup_core::kubernetes::object::annotation;
-use trueup_core::model::tracking::{self, Tracking};
-use trueup_runtime::cluster::Url;
+use anyhow::Context;
+use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
+use trueup_client::actions::{self, HoldTarget};
 
-use super::suspend::confirm;
-use crate::Ending;
-use crate::arguments::{Global, duration};
+use crate::exit::Exit;
+use crate::flags::{Global, duration};
+use crate::output::option_change::wait_and_print;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -37,58 +32,22 @@ pub struct Arguments {
 pub async fn run(
     global: &Global,
     Arguments { object, length, release, bundle, timeout }: Arguments,
-) -> anyhow::Result<Ending> {
+) -> anyhow::Result<Exit> {
     let (kind, name) = object
         .split_once('/')
         .filter(|(_, name)| !name.is_empty())
         .context("name the object as KIND/NAME, such as deployment/web")?;
     let cluster = global.connect().await?;
-    let resource = cluster
-        .resolve(kind)
-        .await?
-        .with_context(|| format!("the cluster has no kind {kind}; `kubectl api-resources` lists them"))?;
     let namespace = global.namespace(&cluster);
-    let key = resource.gvk.key(if resource.namespaced { &namespace } else { "" }, name);
-
-    let (owner, uid) = match bundle {
-        Some(named) => (named, None),
-        None => {
-            let live = cluster.find(Url::of(&resource, &namespace).join(name)).await?;
-            let live = live.with_context(|| {
-                format!("there is no {key}; give its namespace with -n, or name its Bundle with --bundle")
-            })?;
-            let tracking =
-                annotation(&live, tracking::ANNOTATION).and_then(|annotation| Tracking::parse(annotation, &key));
-            tracking
-                .map(|tracking| (tracking.bundle, Some(tracking.uid)))
-                .with_context(|| format!("no Bundle has {key}, so trueup does not write to it"))?
-        }
-    };
-    let (home, owner) = owner.split_once('/').unwrap_or((&namespace, &owner));
-    let handle = Handle { cluster, namespace: home.into(), name: owner.into() };
-
-    let now = Timestamp::now();
+    let target = HoldTarget::find(cluster, &namespace, kind, name, bundle.as_deref()).await?;
+    let HoldTarget { object, handle, .. } = &target;
+    if release {
+        let written = actions::end_hold(&target).await?;
+        return wait_and_print(global, handle, written, timeout, format!("{object} is no longer held.")).await;
+    }
     let until =
-        (now + length).round(jiff::TimestampRound::new().smallest(jiff::Unit::Second).mode(jiff::RoundMode::Ceil))?;
-    let hold = Hold {
-        kind: key.kind.clone(),
-        name: name.into(),
-        namespace: resource.namespaced.then_some(namespace.clone()),
-        until,
-    };
-    let change = |bundle: &Bundle| {
-        ensure!(
-            uid.as_ref().is_none_or(|uid| *uid == bundle.metadata.uid),
-            "no Bundle has {key}, so trueup does not write to it"
-        );
-        let others = bundle.spec.options.holds.iter().filter(|other| other.until > now && !other.covers(&key));
-        Ok(json!({"holds": others.chain((!release).then_some(&hold)).collect::<Vec<_>>()}))
-    };
-    let written = handle.update(change).await?;
-    let done = if release {
-        format!("{key} is no longer held.")
-    } else {
-        format!("{key} is held until {until}. After that, {handle} undoes what is not declared.")
-    };
-    confirm(global, &handle, written, timeout, done).await
+        (Timestamp::now() + length).round(TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil))?;
+    let written = actions::hold(&target, until).await?;
+    let done = format!("{object} is held until {until}. After that, {handle} undoes what is not declared.");
+    wait_and_print(global, handle, written, timeout, done).await
 }

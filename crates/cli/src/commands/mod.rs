@@ -1,3 +1,5 @@
+//! One file for each command: its flags, its calls to the client, and its output.
+
 pub mod apply;
 pub mod compare;
 pub mod delete;
@@ -8,13 +10,9 @@ pub mod grant;
 pub mod history;
 pub mod hold;
 pub mod install;
-pub mod manual;
 pub mod probe;
+pub mod rollback;
 pub mod run;
 pub mod status;
 pub mod suspend;
 pub mod uninstall;
-
-mod options;
-mod release;
-mod revisions;

@@ -11,10 +11,10 @@ use trueup_runtime::telemetry::{self, LogFormat};
 use trueup_runtime::{Process, Readiness, Settings, bus, stop_signal};
 use trueup_sandbox::Nats;
 
-use crate::Ending;
-use crate::arguments::Global;
+use crate::exit::Exit;
+use crate::flags::Global;
 
-const BUS_PATIENCE: Duration = Duration::from_secs(10);
+const BUS_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,13 +24,15 @@ pub struct Arguments {
     gateway: trueup_gateway::Settings,
 }
 
-pub async fn run(global: &Global, Arguments { mut settings, gateway }: Arguments) -> anyhow::Result<Ending> {
+pub async fn run(global: &Global, Arguments { mut settings, gateway }: Arguments) -> anyhow::Result<Exit> {
     let first_bundle = Request::get(Url::bundles("")).with("limit", "1").metadata_list();
     global.connect().await?.send(first_bundle).await.map_err(|error| anyhow!(explain_bundle_error(&error)))?;
     let _telemetry =
         telemetry::start("trueup", if global.is_json() { LogFormat::Json } else { settings.log_format }, "info");
-    let (stop, readiness) = (stop_signal()?, Readiness::default());
-    let (gateway, mut nats) = (Server::bind(gateway).await?, None);
+    let stop = stop_signal()?;
+    let readiness = Readiness::default();
+    let gateway = Server::bind(gateway).await?;
+    let mut nats = None;
     if settings.bus.nats_url.as_ref().is_none_or(String::is_empty) {
         let private =
             nats.insert(Nats::start().await.context("without --nats-url, trueup starts a NATS server of its own")?);
@@ -42,7 +44,8 @@ pub async fn run(global: &Global, Arguments { mut settings, gateway }: Arguments
         let mut checks = tokio::time::interval(Duration::from_secs(1));
         loop {
             checks.tick().await;
-            if let Some(nats) = nats.as_mut().filter(|_| !stop.is_cancelled())
+            if !stop.is_cancelled()
+                && let Some(nats) = &mut nats
                 && nats.server.exit_status().is_some()
             {
                 tracing::warn!("the private NATS server has ended, and is being started again");
@@ -51,7 +54,7 @@ pub async fn run(global: &Global, Arguments { mut settings, gateway }: Arguments
         }
     };
     tokio::select! {
-        ended = services(&global.cluster, &settings.bus, gateway, &readiness, &stop) => ended.map(|()| Ending::Fine),
+        ended = services(&global.cluster, &settings.bus, gateway, &readiness, &stop) => ended.map(|()| Exit::Success),
         failed = supervise => failed,
     }
 }
@@ -67,10 +70,11 @@ pub async fn services(
     let process = |name| Process::new(name, bus, readiness.scoped(name), stop.clone());
     let (watcher, differ, applier) =
         tokio::try_join!(process(trueup_watcher::NAME), process(trueup_differ::NAME), process(trueup_applier::NAME))?;
-    let (gateway, url) = (process(trueup_gateway::NAME).await?, server.url().to_owned());
+    let gateway = process(trueup_gateway::NAME).await?;
+    let url = server.url().to_owned();
     let connection = differ.bus.clone();
     let announce = async {
-        let _ = stop.run_until_cancelled(tokio::time::timeout(BUS_PATIENCE, connection.connected())).await;
+        let _ = stop.run_until_cancelled(tokio::time::timeout(BUS_TIMEOUT, connection.connected())).await;
         ensure!(
             connection.is_connected() || stop.is_cancelled(),
             "cannot connect to NATS; start `nats-server`, or leave out --nats-url and TRUEUP_NATS_URL to get a private one"
@@ -88,7 +92,8 @@ pub async fn services(
             trueup_applier::run(applier, cluster.clone()),
             trueup_gateway::run(gateway, cluster.clone(), server),
             announce
-        )
+        )?;
+        Ok(())
     };
-    trueup_runtime::with_grace(stop, async { services.await.map(drop) }).await
+    trueup_runtime::with_grace(stop, services).await
 }

@@ -5,12 +5,13 @@ use std::io::IsTerminal;
 
 use anyhow::bail;
 use trueup_client::Bundle;
-use trueup_core::bundle::{HEALTHY, READY, SYNCED};
+use trueup_core::bundle::{BundleStatus, Condition, HEALTHY, ObjectStatus, READY, Repair, SYNCED};
+use trueup_core::model::bundle_id::BundleId;
 use trueup_core::text::counted;
-use trueup_runtime::cluster::{Event, Url, Watch, explain_bundle_error};
+use trueup_runtime::cluster::{Event, Item, Url, Watch, explain_bundle_error};
 
-use crate::Ending;
-use crate::arguments::Global;
+use crate::exit::Exit;
+use crate::flags::Global;
 use crate::output::{self, Line, age, bold, dim, notable, plain, reason, styled};
 
 #[derive(clap::Args)]
@@ -25,89 +26,122 @@ pub struct Arguments {
     watch: bool,
 }
 
-pub async fn run(
-    global: &Global,
-    Arguments { name, all_namespaces, watch: follow }: Arguments,
-) -> anyhow::Result<Ending> {
-    let mut watch = match &name {
-        Some(name) => {
-            let handle = global.bundle(name).await?;
-            handle.get().await?;
-            handle.watch()
-        }
-        None => {
-            let cluster = global.connect().await?;
-            Watch::new(&cluster, Url::bundles(&if all_namespaces { String::new() } else { global.namespace(&cluster) }))
-        }
+/// How the Bundles are shown.
+struct View {
+    is_json: bool,
+    /// One Bundle in detail, instead of a table.
+    is_detail: bool,
+    all_namespaces: bool,
+    follows: bool,
+    /// Each change replaces the screen, instead of being added to it.
+    redraws: bool,
+}
+
+pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> {
+    let view = View {
+        is_json: global.is_json(),
+        is_detail: arguments.name.is_some(),
+        all_namespaces: arguments.all_namespaces,
+        follows: arguments.watch,
+        redraws: arguments.watch && !global.is_json() && std::io::stdout().is_terminal(),
     };
-    let redraws = follow && !global.is_json() && std::io::stdout().is_terminal();
-    let (mut bundles, mut has_listed) = (BTreeMap::new(), false);
+    let mut watch = start_watch(global, &arguments).await?;
+    let mut bundles = BTreeMap::new();
+    let mut has_listed = false;
     while !output::is_closed() {
-        let event = watch.next().await;
-        let changed = match &event {
-            Event::Listing => {
-                bundles.clear();
-                continue;
-            }
-            Event::Found(item) | Event::Changed(item) => {
-                match Bundle::parse(&item.json) {
-                    Ok(bundle) => drop(bundles.insert(item.bundle_id(), bundle)),
-                    Err(error) => output::note(format_args!("warning: {}: {error:#}", item.bundle_id())),
+        match watch.next().await {
+            Event::Listing => bundles.clear(),
+            Event::Found(item) => insert(&mut bundles, &item),
+            Event::Listed(_) => {
+                has_listed = true;
+                view.print(&bundles, None);
+                if !view.follows {
+                    break;
                 }
-                if matches!(event, Event::Found(_)) { continue } else { Some(item.bundle_id()) }
+            }
+            Event::Changed(item) => {
+                insert(&mut bundles, &item);
+                view.print(&bundles, Some(&item.bundle_id()));
             }
             Event::Deleted(item) => {
                 bundles.remove(&item.bundle_id());
                 output::note(format_args!("{} is deleted", item.bundle_id()));
-                Some(item.bundle_id())
+                view.print(&bundles, Some(&item.bundle_id()));
             }
-            Event::Listed(_) => None,
-            Event::Failing(error) if !has_listed => bail!(explain_bundle_error(error)),
-            Event::Failing(error) => {
-                output::note(format_args!("warning: {}", explain_bundle_error(error)));
-                continue;
-            }
-            Event::Resumed => continue,
-        };
-        has_listed = true;
-        if redraws {
-            let _ = console::Term::stdout().clear_screen();
-        }
-        let shown: Vec<&Bundle> = bundles
-            .iter()
-            .filter(|(id, _)| redraws || changed.as_ref().is_none_or(|changed| changed == *id))
-            .map(|(_, bundle)| bundle)
-            .collect();
-        match (global.is_json(), name.is_some()) {
-            (true, false) if !follow => output::json(&shown.iter().map(|bundle| bundle.summary()).collect::<Vec<_>>()),
-            (true, _) => shown.iter().for_each(|bundle| output::json(&bundle.summary())),
-            (false, true) => {
-                if changed.is_some() && !redraws {
-                    styled(dim(), format_args!("--- {:.0}", jiff::Timestamp::now())).print();
-                }
-                shown.iter().for_each(|bundle| print_detail(bundle));
-            }
-            (false, false) if bundles.is_empty() && changed.is_none() => {
-                output::note("There are no Bundles here. `trueup apply` makes one, and -A looks in every namespace.")
-            }
-            (false, false) => print_table(&shown, all_namespaces, redraws || changed.is_none()),
-        }
-        if !follow {
-            break;
+            Event::Failing(error) if !has_listed => bail!(explain_bundle_error(&error)),
+            Event::Failing(error) => output::note(format_args!("warning: {}", explain_bundle_error(&error))),
+            Event::Resumed => {}
         }
     }
-    Ok(Ending::Fine)
+    Ok(Exit::Success)
+}
+
+async fn start_watch(global: &Global, arguments: &Arguments) -> anyhow::Result<Watch> {
+    if let Some(name) = &arguments.name {
+        let handle = global.bundle(name).await?;
+        handle.get().await?;
+        return Ok(handle.watch());
+    }
+    let cluster = global.connect().await?;
+    let namespace = if arguments.all_namespaces { String::new() } else { global.namespace(&cluster) };
+    Ok(Watch::new(&cluster, Url::bundles(&namespace)))
+}
+
+fn insert(bundles: &mut BTreeMap<BundleId, Bundle>, item: &Item) {
+    match Bundle::read(item) {
+        Ok(bundle) => {
+            bundles.insert(item.bundle_id(), bundle);
+        }
+        Err(error) => output::note(format_args!("warning: {}: {error:#}", item.bundle_id())),
+    }
+}
+
+impl View {
+    /// `changed` is the one Bundle that has changed, or none after a complete list.
+    fn print(&self, bundles: &BTreeMap<BundleId, Bundle>, changed: Option<&BundleId>) {
+        if self.redraws {
+            let _ = console::Term::stdout().clear_screen();
+        }
+        let is_addition = changed.is_some() && !self.redraws;
+        let shown: Vec<&Bundle> = match changed {
+            Some(id) if is_addition => bundles.get(id).into_iter().collect(),
+            _ => bundles.values().collect(),
+        };
+        if self.is_json && !self.is_detail && !self.follows {
+            output::json(&shown.iter().map(|bundle| bundle.summary()).collect::<Vec<_>>());
+        } else if self.is_json {
+            for bundle in shown {
+                output::json(&bundle.summary());
+            }
+        } else if self.is_detail {
+            if is_addition {
+                styled(dim(), format_args!("--- {:.0}", jiff::Timestamp::now())).print();
+            }
+            for bundle in shown {
+                print_detail(bundle);
+            }
+        } else if bundles.is_empty() && changed.is_none() {
+            output::note("There are no Bundles here. `trueup apply` makes one, and -A looks in every namespace.");
+        } else {
+            print_table(&shown, self.all_namespaces, !is_addition);
+        }
+    }
 }
 
 /// A status from before the latest spec says nothing of it.
 fn condition(bundle: &Bundle, name: &str) -> Line {
-    let condition = bundle.status.condition(name).filter(|_| bundle.is_observed());
-    reason(condition.map_or("-", |condition| if name == READY { &condition.status } else { &condition.reason }))
+    match bundle.status.condition(name) {
+        Some(condition) if bundle.is_observed() => {
+            reason(if name == READY { &condition.status } else { &condition.reason })
+        }
+        _ => reason("-"),
+    }
 }
 
 fn print_table(bundles: &[&Bundle], with_namespace: bool, with_header: bool) {
+    let first_column = if with_namespace { 0 } else { 1 };
     let row = |bundle: &&Bundle| {
-        let (metadata, status) = (&bundle.metadata, &bundle.status);
+        let Bundle { metadata, status, .. } = bundle;
         let cells = [
             plain(&metadata.namespace),
             plain(&metadata.name),
@@ -119,14 +153,15 @@ fn print_table(bundles: &[&Bundle], with_namespace: bool, with_header: bool) {
             plain(status.repairs.count),
             plain(age(metadata.creation_timestamp)),
         ];
-        cells[usize::from(!with_namespace)..].to_vec()
+        cells[first_column..].to_vec()
     };
     let header = ["NAMESPACE", "NAME", "READY", "SYNCED", "HEALTHY", "OBJECTS", "REVISION", "REPAIRS", "AGE"];
-    output::table_with(&header[usize::from(!with_namespace)..], with_header, bundles.iter().map(row).collect());
+    output::table_with(&header[first_column..], with_header, bundles.iter().map(row).collect());
 }
 
 fn print_detail(bundle: &Bundle) {
-    let (status, counts) = (&bundle.status, bundle.status.counts);
+    let status = &bundle.status;
+    let counts = status.counts;
     let revision = bundle.revision().map(|current| format!("revision {}, ", current.revision)).unwrap_or_default();
     let totals = format!(
         "{revision}{}, {} in sync, {} healthy",
@@ -135,7 +170,7 @@ fn print_detail(bundle: &Bundle) {
         counts.healthy
     );
     styled(bold(), format_args!("Bundle {}", bundle.id())).plain(format_args!(": {totals}")).print();
-    if bundle.metadata.deletion_timestamp.is_some() {
+    if bundle.metadata.is_deleting {
         styled(notable(), "It is being deleted.").print();
     }
     if !bundle.is_observed() {
@@ -145,32 +180,15 @@ fn print_detail(bundle: &Bundle) {
         )
         .print();
     }
-    for found in [SYNCED, HEALTHY].into_iter().filter_map(|name| status.condition(name)) {
-        plain(format_args!("{:9}", format!("{}:", found.name)))
+    for found in shown_conditions(status) {
+        plain(format_args!("{:8} ", format!("{}:", found.name)))
             .then(reason(&found.reason))
             .plain(format_args!("  {}", found.message))
             .print();
     }
     if !status.objects.is_empty() {
         output::raw("");
-        let row = |object: &trueup_core::bundle::ObjectStatus| {
-            let lists = [("drifted", &object.drifted), ("yielded", &object.yielded), ("added by hand", &object.added)];
-            let lists = lists
-                .into_iter()
-                .filter(|(_, paths)| !paths.is_empty())
-                .map(|(name, paths)| format!("{name}: {}", paths.join(" ")));
-            let notes: Vec<String> = object
-                .phase
-                .iter()
-                .chain([&object.message])
-                .filter(|note| !note.is_empty())
-                .cloned()
-                .chain(lists)
-                .collect();
-            let health = object.health.map_or("-".into(), |health| health.to_string());
-            vec![plain(&object.object), reason(&object.sync.to_string()), reason(&health), plain(notes.join("; "))]
-        };
-        output::table(&["OBJECT", "SYNC", "HEALTH", "NOTES"], status.objects.iter().map(row).collect());
+        output::table(&["OBJECT", "SYNC", "HEALTH", "NOTES"], status.objects.iter().map(object_row).collect());
     }
     if counts.objects > status.objects.len() {
         styled(dim(), format_args!("and {} more, none with a worse problem", counts.objects - status.objects.len()))
@@ -178,18 +196,44 @@ fn print_detail(bundle: &Bundle) {
     }
     if !status.repairs.recent.is_empty() {
         output::raw("");
-        let row = |repair: &trueup_core::bundle::Repair| {
-            vec![
-                plain(format_args!("{} ago", age(repair.time))),
-                plain(&repair.object),
-                plain(&repair.manager),
-                plain(repair.duration_ms.map_or("-".into(), |duration| format!("{duration} ms"))),
-                plain(repair.paths.join(" ")),
-            ]
-        };
         output::table(
             &["REPAIRED", "OBJECT", "CAUSED BY", "TOOK", "PATHS"],
-            status.repairs.recent.iter().map(row).collect(),
+            status.repairs.recent.iter().map(repair_row).collect(),
         );
     }
+}
+
+/// Ready usually repeats Synced or Healthy, so it is shown only when it has a reason of its own to be false.
+fn shown_conditions(status: &BundleStatus) -> Vec<&Condition> {
+    let mut shown: Vec<&Condition> = status.conditions.iter().filter(|condition| condition.name != READY).collect();
+    if let Some(ready) = status.condition(READY)
+        && ready.status != "True"
+        && shown.iter().all(|other| other.reason != ready.reason)
+    {
+        shown.push(ready);
+    }
+    shown
+}
+
+fn object_row(object: &ObjectStatus) -> Vec<Line> {
+    let mut notes: Vec<String> = object.phase.iter().chain([&object.message]).cloned().collect();
+    notes.retain(|note| !note.is_empty());
+    for (label, paths) in [("drifted", &object.drifted), ("yielded", &object.yielded), ("added by hand", &object.added)]
+    {
+        if !paths.is_empty() {
+            notes.push(format!("{label}: {}", paths.join(" ")));
+        }
+    }
+    let health = object.health_name().unwrap_or("-");
+    vec![plain(&object.object), reason(object.sync_name()), reason(health), plain(notes.join("; "))]
+}
+
+fn repair_row(repair: &Repair) -> Vec<Line> {
+    vec![
+        plain(format_args!("{} ago", age(repair.time))),
+        plain(&repair.object),
+        plain(&repair.manager),
+        plain(repair.duration_ms.map_or("-".into(), |duration| format!("{duration} ms"))),
+        plain(repair.paths.join(" ")),
+    ]
 }

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use serde_json::json;
-use trueup_client::{Bundle, Handle};
+use trueup_client::actions;
 
-use crate::arguments::{Global, duration};
-use crate::wait::{Goal, Waited, wait};
-use crate::{Ending, output};
+use crate::exit::Exit;
+use crate::flags::{Global, duration};
+use crate::output::option_change::wait_and_print;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,28 +17,15 @@ pub struct Arguments {
     timeout: Duration,
 }
 
-pub async fn run(global: &Global, Arguments { name, timeout }: Arguments, suspend: bool) -> anyhow::Result<Ending> {
+pub async fn suspend(global: &Global, Arguments { name, timeout }: Arguments) -> anyhow::Result<Exit> {
     let handle = global.bundle(&name).await?;
-    let written = handle.update(|_| Ok(json!({"suspend": suspend}))).await?;
-    let state = if suspend { "suspended: none of its objects is written until `trueup resume`" } else { "resumed" };
-    confirm(global, &handle, written, timeout, format!("{handle} is {state}.")).await
+    let written = actions::suspend(&handle).await?;
+    let done = format!("{handle} is suspended: none of its objects is written until `trueup resume`.");
+    wait_and_print(global, &handle, written, timeout, done).await
 }
 
-/// Waits until a change to the options is in force, and then says `done`.
-pub async fn confirm(
-    global: &Global,
-    handle: &Handle,
-    written: Bundle,
-    timeout: Duration,
-    done: String,
-) -> anyhow::Result<Ending> {
-    let Waited { bundle, failure } = wait(handle, written, Goal::Observed, timeout).await?;
-    let mut summary = bundle.summary();
-    summary["failure"] = json!(failure);
-    output::result(
-        global,
-        &summary,
-        failure.as_ref().map_or(done, |why| format!("The change is stored, but not yet in force: {why}")),
-    );
-    Ok(Ending::fine_if(failure.is_none()))
+pub async fn resume(global: &Global, Arguments { name, timeout }: Arguments) -> anyhow::Result<Exit> {
+    let handle = global.bundle(&name).await?;
+    let written = actions::resume(&handle).await?;
+    wait_and_print(global, &handle, written, timeout, format!("{handle} is resumed.")).await
 }

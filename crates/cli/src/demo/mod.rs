@@ -5,25 +5,27 @@ mod stories;
 
 use anyhow::bail;
 use tokio_util::sync::CancellationToken;
+use trueup_client::installation::{self, GrantScope};
 use trueup_gateway::Server;
 use trueup_runtime::cluster::{self, Cluster};
 use trueup_runtime::{Readiness, bus, stop_signal};
 use trueup_sandbox::{ControlPlane, Nats};
 
 use self::stage::Stage;
-use crate::arguments::Global;
-use crate::commands::{grant, install, run};
-use crate::{Ending, output};
+use crate::commands::run;
+use crate::exit::Exit;
+use crate::flags::Global;
+use crate::output;
 
-pub async fn run(global: &Global, stay: bool) -> anyhow::Result<Ending> {
+pub async fn run(global: &Global, stay: bool) -> anyhow::Result<Exit> {
     let mut has_played = false;
     // Dropping the future stops every server and removes its files.
     let played = stop_signal()?.run_until_cancelled(play(global.is_json(), stay, &mut has_played)).await;
     match played {
-        Some(played) => played.map(|()| Ending::Fine),
+        Some(played) => played.map(|()| Exit::Success),
         None => {
             output::note("Stopped. Nothing is left running.");
-            Ok(Ending::fine_if(has_played))
+            Ok(Exit::success_if(has_played))
         }
     }
 }
@@ -33,19 +35,17 @@ async fn play(is_json: bool, stay: bool, has_played: &mut bool) -> anyhow::Resul
     let (control_plane, nats) = tokio::try_join!(ControlPlane::start(false), Nats::start())?;
     let settings = cluster::Settings { kubeconfig: Some(control_plane.kubeconfig.clone().into()), context: None };
     let cluster = Cluster::new(&settings, "trueup").await?;
-    install::put(&cluster).await?;
-    grant::grant(&cluster, stage::NAMESPACE, false).await?;
+    installation::install(&cluster).await?;
+    installation::grant(&cluster, stage::NAMESPACE, GrantScope::Namespace).await?;
 
-    let (bus, readiness, never) = (
-        bus::Settings { nats_url: Some(nats.url.clone()), ..Default::default() },
-        Readiness::default(),
-        CancellationToken::new(),
-    );
+    let bus = bus::Settings { nats_url: Some(nats.url.clone()), ..Default::default() };
+    let readiness = Readiness::default();
+    let never_stop = CancellationToken::new();
     let gateway = Server::bind(Default::default()).await?;
     let page = format!("{}/#token={}", gateway.url(), control_plane.token);
     let show = async {
         let mut stage = Stage::new(cluster, is_json);
-        stories::tell(&mut stage).await?;
+        stories::play(&mut stage).await?;
         stage.close();
         *has_played = true;
         if !stay {
@@ -61,7 +61,7 @@ async fn play(is_json: bool, stay: bool, has_played: &mut bool) -> anyhow::Resul
         std::future::pending().await
     };
     tokio::select! {
-        ended = run::services(&settings, &bus, gateway, &readiness, &never) => {
+        ended = run::services(&settings, &bus, gateway, &readiness, &never_stop) => {
             ended?;
             bail!("the services have stopped")
         }

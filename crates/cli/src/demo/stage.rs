@@ -5,17 +5,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
 use tokio::time::timeout;
+use trueup_client::input::Collector;
+use trueup_client::publish::{OptionChanges, publish};
 use trueup_client::{Bundle, Handle};
 use trueup_core::bundle::SYNCED;
 use trueup_core::kubernetes::object::{Document, Gvk, text};
 use trueup_runtime::cluster::{Cluster, Event, Request, Url, Watch};
 
-use crate::commands::apply;
-use crate::input;
 use crate::output::{self, bold, dim, good, notable, plain, styled};
 
 pub const NAMESPACE: &str = "default";
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Stage {
     pub cluster: Cluster,
@@ -25,7 +25,9 @@ pub struct Stage {
 
 /// The objects of an example.
 pub fn objects(yaml: &str) -> anyhow::Result<Vec<Value>> {
-    input::parse("an example", yaml)?.iter().map(|document| Ok(document.parse()?)).collect()
+    let mut collector = Collector::default();
+    collector.add_text("an example", yaml.as_bytes())?;
+    collector.finish().objects.iter().map(|document| Ok(document.parse()?)).collect()
 }
 
 impl Stage {
@@ -46,7 +48,10 @@ impl Stage {
     pub fn say(&mut self, label: &str, text: impl std::fmt::Display) {
         if let Some(transcript) = &mut self.transcript {
             let steps = transcript.last_mut().and_then(|story| story["steps"].as_array_mut());
-            return steps.into_iter().for_each(|steps| steps.push(json!({"step": label, "text": text.to_string()})));
+            if let Some(steps) = steps {
+                steps.push(json!({"step": label, "text": text.to_string()}));
+            }
+            return;
         }
         let style = match label {
             "trueup" => notable(),
@@ -70,13 +75,14 @@ impl Stage {
     /// Does what `trueup apply` does.
     pub async fn declare(&self, bundle: &str, objects: &[Value]) -> anyhow::Result<()> {
         let handle = self.handle(bundle);
-        apply::declare(&handle, handle.find().await?, objects.iter().map(Document::new).collect(), &Default::default())
-            .await
-            .map(drop)
+        let objects: Vec<_> = objects.iter().map(Document::new).collect();
+        let seen = handle.find().await?;
+        publish(&handle, seen.as_ref(), &objects, &OptionChanges::default()).await?;
+        Ok(())
     }
 
     /// Installs the CRD of an example, and returns it.
-    pub async fn define(&self, yaml: &str) -> anyhow::Result<Value> {
+    pub async fn install_crd(&self, yaml: &str) -> anyhow::Result<Value> {
         let crd = objects(yaml)?.pop().context("an example has no CRD")?;
         self.cluster.send(Request::create(Url::crds(), Document::new(&crd))).await?;
         Ok(crd)
@@ -97,34 +103,34 @@ impl Stage {
     }
 
     /// Waits until the status of the Bundle's current spec is as `wanted`.
-    pub async fn until(&self, bundle: &str, wanted: impl Fn(&Bundle) -> bool) -> anyhow::Result<Bundle> {
+    async fn wait_until(&self, bundle: &str, wanted: impl Fn(&Bundle) -> bool) -> anyhow::Result<Bundle> {
         let mut watch = self.handle(bundle).watch();
         let found = async {
             loop {
-                if let Event::Found(item) | Event::Changed(item) = watch.next().await
-                    && let Some(bundle) =
-                        Some(Bundle::parse(&item.json)?).filter(|bundle| bundle.is_observed() && wanted(bundle))
-                {
-                    return Ok(bundle);
+                if let Event::Found(item) | Event::Changed(item) = watch.next().await {
+                    let bundle = Bundle::read(&item)?;
+                    if bundle.is_observed() && wanted(&bundle) {
+                        return Ok(bundle);
+                    }
                 }
             }
         };
-        timeout(PATIENCE, found)
+        timeout(TIMEOUT, found)
             .await
-            .with_context(|| format!("the Bundle {bundle} did not get to where the demo expects it"))?
+            .with_context(|| format!("the Bundle {bundle} did not reach the state that the demo expects"))?
     }
 
-    /// Waits until the Bundle has settled with this reason for a condition.
-    pub async fn reason(&self, bundle: &str, condition: &str, reason: &str) -> anyhow::Result<Bundle> {
+    /// Waits until the Bundle has this reason for a condition, and is no longer being written.
+    pub async fn wait_for_reason(&self, bundle: &str, condition: &str, reason: &str) -> anyhow::Result<Bundle> {
         let has = |bundle: &Bundle, name: &str, reason: &str| {
             bundle.status.condition(name).is_some_and(|found| found.reason == reason)
         };
-        self.until(bundle, |bundle| has(bundle, condition, reason) && !has(bundle, SYNCED, "Progressing")).await
+        self.wait_until(bundle, |bundle| has(bundle, condition, reason) && !has(bundle, SYNCED, "Progressing")).await
     }
 
     /// Waits for a reason, and shows the message that comes with it.
-    pub async fn quote(&mut self, bundle: &str, condition: &str, reason: &str) -> anyhow::Result<()> {
-        let bundle = self.reason(bundle, condition, reason).await?;
+    pub async fn show_reason(&mut self, bundle: &str, condition: &str, reason: &str) -> anyhow::Result<()> {
+        let bundle = self.wait_for_reason(bundle, condition, reason).await?;
         self.say(
             "trueup",
             format_args!("{reason}: {}", bundle.status.condition(condition).map_or("", |found| &found.message)),
@@ -138,7 +144,7 @@ impl Stage {
             Watch::new(&self.cluster, self.collection(object).await?).only_named(text(&object["metadata"]["name"]));
         while !matches!(watch.next().await, Event::Listed(_)) {}
         let request = Request::json_patch(self.url(object).await?, Document::new(&patch)).manager(manager);
-        let mut next = async || match timeout(PATIENCE, watch.next()).await {
+        let mut next = async || match timeout(TIMEOUT, watch.next()).await {
             Ok(Event::Changed(item)) => Ok((serde_json::from_slice::<Value>(&item.json)?, Instant::now())),
             _ => bail!("the edit was not repaired"),
         };

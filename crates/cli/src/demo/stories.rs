@@ -20,7 +20,7 @@ macro_rules! example {
 
 const ENV: &str = "/spec/template/spec/containers/0/env";
 
-pub async fn tell(stage: &mut Stage) -> anyhow::Result<()> {
+pub async fn play(stage: &mut Stage) -> anyhow::Result<()> {
     let shop = objects(example!("drift/shop.yaml"))?;
     drift(stage, &shop).await?;
     no_status(stage).await?;
@@ -47,7 +47,7 @@ async fn drift(stage: &mut Stage, shop: &[Value]) -> anyhow::Result<()> {
     stage.begin("Drift is repaired as it happens");
     stage.declare("shop", shop).await?;
     stage.say("declared", format_args!("a Service, and a Deployment with the env entries {}", env_names(&shop[0])));
-    stage.quote("shop", SYNCED, "InSync").await?;
+    stage.show_reason("shop", SYNCED, "InSync").await?;
     let (edited, repaired, took) =
         stage.edit(&shop[0], json!([{"op": "remove", "path": format!("{ENV}/1")}]), "kubectl-edit").await?;
     stage.say("happens", format_args!("somebody deletes one by hand, which leaves {}", env_names(&edited)));
@@ -61,22 +61,22 @@ async fn drift(stage: &mut Stage, shop: &[Value]) -> anyhow::Result<()> {
 
 async fn no_status(stage: &mut Stage) -> anyhow::Result<()> {
     stage.begin("Fault 1: a child has no status yet");
-    stage.define(example!("no-status/crd.yaml")).await?;
+    stage.install_crd(example!("no-status/crd.yaml")).await?;
     let pipeline = objects(example!("no-status/pipeline.yaml"))?;
     stage.declare("orders", &pipeline).await?;
     stage
         .say("happens", "a Pipeline is created before its controller runs, so it has no status for a wrapper to parse");
-    stage.quote("orders", HEALTHY, "NoStatusYet").await?;
+    stage.show_reason("orders", HEALTHY, "NoStatusYet").await?;
     stage.say("fix", "its controller starts, and writes a phase");
-    report(stage, "orders", &pipeline[0], json!({"phase": "Running"})).await
+    write_status(stage, "orders", &pipeline[0], json!({"phase": "Running"})).await
 }
 
 async fn pruned_field(stage: &mut Stage) -> anyhow::Result<()> {
     stage.begin("Fault 2: a CRD drops free-form content");
-    let crd = stage.define(example!("pruned-field/crd.yaml")).await?;
+    let crd = stage.install_crd(example!("pruned-field/crd.yaml")).await?;
     let site = objects(example!("pruned-field/site.yaml"))?;
     stage.declare("harbour", &site).await?;
-    stage.reason("harbour", SYNCED, "FieldsDropped").await?;
+    stage.wait_for_reason("harbour", SYNCED, "FieldsDropped").await?;
     let stored = stage.read(&site[0]).await?;
     stage.say(
         "happens",
@@ -85,9 +85,9 @@ async fn pruned_field(stage: &mut Stage) -> anyhow::Result<()> {
             stored["spec"]["providerConfig"]
         ),
     );
-    stage.quote("harbour", SYNCED, "FieldsDropped").await?;
-    cure(stage, &crd, &site).await?;
-    stage.reason("harbour", SYNCED, "InSync").await?;
+    stage.show_reason("harbour", SYNCED, "FieldsDropped").await?;
+    fix_crd(stage, &crd, &site).await?;
+    stage.wait_for_reason("harbour", SYNCED, "InSync").await?;
     let stored = stage.read(&site[0]).await?;
     stage.say("result", format_args!("InSync, and providerConfig is {}", stored["spec"]["providerConfig"]));
     Ok(())
@@ -95,14 +95,14 @@ async fn pruned_field(stage: &mut Stage) -> anyhow::Result<()> {
 
 async fn lost_status(stage: &mut Stage) -> anyhow::Result<()> {
     stage.begin("Fault 3: a CRD has lost its status subresource");
-    let crd = stage.define(example!("lost-status/crd.yaml")).await?;
+    let crd = stage.install_crd(example!("lost-status/crd.yaml")).await?;
     let quorum = objects(example!("lost-status/quorum.yaml"))?;
     let status = json!({"phase": "Running", "readyMembers": 3});
     stage.declare("ledger", &quorum).await?;
-    stage.reason("ledger", HEALTHY, "NoStatusYet").await?;
+    stage.wait_for_reason("ledger", HEALTHY, "NoStatusYet").await?;
     let refusal = stage
         .cluster
-        .send(status_write(stage, &quorum[0], &status).await?)
+        .send(status_request(stage, &quorum[0], &status).await?)
         .await
         .err()
         .context("the faulty CRD took a status")?;
@@ -110,9 +110,9 @@ async fn lost_status(stage: &mut Stage) -> anyhow::Result<()> {
         "happens",
         format_args!("the controller of a Quorum that exists writes its status, and is told: {refusal}"),
     );
-    stage.quote("ledger", HEALTHY, "NoStatusYet").await?;
-    cure(stage, &crd, &[]).await?;
-    report(stage, "ledger", &quorum[0], status).await
+    stage.show_reason("ledger", HEALTHY, "NoStatusYet").await?;
+    fix_crd(stage, &crd, &[]).await?;
+    write_status(stage, "ledger", &quorum[0], status).await
 }
 
 async fn removed_entry(stage: &mut Stage, mut shop: Vec<Value>) -> anyhow::Result<()> {
@@ -130,7 +130,7 @@ async fn removed_entry(stage: &mut Stage, mut shop: Vec<Value>) -> anyhow::Resul
         .retain(|entry| entry["name"] != "TRIAL");
     stage.say("declared", format_args!("a new revision without TRIAL: {}", env_names(&shop[0])));
     stage.declare("shop", &shop).await?;
-    stage.reason("shop", SYNCED, "InSync").await?;
+    stage.wait_for_reason("shop", SYNCED, "InSync").await?;
     let after = stage.read(&shop[0]).await?;
     stage.say(
         "trueup",
@@ -141,7 +141,7 @@ async fn removed_entry(stage: &mut Stage, mut shop: Vec<Value>) -> anyhow::Resul
 }
 
 /// Applies the patch that `trueup doctor` gives.
-async fn cure(stage: &mut Stage, crd: &Value, objects: &[Value]) -> anyhow::Result<()> {
+async fn fix_crd(stage: &mut Stage, crd: &Value, objects: &[Value]) -> anyhow::Result<()> {
     let finding = Crd::from_json(crd)?.check(objects).into_iter().next().context("doctor has missed the fault")?;
     stage.cluster.send(Request::json_patch(Url::crds().join(&finding.crd), Document::new(&finding.patch))).await?;
     stage.say(
@@ -154,19 +154,23 @@ async fn cure(stage: &mut Stage, crd: &Value, objects: &[Value]) -> anyhow::Resu
     Ok(())
 }
 
-async fn status_write(stage: &Stage, object: &Value, status: &Value) -> anyhow::Result<Request> {
+async fn status_request(stage: &Stage, object: &Value, status: &Value) -> anyhow::Result<Request> {
     Ok(Request::merge_patch(stage.url(object).await?.join("status"), &json!({"status": status}))
         .manager("demo-controller"))
 }
 
-/// Writes a status as a controller would, which tries again, and shows what the Bundle makes of it.
-async fn report(stage: &mut Stage, bundle: &str, object: &Value, status: Value) -> anyhow::Result<()> {
-    let (write, mut tries) = (status_write(stage, object, &status).await?, 0..100);
+/// Writes a status with retries, as a controller would, and shows what the Bundle makes of it.
+async fn write_status(stage: &mut Stage, bundle: &str, object: &Value, status: Value) -> anyhow::Result<()> {
+    let write = status_request(stage, object, &status).await?;
+    let mut failures = 0;
     while let Err(error) = stage.cluster.send(write.clone()).await {
-        tries.next().ok_or(error)?;
+        failures += 1;
+        if failures > 100 {
+            return Err(error.into());
+        }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
-    let bundle = stage.reason(bundle, READY, READY).await?;
+    let bundle = stage.wait_for_reason(bundle, READY, READY).await?;
     let phase = bundle.status.objects.first().and_then(|object| object.phase.as_deref()).unwrap_or_default();
     stage.say("result", format_args!("the Bundle is Ready, and shows the phase {phase}"));
     Ok(())

@@ -1,4 +1,4 @@
-//! Everything that reaches the terminal. Text from files and the cluster cannot steer it, and a closed pipe is no error.
+//! Prints lines, tables and JSON. Text from files and the cluster cannot control the terminal, and a closed pipe is no error.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -8,9 +8,10 @@ use console::{Style, measure_text_width, pad_str};
 use jiff::Timestamp;
 use serde::Serialize;
 use trueup_client::Warning;
-use trueup_core::text::steers;
+use trueup_client::input::Input;
+use trueup_core::text::{counted, some_of, steers};
 
-use crate::arguments::Global;
+use crate::flags::Global;
 
 static PIPE_CLOSED: AtomicBool = AtomicBool::new(false);
 
@@ -91,7 +92,11 @@ pub fn raw(text: &str) {
 pub fn json(value: &impl Serialize) {
     let text = serde_json::to_string_pretty(value).unwrap_or_default();
     let escaped = |c: char| if steers(c) && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
-    raw(&if text.is_ascii() && !text.contains('\u{7f}') { text } else { text.chars().map(escaped).collect() });
+    if text.is_ascii() && !text.contains('\u{7f}') {
+        raw(&text);
+    } else {
+        raw(&text.chars().map(escaped).collect::<String>());
+    }
 }
 
 /// Prints the result of a command that has one line to say.
@@ -110,12 +115,21 @@ pub fn warn(warnings: &[Warning]) {
     }
 }
 
+/// Says what was skipped or doubtful in a command's input.
+pub fn input_notes(input: &Input) {
+    if !input.skipped_hooks.is_empty() {
+        let hooks = counted(input.skipped_hooks.len(), "Helm hook");
+        note(format_args!("skipped {hooks} for tests, deletion or rollback: {}", some_of(&input.skipped_hooks)));
+    }
+    warn(&input.warnings);
+}
+
 pub fn error(error: &anyhow::Error, is_json: bool) {
     let message = format!("{error:#}");
-    message
-        .lines()
-        .enumerate()
-        .for_each(|(index, line)| note(format_args!("{}{line}", if index == 0 { "error: " } else { "  " })));
+    for (index, line) in message.lines().enumerate() {
+        let prefix = if index == 0 { "error: " } else { "  " };
+        note(format_args!("{prefix}{line}"));
+    }
     if is_json {
         json(&serde_json::json!({"error": message}));
     }
@@ -133,7 +147,8 @@ pub fn table_with(header: &[&str], with_header: bool, rows: Vec<Vec<Line>>) {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| measure_text_width(&cell.0)).max().unwrap_or(0)
     };
     let widths: Vec<usize> = (0..header.len()).map(width).collect();
-    for row in &rows[usize::from(!with_header)..] {
+    let shown = if with_header { &rows[..] } else { &rows[1..] };
+    for row in shown {
         let cells =
             row.iter().zip(&widths).map(|(cell, width)| pad_str(&cell.0, *width, console::Alignment::Left, None));
         raw(cells.collect::<Vec<_>>().join("   ").trim_end());

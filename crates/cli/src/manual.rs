@@ -3,23 +3,24 @@
 use clap::CommandFactory;
 
 use crate::arguments::Arguments;
-use crate::{Ending, output};
+use crate::exit::Exit;
+use crate::output;
 
-pub fn completions(shell: clap_complete::Shell) -> Ending {
+pub fn completions(shell: clap_complete::Shell) -> Exit {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Arguments::command(), "trueup", &mut script);
     output::raw(String::from_utf8_lossy(&script).trim_end());
-    Ending::Fine
+    Exit::Success
 }
 
-pub fn reference() -> Ending {
+pub fn reference() -> Exit {
     output::raw(markdown().trim_end());
-    Ending::Fine
+    Exit::Success
 }
 
-pub fn crd() -> Ending {
+pub fn crd() -> Exit {
     output::json(&trueup_core::bundle::definition());
-    Ending::Fine
+    Exit::Success
 }
 
 fn markdown() -> String {
@@ -52,9 +53,9 @@ mod tests {
     #[test]
     fn what_is_generated_is_current() {
         let crd: serde_json::Value =
-            serde_json::from_str(include_str!("../../../../deploy/helm/trueup/files/crd.json")).unwrap();
+            serde_json::from_str(include_str!("../../../deploy/helm/trueup/files/crd.json")).unwrap();
         assert!(crd == trueup_core::bundle::definition(), "run ./dev docs");
-        assert!(markdown() == include_str!("../../../../docs/reference/commands.md"), "run ./dev docs");
+        assert!(markdown() == include_str!("../../../docs/reference/commands.md"), "run ./dev docs");
     }
 
     #[test]

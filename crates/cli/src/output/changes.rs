@@ -5,7 +5,7 @@ use trueup_client::preview::changes::HIDDEN;
 use trueup_core::diff::{self, Change};
 use trueup_core::text::line;
 
-use crate::output::{Line, bad, dim, good, notable, plain};
+use super::text::{bad, dim, good, notable, plain};
 
 const LONGEST_VALUE: usize = 400;
 
@@ -18,7 +18,7 @@ pub fn print(changes: &[Change], indent: &str) {
                 if actual.contains('\n') || desired.contains('\n') =>
             {
                 start(notable(), '~').print();
-                changed_lines(actual, desired, indent).iter().for_each(Line::print);
+                print_changed_lines(actual, desired, indent);
             }
             (Some(actual), Some(desired)) => {
                 start(notable(), '~')
@@ -36,14 +36,14 @@ pub fn print(changes: &[Change], indent: &str) {
 }
 
 /// A text of several lines, such as a file in a ConfigMap, is compared line by line.
-fn changed_lines(actual: &str, desired: &str, indent: &str) -> Vec<Line> {
+fn print_changed_lines(actual: &str, desired: &str, indent: &str) {
     let lines = |text: &str| text.split('\n').collect::<Value>();
-    let shown = |change: Change| {
-        let sides = [(bad(), '-', change.actual), (good(), '+', change.desired)];
-        let line = |(style, sign, text): (_, _, Option<Value>)| {
-            Some(plain(indent).styled(style, format_args!("    {sign} {}", text?.as_str()?)))
-        };
-        sides.into_iter().filter_map(line).collect::<Vec<_>>()
-    };
-    diff::changes(&lines(actual), &lines(desired)).into_iter().flat_map(shown).collect()
+    for change in diff::changes(&lines(actual), &lines(desired)) {
+        if let Some(Value::String(removed)) = change.actual {
+            plain(indent).styled(bad(), format_args!("    - {removed}")).print();
+        }
+        if let Some(Value::String(added)) = change.desired {
+            plain(indent).styled(good(), format_args!("    + {added}")).print();
+        }
+    }
 }

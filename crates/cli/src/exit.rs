@@ -1,0 +1,14 @@
+//! The exit status of a command that met no error.
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Exit {
+    Success,
+    /// There is a difference or a finding, or a Bundle did not reach the awaited state.
+    Failure,
+}
+
+impl Exit {
+    pub fn success_if(is_success: bool) -> Self {
+        if is_success { Self::Success } else { Self::Failure }
+    }
+}

@@ -1,0 +1,35 @@
+//! The flags that name a command's input.
+
+use std::path::PathBuf;
+
+use trueup_client::input::{Collector, Input};
+
+#[derive(Default, clap::Args)]
+pub struct InputFlags {
+    /// A file, a folder (read recursively) or - for standard input
+    #[arg(short = 'f', long = "filename", value_name = "PATH", num_args = 1..)]
+    files: Vec<PathBuf>,
+    /// A folder with a kustomization, built by kustomize or kubectl
+    #[arg(short = 'k', long, value_name = "DIR")]
+    kustomize: Option<PathBuf>,
+    /// Has no effect: folders are always read recursively
+    #[arg(short = 'R', long, hide = true)]
+    recursive: bool,
+}
+
+impl InputFlags {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.kustomize.is_none()
+    }
+
+    pub fn read(&self) -> anyhow::Result<Input> {
+        let mut collector = Collector::default();
+        for path in &self.files {
+            collector.add_path(path)?;
+        }
+        if let Some(folder) = &self.kustomize {
+            collector.add_kustomization(folder, |program| trueup_sandbox::tool(program).ok())?;
+        }
+        Ok(collector.finish())
+    }
+}

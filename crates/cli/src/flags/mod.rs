@@ -1,0 +1,13 @@
+//! The flags that several commands share.
+
+mod duration;
+mod global;
+mod input;
+mod options;
+mod wait;
+
+pub use duration::duration;
+pub use global::Global;
+pub use input::InputFlags;
+pub use options::OptionFlags;
+pub use wait::WaitFlags;

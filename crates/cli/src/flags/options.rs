@@ -1,0 +1,134 @@
+//! The flags for a Bundle's options.
+
+use anyhow::Context;
+use trueup_client::publish::OptionChanges;
+use trueup_core::bundle::{DeletionPolicy, Dependency, HealthRule, Ignore, ManualAdditions, Mode};
+use trueup_core::health::Rule;
+
+#[derive(Default, clap::Args)]
+#[command(next_help_heading = "Bundle options")]
+pub struct OptionFlags {
+    /// Repair drift, or only report it
+    #[arg(long, value_parser = ["Enforce", "Observe"], ignore_case = true)]
+    mode: Option<String>,
+    /// Whether objects that are no longer declared are deleted
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    prune: Option<bool>,
+    /// Whether the Bundle is suspended
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    suspend: Option<bool>,
+    /// What becomes of the objects when the Bundle is deleted
+    #[arg(long, value_parser = ["Delete", "Orphan"], ignore_case = true, value_name = "POLICY")]
+    deletion_policy: Option<String>,
+    /// What becomes of undeclared fields that were added with kubectl
+    #[arg(long, value_parser = ["Keep", "Remove"], ignore_case = true, value_name = "POLICY")]
+    manual_additions: Option<String>,
+    /// The ServiceAccount as which objects are written
+    #[arg(long, value_name = "NAME")]
+    service_account: Option<String>,
+    /// A field to leave alone. Repeat it for several; together they replace the Bundle's list, and '' empties it
+    #[arg(long, value_name = "KIND[/NAME]:POINTER", value_parser = ignore_rule)]
+    ignore: Vec<Entry<Ignore>>,
+    /// When a kind is healthy. It repeats and replaces as --ignore does
+    #[arg(long, value_name = "KIND=CEL", value_parser = healthy_expression)]
+    healthy: Vec<Entry<Expression>>,
+    /// When a kind that has a --healthy rule is degraded
+    #[arg(long, value_name = "KIND=CEL", value_parser = degraded_expression, requires = "healthy")]
+    degraded: Vec<Entry<Expression>>,
+    /// A Bundle that must be Ready first. It repeats and replaces as --ignore does
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    depends_on: Vec<String>,
+}
+
+/// An entry of a list, or none for an empty flag.
+#[derive(Clone)]
+struct Entry<T>(Option<T>);
+
+/// A CEL expression about the objects of one kind.
+#[derive(Clone)]
+struct Expression {
+    kind: String,
+    cel: String,
+}
+
+fn ignore_rule(text: &str) -> Result<Entry<Ignore>, String> {
+    if text.is_empty() {
+        return Ok(Entry(None));
+    }
+    let parts = text.split_once(":/").filter(|(subject, path)| !subject.is_empty() && !path.is_empty());
+    let (subject, path) = parts.ok_or("write it like Deployment/web:/spec/replicas")?;
+    let (kind, name) = match subject.split_once('/') {
+        Some((kind, name)) => (kind, Some(name.into())),
+        None => (subject, None),
+    };
+    Ok(Entry(Some(Ignore { kind: kind.into(), name, paths: vec![format!("/{path}")] })))
+}
+
+fn healthy_expression(text: &str) -> Result<Entry<Expression>, String> {
+    expression(text, |cel| Rule::compile(cel, None))
+}
+
+fn degraded_expression(text: &str) -> Result<Entry<Expression>, String> {
+    expression(text, |cel| Rule::compile("true", Some(cel)))
+}
+
+fn expression(text: &str, compile: fn(&str) -> Result<Rule, String>) -> Result<Entry<Expression>, String> {
+    if text.is_empty() {
+        return Ok(Entry(None));
+    }
+    let parts = text.split_once('=').filter(|(kind, _)| kind.chars().all(|c| c.is_ascii_alphanumeric()));
+    let (kind, cel) = parts.ok_or("write it like 'Kiln=self.status.degrees > 900'")?;
+    compile(cel)?;
+    Ok(Entry(Some(Expression { kind: kind.into(), cel: cel.into() })))
+}
+
+fn entries<T: Clone>(flags: &[Entry<T>]) -> impl Iterator<Item = T> {
+    flags.iter().filter_map(|entry| entry.0.clone())
+}
+
+impl OptionFlags {
+    pub fn changes(&self) -> anyhow::Result<OptionChanges> {
+        let mut changes = OptionChanges {
+            prune: self.prune,
+            suspend: self.suspend,
+            service_account_name: self.service_account.clone(),
+            ..OptionChanges::default()
+        };
+        // clap has checked that each of these is one of its two words.
+        if let Some(word) = &self.mode {
+            changes.mode = Some(if word.eq_ignore_ascii_case("Enforce") { Mode::Enforce } else { Mode::Observe });
+        }
+        if let Some(word) = &self.deletion_policy {
+            let deletes = word.eq_ignore_ascii_case("Delete");
+            changes.deletion_policy = Some(if deletes { DeletionPolicy::Delete } else { DeletionPolicy::Orphan });
+        }
+        if let Some(word) = &self.manual_additions {
+            let removes = word.eq_ignore_ascii_case("Remove");
+            changes.manual_additions = Some(if removes { ManualAdditions::Remove } else { ManualAdditions::Keep });
+        }
+        if !self.ignore.is_empty() {
+            changes.ignore = Some(entries(&self.ignore).collect());
+        }
+        if !self.healthy.is_empty() {
+            changes.health = Some(self.health_rules()?);
+        }
+        if !self.depends_on.is_empty() {
+            let names = self.depends_on.iter().filter(|name| !name.is_empty());
+            changes.depends_on = Some(names.map(|name| Dependency { name: name.clone() }).collect());
+        }
+        Ok(changes)
+    }
+
+    fn health_rules(&self) -> anyhow::Result<Vec<HealthRule>> {
+        let mut rules = Vec::new();
+        for Expression { kind, cel } in entries(&self.healthy) {
+            rules.push(HealthRule { kind, healthy: cel, degraded: None });
+        }
+        for Expression { kind, cel } in entries(&self.degraded) {
+            let rule = rules.iter_mut().find(|rule| rule.kind == kind);
+            let rule = rule.with_context(|| format!("--degraded for {kind} needs --healthy for {kind} too"))?;
+            rule.degraded = Some(cel);
+        }
+        Ok(rules)
+    }
+}

@@ -1,0 +1,9 @@
+//! Everything that reaches the terminal.
+
+pub mod changes;
+pub mod option_change;
+pub mod progress;
+pub mod published;
+mod text;
+
+pub use text::*;

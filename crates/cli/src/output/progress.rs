@@ -1,0 +1,71 @@
+//! Shows what a Bundle is waiting for: a bar on a terminal, and a line for each change elsewhere.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use trueup_client::wait::{self, Goal, Obstacle, Waited};
+use trueup_client::{Bundle, Handle};
+use trueup_core::text::line;
+
+use super::text::note;
+
+/// Waits for a write to take effect, and shows the progress.
+pub async fn wait(handle: &Handle, written: Bundle, goal: Goal, timeout: Duration) -> anyhow::Result<Waited> {
+    let mut progress = Progress::new(goal);
+    wait::wait(handle, written, goal, timeout, |bundle, obstacle| progress.show(bundle, obstacle)).await
+}
+
+struct Progress {
+    goal: Goal,
+    bar: Option<ProgressBar>,
+    last_text: String,
+}
+
+impl Progress {
+    fn new(goal: Goal) -> Self {
+        let is_interactive = std::io::stderr().is_terminal() && std::env::var_os("CI").is_none();
+        Self { goal, bar: is_interactive.then(new_bar), last_text: String::new() }
+    }
+
+    fn show(&mut self, bundle: &Bundle, obstacle: &Obstacle) {
+        let counts = bundle.status.counts;
+        let awaits_health = self.goal == Goal::Ready && counts.synced == counts.objects;
+        let (done, state) = if awaits_health { (counts.healthy, "healthy") } else { (counts.synced, "in sync") };
+        let has_counts = matches!(self.goal, Goal::Synced | Goal::Ready) && bundle.is_observed();
+        let text =
+            if has_counts { format!("{done}/{} {state}. {obstacle}", counts.objects) } else { obstacle.to_string() };
+        if text == self.last_text {
+            return;
+        }
+        match &self.bar {
+            None => note(&text),
+            Some(bar) => {
+                bar.set_length(counts.objects as u64);
+                bar.set_position(done as u64);
+                bar.set_message(line(&obstacle.to_string(), 300));
+                // The bar cuts its message short, and the way out is at the end.
+                if !obstacle.is_progress() {
+                    bar.suspend(|| note(obstacle));
+                }
+            }
+        }
+        self.last_text = text;
+    }
+}
+
+fn new_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} [{bar:24}] {pos}/{len} {wide_msg}")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::new(0).with_style(style.progress_chars("=> "));
+    bar.enable_steady_tick(Duration::from_millis(120));
+    bar
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Some(bar) = &self.bar {
+            bar.finish_and_clear();
+        }
+    }
+}

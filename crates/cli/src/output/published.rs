@@ -1,0 +1,116 @@
+//! Waits for a published revision to take effect, and says what came of it.
+
+use std::time::Instant;
+
+use serde_json::json;
+use trueup_client::Handle;
+use trueup_client::publish::{Difference, Published};
+use trueup_client::wait::{Goal, Problem, Waited};
+use trueup_core::bundle::Changes;
+use trueup_core::text::counted;
+
+use super::progress;
+use super::text::{self, bad, dim, good, notable, note, plain, styled};
+use crate::exit::Exit;
+use crate::flags::{Global, WaitFlags};
+
+const MOST_LINES: usize = 20;
+
+/// `started` is when the command began.
+pub async fn wait_and_print(
+    global: &Global,
+    handle: &Handle,
+    published: Published,
+    flags: WaitFlags,
+    started: Instant,
+) -> anyhow::Result<Exit> {
+    let Published { bundle: written, is_new_revision, was_synced, difference, object_count, warnings } = published;
+    text::warn(&warnings);
+    let revision = written.revision().map_or(0, |current| current.revision);
+    let waited = match flags.goal() {
+        Some(goal) => progress::wait(handle, written, goal, flags.timeout).await?,
+        None => Waited { bundle: written, failure: None },
+    };
+    let bundle = &waited.bundle;
+    let changes = if bundle.is_observed() && !was_synced { bundle.status.changes.clone() } else { Changes::default() };
+    for advice in changes.adopted_from.iter().filter_map(|tool| how_to_detach(tool)) {
+        note(advice);
+    }
+
+    if global.is_json() {
+        let mut summary = bundle.summary();
+        summary["newRevision"] = json!(is_new_revision);
+        summary["declaration"] = json!(difference);
+        summary["changes"] = json!(changes);
+        summary["failure"] = json!(waited.failure.as_ref().map(ToString::to_string));
+        text::json(&summary);
+        return Ok(Exit::success_if(waited.failure.is_none()));
+    }
+
+    let subject = format!("{handle} revision {revision}{}", if is_new_revision { "" } else { " (unchanged)" });
+    let Some(goal) = flags.goal() else {
+        print_difference(&difference);
+        plain(format_args!("{subject} is declared, with {}.", counted(object_count, "object"))).print();
+        return Ok(Exit::Success);
+    };
+    let state = if goal == Goal::Ready { "Ready" } else { "InSync" };
+    if let Some(failure) = &waited.failure {
+        for Problem { object, reason, message } in waited.other_problems(goal).into_iter().take(MOST_LINES) {
+            note(format_args!("{reason}: {object}: {message}"));
+        }
+        note(format_args!("error: {subject} did not become {state}: {failure}"));
+        return Ok(Exit::Failure);
+    }
+    print_difference(&difference);
+    let objects = counted(bundle.status.counts.objects, "object");
+    let seconds = started.elapsed().as_secs_f32();
+    plain(format_args!("{subject} is "))
+        .styled(good(), state)
+        .plain(format_args!(" with {objects}: {} ({seconds:.1} s).", describe(&changes)))
+        .print();
+    Ok(Exit::Success)
+}
+
+fn describe(changes: &Changes) -> String {
+    let adopted = if changes.adopted > 0 { format!("{} adopted, ", changes.adopted) } else { String::new() };
+    format!("{} created, {adopted}{} changed, {} pruned", changes.created, changes.changed, changes.pruned)
+}
+
+fn print_difference(difference: &Difference) {
+    if *difference == Difference::default() {
+        return;
+    }
+    plain("In the declaration:").print();
+    let groups = [
+        (good(), '+', &difference.added, ""),
+        (notable(), '~', &difference.changed, ""),
+        (bad(), '-', &difference.removed, ""),
+        (dim(), '=', &difference.kept, " is no longer declared, and is not deleted"),
+    ];
+    for (style, sign, names, remark) in groups {
+        for name in names.iter().take(MOST_LINES) {
+            styled(style.clone(), format_args!("{sign} {name}{remark}")).print();
+        }
+        if names.len() > MOST_LINES {
+            styled(dim(), format_args!("{sign} and {} more", names.len() - MOST_LINES)).print();
+        }
+    }
+}
+
+fn how_to_detach(tool: &str) -> Option<&'static str> {
+    Some(match tool {
+        "Helm" => {
+            "Objects were adopted from Helm. Do not run `helm uninstall`, which deletes them. To make Helm forget the release: \
+             kubectl delete secret -n NAMESPACE -l owner=helm,name=RELEASE"
+        }
+        "Argo CD" => {
+            "Objects were adopted from Argo CD. To detach it without deleting them: argocd app delete APP --cascade=false, \
+             or remove the Application's finalizers before you delete it."
+        }
+        "Flux" => {
+            "Objects were adopted from Flux. To detach it without deleting them, suspend first: flux suspend kustomization NAME \
+             (or helmrelease NAME), and only then delete that resource."
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,13 @@
+//! What a user can do to a Bundle that exists.
+//!
+//! Each action returns as soon as it is stored. [`crate::wait`] tells when it has taken effect.
+
+mod delete;
+mod hold;
+mod rollback;
+mod suspend;
+
+pub use delete::{Deletion, delete};
+pub use hold::{HoldTarget, end_hold, hold};
+pub use rollback::roll_back;
+pub use suspend::{resume, suspend};

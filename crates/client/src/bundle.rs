@@ -1,0 +1,181 @@
+//! A Bundle as it was read from the cluster.
+
+use anyhow::Context;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use trueup_core::bundle::{BundleStatus, Mode, Options, Packed, Revision};
+use trueup_core::kubernetes::object::{Document, as_map};
+use trueup_core::model::bundle_id::BundleId;
+use trueup_runtime::cluster::Item;
+
+pub(crate) const UNREADABLE: &str = "a Bundle cannot be read; look at it with `kubectl get bundles.trueup.dev`";
+
+#[derive(Debug, Clone)]
+pub struct Bundle {
+    pub metadata: Metadata,
+    pub spec: Spec,
+    pub status: BundleStatus,
+    /// All of it as stored, with its inline objects and the fields that this version does not know.
+    stored: Item,
+}
+
+#[derive(Debug, Clone)]
+pub struct Metadata {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub generation: i64,
+    pub resource_version: String,
+    pub creation_timestamp: Timestamp,
+    pub is_deleting: bool,
+}
+
+/// A spec without its inline objects, which may be large and are parsed only when they are needed.
+#[derive(Debug, Clone)]
+pub struct Spec {
+    pub options: Options,
+    pub packed: Option<Packed>,
+}
+
+impl Bundle {
+    /// Fails if a field that this version knows is malformed.
+    pub fn read(item: &Item) -> anyhow::Result<Self> {
+        let (spec, status) = item.spec_and_status();
+        let options = serde_json::from_str(spec).context(UNREADABLE)?;
+        let packed = read_packed(spec).context(UNREADABLE)?;
+        let status: Option<BundleStatus> = serde_json::from_str(status).context(UNREADABLE)?;
+        Ok(Self::new(item, Spec { options, packed }, status.unwrap_or_default()))
+    }
+
+    /// Takes a malformed part as empty, so that the Bundle can still be listed. Never base a write on the result.
+    pub fn read_for_display(item: &Item) -> Self {
+        let (spec, status) = item.spec_and_status();
+        let options = serde_json::from_str(spec).unwrap_or_else(|_| read_mode_and_suspend(spec));
+        let packed = read_packed(spec).unwrap_or_default();
+        Self::new(item, Spec { options, packed }, serde_json::from_str(status).unwrap_or_default())
+    }
+
+    fn new(item: &Item, spec: Spec, status: BundleStatus) -> Self {
+        let BundleId { namespace, name, uid } = item.bundle_id();
+        let created = item.metadata.creation_timestamp.as_deref().and_then(|time| time.parse().ok());
+        let metadata = Metadata {
+            namespace,
+            name,
+            uid,
+            generation: item.metadata.generation,
+            resource_version: item.metadata.resource_version.clone(),
+            creation_timestamp: created.unwrap_or_default(),
+            is_deleting: item.is_deleting(),
+        };
+        Self { metadata, spec, status, stored: item.clone() }
+    }
+
+    pub fn id(&self) -> BundleId {
+        self.stored.bundle_id()
+    }
+
+    /// The current revision. A Bundle that lists its objects inline has none.
+    pub fn revision(&self) -> Option<&Revision> {
+        self.spec.packed.as_ref().map(|packed| &packed.current)
+    }
+
+    /// Whether the status describes the spec as it is now.
+    pub fn is_observed(&self) -> bool {
+        self.status.observed_generation == self.metadata.generation
+    }
+
+    /// Whether a condition is true of the spec as it is now.
+    pub fn is(&self, condition: &str) -> bool {
+        self.status.is(condition, self.metadata.generation)
+    }
+
+    /// The Bundle as JSON for a user, with all of its status. It leaves out the objects, which may be Secrets.
+    pub fn summary(&self) -> Value {
+        let mut status = json!(self.status);
+        if let Ok(stored) = serde_json::from_str::<Map<String, Value>>(self.stored.spec_and_status().1) {
+            as_map(&mut status).extend(stored);
+        }
+        json!({
+            "namespace": self.metadata.namespace,
+            "name": self.metadata.name,
+            "generation": self.metadata.generation,
+            "revision": self.revision().map(|current| current.revision),
+            "options": self.spec.options,
+            "status": status,
+        })
+    }
+
+    /// The spec with the fields that this version does not know.
+    pub(crate) fn stored_spec(&self) -> anyhow::Result<Value> {
+        serde_json::from_str(self.stored.spec_and_status().0).context(UNREADABLE)
+    }
+
+    pub(crate) fn inline_objects(&self) -> anyhow::Result<Vec<Document>> {
+        let spec = self.stored_spec()?;
+        Ok(spec["resources"].as_array().into_iter().flatten().map(Document::new).collect())
+    }
+}
+
+fn read_packed(spec: &str) -> serde_json::Result<Option<Packed>> {
+    #[derive(Deserialize)]
+    struct Part {
+        packed: Option<Packed>,
+    }
+    serde_json::from_str::<Part>(spec).map(|part| part.packed)
+}
+
+fn read_mode_and_suspend(spec: &str) -> Options {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Part {
+        mode: Option<Mode>,
+        suspend: bool,
+    }
+    let part: Part = serde_json::from_str(spec).unwrap_or_default();
+    let mut options = Options::default();
+    options.mode = part.mode.unwrap_or(options.mode);
+    options.suspend = part.suspend;
+    options
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    fn item(spec: Value, status: Value) -> Item {
+        let metadata = json!({"namespace": "shop", "name": "web", "uid": "1", "generation": 2});
+        Item::new(Document::new(&json!({"metadata": metadata, "spec": spec, "status": status})).0).unwrap()
+    }
+
+    /// A Bundle of generation 2.
+    pub fn bundle(spec: Value, status: Value) -> Bundle {
+        Bundle::read(&item(spec, status)).unwrap()
+    }
+
+    #[test]
+    fn the_summary_has_all_of_a_newer_status_and_no_objects() {
+        let status = json!({
+            "observedGeneration": 2,
+            "counts": {"objects": 1, "synced": 0, "healthy": 0, "quarantined": 1},
+            "objects": [{"kind": "Job", "name": "a", "sync": "Quarantined"}],
+            "jobs": [{"kind": "Job", "name": "a", "digest": "d", "health": "Flapping"}],
+            "source": {"commit": "abc"},
+        });
+        let summary = bundle(json!({"resources": [{"data": "hunter2"}]}), status.clone()).summary();
+        for (field, stored) in status.as_object().unwrap() {
+            assert_eq!(&summary["status"][field], stored);
+        }
+        assert_eq!(summary["status"]["repairs"], json!({"count": 0}));
+        assert!(!summary.to_string().contains("hunter2"));
+    }
+
+    #[test]
+    fn a_malformed_bundle_can_only_be_displayed() {
+        let item = item(json!({"mode": "Observe", "holds": [{"until": "soon"}]}), json!({"observedGeneration": 2}));
+        assert!(Bundle::read(&item).is_err());
+        let shown = Bundle::read_for_display(&item);
+        assert_eq!(shown.spec.options.mode, Mode::Observe);
+        assert!(shown.is_observed());
+    }
+}

@@ -1,0 +1,157 @@
+//! Reads the objects to declare. All of the input is read and checked before anything is written.
+
+mod files;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::anyhow;
+use serde_json::Value;
+use trueup_core::kubernetes::object::{Document, ObjectKey, annotation, text};
+use trueup_core::manifest::Reader;
+use trueup_core::model::declaration::{check_identity, flatten, is_deletable};
+use trueup_core::model::revision::{MAX_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS};
+
+pub use self::files::documents;
+use crate::Warning;
+
+/// The Helm hooks that `helm install` and `helm upgrade` do not create.
+const SKIPPED_HOOKS: [&str; 7] =
+    ["test", "test-success", "test-failure", "pre-delete", "post-delete", "pre-rollback", "post-rollback"];
+
+/// The annotations that keep other tools from pruning an object.
+const KEEP_ANNOTATIONS: [(&str, &str); 3] = [
+    ("helm.sh/resource-policy", "keep"),
+    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    ("argocd.argoproj.io/sync-options", "Prune=false"),
+];
+
+/// Objects that have been checked, and fit in one Bundle.
+#[derive(Debug, Default)]
+pub struct Input {
+    pub objects: Vec<Document>,
+    /// The Helm hooks for tests, deletion or rollback, which are not among the objects.
+    pub skipped_hooks: Vec<ObjectKey>,
+    pub warnings: Vec<Warning>,
+}
+
+/// Gathers an [`Input`] from any number of files and texts.
+#[derive(Default)]
+pub struct Collector {
+    reader: Reader,
+    collected: Collected,
+}
+
+#[derive(Default)]
+struct Collected {
+    input: Input,
+    bytes: usize,
+    first_seen: HashMap<ObjectKey, FirstSeen>,
+    kept_by_other_tools: Vec<ObjectKey>,
+}
+
+struct FirstSeen {
+    /// A file and a line.
+    place: String,
+    index: usize,
+}
+
+impl Collector {
+    /// Adds a file, the manifests anywhere in a folder, or standard input for `-`.
+    pub fn add_path(&mut self, path: &Path) -> anyhow::Result<()> {
+        for file in files::files_in(path)? {
+            self.add_text(&files::name_of(&file), &files::read_bytes(&file)?)?;
+        }
+        Ok(())
+    }
+
+    /// Builds a kustomization with kustomize or kubectl, whichever `find_program` finds first.
+    pub fn add_kustomization(
+        &mut self,
+        folder: &Path,
+        find_program: impl Fn(&str) -> Option<PathBuf>,
+    ) -> anyhow::Result<()> {
+        let built = files::kustomize(folder, find_program)?;
+        self.add_text(&format!("the output of kustomize for {}", folder.display()), &built)
+    }
+
+    /// Adds YAML or JSON. Errors and warnings call it `name`.
+    pub fn add_text(&mut self, name: &str, bytes: &[u8]) -> anyhow::Result<()> {
+        let is_kustomization_file =
+            Path::new(name).file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization"));
+        let read = self.reader.read(bytes, |line, document| {
+            if text(&document["apiVersion"]).starts_with("kustomize.config.k8s.io/")
+                || (is_kustomization_file && document["metadata"]["name"].is_null())
+            {
+                return Err("this is a kustomization, not an object; build its folder with -k instead of -f".into());
+            }
+            let is_list = document.get("items").is_some();
+            for (index, object) in flatten(document).enumerate() {
+                if let Err(why) = check_identity(&object) {
+                    let subject =
+                        if is_list { format!("item {} of this list", index + 1) } else { "this document".into() };
+                    return Err(format!("{subject} {why}; only Kubernetes objects can be declared"));
+                }
+                self.collected.add(&object, format!("{name}:{line}"))?;
+            }
+            Ok(())
+        });
+        read.map_err(|error| anyhow!("{name}:{}: {}", error.line, error.cause))
+    }
+
+    pub fn finish(self) -> Input {
+        let Collected { mut input, kept_by_other_tools, .. } = self.collected;
+        if !kept_by_other_tools.is_empty() {
+            input.warnings.push(Warning::ForeignKeepAnnotation { objects: kept_by_other_tools });
+        }
+        input
+    }
+}
+
+impl Collected {
+    fn add(&mut self, object: &Value, place: String) -> Result<(), String> {
+        let key = ObjectKey::of(object);
+        if is_skipped_hook(object) {
+            self.input.skipped_hooks.push(key);
+            return Ok(());
+        }
+        let document = Document::new(object);
+        self.bytes += document.0.len();
+        if document.0.len() > MAX_OBJECT_BYTES {
+            return Err(format!(
+                "{key} is larger than the {} MiB that the API server takes; make it smaller",
+                MAX_OBJECT_BYTES >> 20
+            ));
+        }
+        if self.bytes > MAX_BYTES || self.input.objects.len() + self.input.skipped_hooks.len() >= MAX_OBJECTS {
+            return Err(format!(
+                "a Bundle holds at most {MAX_OBJECTS} objects and {} MiB; split the input over several",
+                MAX_BYTES >> 20
+            ));
+        }
+        if has_keep_annotation(object) && is_deletable(&key, object) {
+            self.kept_by_other_tools.push(key.clone());
+        }
+        match self.first_seen.get(&key) {
+            Some(first) if self.input.objects[first.index] == document => return Ok(()),
+            Some(first) => {
+                let first = first.place.clone();
+                self.input.warnings.push(Warning::DeclaredTwice { object: key, first, second: place });
+            }
+            None => {
+                self.first_seen.insert(key, FirstSeen { place, index: self.input.objects.len() });
+            }
+        }
+        self.input.objects.push(document);
+        Ok(())
+    }
+}
+
+fn is_skipped_hook(object: &Value) -> bool {
+    annotation(object, "helm.sh/hook")
+        .is_some_and(|hooks| hooks.split(',').all(|hook| SKIPPED_HOOKS.contains(&hook.trim())))
+}
+
+fn has_keep_annotation(object: &Value) -> bool {
+    KEEP_ANNOTATIONS.iter().any(|(name, keep)| annotation(object, name).is_some_and(|value| value.contains(keep)))
+}

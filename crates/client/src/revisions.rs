@@ -1,0 +1,118 @@
+//! A Bundle's revisions, and the Secrets that hold them.
+
+use std::collections::HashSet;
+
+use anyhow::Context;
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use trueup_core::bundle::{API_VERSION, KIND, Packed, Revision};
+use trueup_core::kubernetes::object::{Document, annotation, items, text};
+use trueup_core::model::revision::{BUNDLE_ANNOTATION, SECRET_TYPE, Upload};
+use trueup_runtime::cluster::{Request, Url};
+
+use crate::{Bundle, Handle, MANAGER};
+
+/// A younger Secret that no revision names may belong to an apply that is still under way.
+const ABANDONED_AFTER: SignedDuration = SignedDuration::from_hours(1);
+const AT_ONCE: usize = 4;
+
+/// The objects of a revision, or how its Secrets are damaged.
+pub type Objects = Result<Vec<Document>, String>;
+
+/// The revisions that a Bundle keeps. Fails for one that lists its objects inline.
+pub fn history(bundle: &Bundle) -> anyhow::Result<&Packed> {
+    bundle.spec.packed.as_ref().with_context(|| {
+        format!("the Bundle {} lists its objects inline; only `trueup apply` keeps revisions", bundle.id())
+    })
+}
+
+/// What the Bundle declares now, inline or in its current revision.
+pub async fn read_current(handle: &Handle, bundle: &Bundle) -> anyhow::Result<Objects> {
+    match bundle.revision() {
+        Some(revision) => read(handle, revision).await,
+        None => Ok(Ok(bundle.inline_objects()?)),
+    }
+}
+
+pub async fn read(handle: &Handle, revision: &Revision) -> anyhow::Result<Objects> {
+    let read = handle.cluster.read_revision(&handle.namespace, &handle.name, revision).await;
+    read.with_context(|| format!("cannot read revision {} of {handle}, which is kept in Secrets", revision.revision))
+}
+
+/// Lets the garbage collector delete a Secret along with its Bundle.
+fn owner_references(bundle: &Bundle) -> Value {
+    json!([{"apiVersion": API_VERSION, "kind": KIND, "name": bundle.metadata.name, "uid": bundle.metadata.uid}])
+}
+
+/// Creates all Secrets of a revision. If one fails, the others are deleted again.
+pub(crate) async fn create_secrets(handle: &Handle, upload: &Upload, owner: Option<&Bundle>) -> anyhow::Result<()> {
+    let create = |index: usize| {
+        let mut secret = upload.secrets[index].clone();
+        secret["metadata"]["ownerReferences"] = json!(owner.map(owner_references));
+        let request = Request::create(Url::secrets(&handle.namespace), Document::new(&secret));
+        handle.cluster.send(request.manager(MANAGER).metadata_only())
+    };
+    let creates = stream::iter(0..upload.secrets.len()).map(create).buffer_unordered(AT_ONCE);
+    if let Err(error) = creates.try_collect::<Vec<_>>().await {
+        delete_secrets(handle, upload.revision.secrets.clone()).await;
+        return Err(error).with_context(|| {
+            format!(
+                "cannot store the revision, which needs the RBAC permission to create Secrets in {}",
+                handle.namespace
+            )
+        });
+    }
+    Ok(())
+}
+
+/// Gives an owner to Secrets that were created before their Bundle.
+pub(crate) async fn set_owner(handle: &Handle, secrets: &[String], owner: &Bundle) -> anyhow::Result<()> {
+    let patch = json!({"metadata": {"ownerReferences": owner_references(owner)}});
+    for name in secrets {
+        let request = Request::merge_patch(Url::secrets(&handle.namespace).join(name), &patch);
+        handle.cluster.send(request.manager(MANAGER).metadata_only()).await?;
+    }
+    Ok(())
+}
+
+/// A failure is ignored, since a later [`delete_unused_secrets`] finds what is left.
+async fn delete_secrets(handle: &Handle, names: Vec<String>) {
+    let delete =
+        |name: String| handle.cluster.send(Request::delete(Url::secrets(&handle.namespace).join(&name), json!({})));
+    let mut replies = stream::iter(names).map(delete).buffer_unordered(AT_ONCE);
+    while replies.next().await.is_some() {}
+}
+
+/// Deletes the Secrets of revisions that `before` kept and `after` does not, and any that an interrupted apply left.
+pub(crate) async fn delete_unused_secrets(
+    handle: &Handle,
+    before: Option<&Bundle>,
+    after: &Bundle,
+) -> anyhow::Result<()> {
+    let used_before = before.map(secret_names).unwrap_or_default();
+    let used_now = secret_names(after);
+    // A Bundle could name any Secret. Only those that are listed here as its revisions are deleted.
+    let listing = Request::get(Url::secrets(&handle.namespace))
+        .with("fieldSelector", format!("type={SECRET_TYPE}"))
+        .metadata_list();
+    let stored = handle.cluster.json(listing).await?;
+    let mut unused = Vec::new();
+    for secret in items(&stored["items"]) {
+        let name = text(&secret["metadata"]["name"]);
+        if annotation(secret, BUNDLE_ANNOTATION) != Some(&handle.name) || used_now.contains(name) {
+            continue;
+        }
+        let created = text(&secret["metadata"]["creationTimestamp"]).parse::<Timestamp>();
+        let is_abandoned = created.is_ok_and(|created| Timestamp::now().duration_since(created) > ABANDONED_AFTER);
+        if used_before.contains(name) || is_abandoned {
+            unused.push(name.to_owned());
+        }
+    }
+    delete_secrets(handle, unused).await;
+    Ok(())
+}
+
+fn secret_names(bundle: &Bundle) -> HashSet<String> {
+    bundle.spec.packed.iter().flat_map(Packed::revisions).flat_map(|revision| revision.secrets.clone()).collect()
+}
