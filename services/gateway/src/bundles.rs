@@ -35,7 +35,7 @@ pub fn filter(bundles: &mut Vec<Arc<Summary>>, filter: &str) {
 }
 
 /// Asks the differ that has a partition.
-pub async fn ask(bus: &Bus, partition: usize, query: Query) -> Option<Answer> {
+pub async fn ask_differ(bus: &Bus, partition: usize, query: Query) -> Option<Answer> {
     Answer::decode(bus.request(&subject::query(partition), query.encode()).await.ok()?).ok()
 }
 
@@ -62,7 +62,7 @@ impl Gateway {
         let bundle = self.directory.read(|all| all.get(&name).cloned())?;
         let bundle = bundle.ok_or_else(|| Status::not_found(format!("there is no Bundle {name}")))?;
         let id = bundle.id();
-        Ok(match ask(&self.process.bus, id.partition(), Query::Objects(id, selection.clone())).await {
+        Ok(match ask_differ(&self.process.bus, id.partition(), Query::Objects(id, selection.clone())).await {
             Some(Answer::Objects(page)) => Detail { bundle, page, complete: true },
             _ => Detail {
                 page: selection.of_status(&bundle.objects),

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio::sync::{broadcast, watch};
 use tonic::Status;
-use trueup_core::bundle::{BundleStatus, Condition, Counts, HealthReason, Mode, ObjectStatus, READY, SyncReason};
+use trueup_client::Bundle;
+use trueup_core::bundle::{Condition, Counts, HealthReason, Mode, ObjectStatus, READY, SyncReason};
 use trueup_core::events::{BundleName, Record};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_runtime::Readiness;
@@ -21,6 +22,27 @@ pub enum State {
     Problem,
     Progressing,
     Ready,
+}
+
+impl State {
+    fn of(bundle: &Bundle) -> Self {
+        if bundle.status.conditions.iter().any(is_problem) {
+            Self::Problem
+        } else if bundle.is(READY) && !bundle.metadata.is_deleting {
+            Self::Ready
+        } else {
+            Self::Progressing
+        }
+    }
+}
+
+/// A reason that this version does not know is a problem if it keeps the Bundle from being Ready.
+fn is_problem(condition: &Condition) -> bool {
+    match (SyncReason::named(&condition.reason), HealthReason::named(&condition.reason)) {
+        (Some(sync), _) => sync.is_problem(),
+        (None, Some(health)) => health.is_problem(),
+        (None, None) => condition.name == READY && condition.status == "False",
+    }
 }
 
 /// One Bundle, in the form that the web page gets.
@@ -48,6 +70,25 @@ pub struct Summary {
 }
 
 impl Summary {
+    fn of(bundle: Bundle) -> Self {
+        Self {
+            name: (&bundle.id()).into(),
+            generation: bundle.metadata.generation,
+            observed: bundle.is_observed(),
+            revision: bundle.revision().map(|current| current.revision),
+            mode: bundle.spec.options.mode,
+            suspend: bundle.spec.options.suspend,
+            deleting: bundle.metadata.is_deleting,
+            created_at: bundle.metadata.creation_timestamp,
+            state: State::of(&bundle),
+            uid: bundle.metadata.uid,
+            conditions: bundle.status.conditions,
+            counts: bundle.status.counts,
+            repairs: bundle.status.repairs.count,
+            objects: bundle.status.objects,
+        }
+    }
+
     pub fn id(&self) -> BundleId {
         BundleId { namespace: self.name.namespace.clone(), name: self.name.name.clone(), uid: self.uid.clone() }
     }
@@ -75,30 +116,39 @@ impl Directory {
 
     pub async fn follow(&self, cluster: &Cluster, readiness: &Readiness, history: &History) {
         // The repairs in a status are the part of the history that outlasts the loss of every process.
-        let take = |item: &Item| {
-            let (summary, mut repairs) = read(item);
-            let known =
-                self.read(|all| all.get(&summary.name).filter(|old| old.uid == summary.uid).map(|old| old.repairs));
-            let new = summary.repairs.saturating_sub(known.ok().flatten().unwrap_or(0));
-            repairs.drain(..repairs.len().saturating_sub(new.try_into().unwrap_or(usize::MAX)));
-            history.add(repairs);
+        let summarize = |item: &Item| {
+            let bundle = Bundle::read_for_display(item);
+            history.add(self.new_repairs(&bundle));
+            let summary = Summary::of(bundle);
             (summary.name.clone(), Arc::new(summary))
         };
         let apply = async |change: Mirrored<(BundleName, Arc<Summary>)>| match change {
             Mirrored::All(all) => {
                 let names: Vec<BundleName> = all.iter().map(|(name, _)| name.clone()).collect();
                 let before = self.bundles.send_replace(Some(all.into_iter().collect())).unwrap_or_default();
-                names.into_iter().chain(before.into_keys()).for_each(|name| drop(self.changes.send(name)));
+                for name in names.into_iter().chain(before.into_keys()) {
+                    self.announce(name);
+                }
             }
             Mirrored::Put((name, summary)) => self.put(name, Some(summary)),
             Mirrored::Remove(item) => self.put((&item.bundle_id()).into(), None),
         };
-        Need::BUNDLES.mirror(Watch::new(cluster, Url::bundles("")), readiness, take, &apply).await
+        Need::BUNDLES.mirror(Watch::new(cluster, Url::bundles("")), readiness, summarize, &apply).await
+    }
+
+    /// The repairs that the Bundle's status has gained since it was last seen, oldest first.
+    fn new_repairs(&self, bundle: &Bundle) -> Vec<Record> {
+        let id = bundle.id();
+        let last_seen = self.read(|all| all.get(&BundleName::from(&id)).cloned()).unwrap_or_default();
+        let known = last_seen.filter(|old| old.uid == id.uid).map_or(0, |old| old.repairs);
+        let repairs = &bundle.status.repairs;
+        let new = usize::try_from(repairs.count.saturating_sub(known)).unwrap_or(usize::MAX);
+        repairs.recent.iter().take(new).rev().map(|repair| Record::of_repair(&id, repair)).collect()
     }
 
     /// Whether a record is of a Bundle that exists, or is so recent that its Bundle may have only just come or gone.
     /// Names are used again, so an older one could be of a namespace's last tenant.
-    pub fn vouches_for(&self, record: &Record) -> bool {
+    pub fn is_current(&self, record: &Record) -> bool {
         let exists = self.read(|all| all.get(&record.bundle).is_some_and(|bundle| bundle.uid == record.bundle_uid));
         exists.unwrap_or(false) || Timestamp::now().duration_since(record.time).as_secs() < 5
     }
@@ -106,55 +156,16 @@ impl Directory {
     fn put(&self, name: BundleName, summary: Option<Arc<Summary>>) {
         self.bundles.send_modify(|bundles| {
             let bundles = bundles.get_or_insert_default();
-            bundles.remove(&name);
-            bundles.extend(summary.map(|summary| (name.clone(), summary)));
+            match summary {
+                Some(summary) => bundles.insert(name.clone(), summary),
+                None => bundles.remove(&name),
+            };
         });
+        self.announce(name);
+    }
+
+    fn announce(&self, name: BundleName) {
+        // Sending fails only while nobody listens.
         let _ = self.changes.send(name);
     }
-}
-
-/// A part that cannot be read counts as empty, so that a malformed Bundle is still listed.
-fn read(item: &Item) -> (Summary, Vec<Record>) {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Spec {
-        mode: Option<Mode>,
-        suspend: bool,
-        packed: Option<Packed>,
-    }
-    #[derive(Deserialize)]
-    struct Packed {
-        revision: u64,
-    }
-    let (spec, status) = item.spec_and_status();
-    let spec: Spec = serde_json::from_str(spec).unwrap_or_default();
-    let status: BundleStatus = serde_json::from_str(status).unwrap_or_default();
-    let (id, generation) = (item.bundle_id(), item.metadata.generation);
-    let is_problem = |Condition { reason, .. }: &Condition| {
-        SyncReason::named(reason).is_some_and(SyncReason::is_problem)
-            || HealthReason::named(reason).is_some_and(HealthReason::is_problem)
-    };
-    let state = match () {
-        () if status.conditions.iter().any(is_problem) => State::Problem,
-        () if status.is(READY, generation) && !item.is_deleting() => State::Ready,
-        () => State::Progressing,
-    };
-    let repairs = status.repairs.recent.iter().rev().map(|repair| Record::of_repair(&id, repair)).collect();
-    let summary = Summary {
-        name: (&id).into(),
-        uid: id.uid,
-        generation,
-        observed: status.observed_generation == generation,
-        revision: spec.packed.map(|packed| packed.revision),
-        mode: spec.mode.unwrap_or(Mode::Enforce),
-        suspend: spec.suspend,
-        deleting: item.is_deleting(),
-        created_at: item.metadata.creation_timestamp.as_deref().and_then(|time| time.parse().ok()).unwrap_or_default(),
-        state,
-        conditions: status.conditions,
-        counts: status.counts,
-        repairs: status.repairs.count,
-        objects: status.objects,
-    };
-    (summary, repairs)
 }

@@ -53,7 +53,8 @@ pub fn diff(v1::DiffRequest { actual, desired, applied }: v1::DiffRequest) -> Re
         Ok([document]) => Ok(document),
         Err(documents) => Err(format!("{field} holds {} documents; send exactly one", documents.len())),
     };
-    let (actual, desired) = (one("actual", &actual)?, one("desired", &desired)?);
+    let actual = one("actual", &actual)?;
+    let desired = one("desired", &desired)?;
     let patch = match applied.trim() {
         "" => diff::patch(&actual, &desired),
         _ => Settled::from_reply(&desired, &one("applied", &applied)?).repair(&actual),
@@ -62,7 +63,8 @@ pub fn diff(v1::DiffRequest { actual, desired, applied }: v1::DiffRequest) -> Re
 }
 
 pub fn check_crd(request: v1::CheckCrdRequest) -> Result<v1::CheckCrdResponse, String> {
-    let (mut fields, mut documents) = (Fields::new(), Vec::new());
+    let mut fields = Fields::new();
+    let mut documents = Vec::new();
     for (index, text) in request.documents.iter().enumerate() {
         documents.extend(fields.read(&format!("documents[{index}]"), text)?.into_iter().flat_map(flatten));
         if documents.len() > MOST_DOCUMENTS {
@@ -77,6 +79,7 @@ pub fn check_crd(request: v1::CheckCrdRequest) -> Result<v1::CheckCrdResponse, S
 }
 
 fn finding(Finding { severity, rule, crd, version, field, message, lost, patch, marker, .. }: Finding) -> v1::Finding {
-    let (severity, rule) = (format!("{severity:?}").to_lowercase(), format!("{rule:?}"));
+    let severity = format!("{severity:?}").to_lowercase();
+    let rule = format!("{rule:?}");
     v1::Finding { severity, rule, crd, version, field, message, lost, patch: json!(patch).to_string(), marker }
 }

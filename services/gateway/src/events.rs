@@ -16,7 +16,7 @@ use trueup_runtime::bus::Bus;
 
 use crate::Gateway;
 use crate::access::Scope;
-use crate::entrance::Caller;
+use crate::auth::Caller;
 
 const KEPT: usize = 20_000;
 /// The most records that a stream takes at once, and so holds on to while its reader is slow.
@@ -32,7 +32,13 @@ impl Default for History {
 
 impl History {
     pub fn add(&self, records: Vec<Record>) {
-        self.0.send_if_modified(|feed| records.into_iter().fold(false, |added, record| feed.add(record) | added));
+        self.0.send_if_modified(|feed| {
+            let mut is_modified = false;
+            for record in records {
+                is_modified |= feed.add(record);
+            }
+            is_modified
+        });
     }
 
     /// Listens for new records, and asks the differs for those that came while it could not.
@@ -44,15 +50,19 @@ impl History {
             }
         };
         let catch_up = async {
-            let (mut missing, mut connection) = (Vec::new(), None);
+            let mut missing = Vec::new();
+            let mut last_connection = None;
             loop {
                 bus.connected().await;
-                if connection.replace(bus.connections()) != connection {
+                let connection = Some(bus.connections());
+                if connection != last_connection {
+                    last_connection = connection;
                     missing = (0..PARTITIONS).collect();
                 }
                 let asked = std::mem::take(&mut missing);
                 let answers =
-                    join_all(asked.iter().map(|partition| crate::bundles::ask(bus, *partition, Query::History))).await;
+                    join_all(asked.iter().map(|partition| crate::bundles::ask_differ(bus, *partition, Query::History)))
+                        .await;
                 for (partition, answer) in asked.into_iter().zip(answers) {
                     if let Some(Answer::History(records)) = answer {
                         self.add(records)
@@ -72,14 +82,14 @@ impl History {
 
 /// One caller's place in the feed. Nothing is queued for it, so one that is slow misses records and holds up nobody.
 pub struct Follower {
-    pub audience: Audience,
+    pub subscription: Subscription,
     feed: watch::Receiver<EventBuffer>,
     position: u64,
 }
 
 /// A caller, and the Bundles that it has asked about.
 #[derive(Clone)]
-pub struct Audience {
+pub struct Subscription {
     gateway: Arc<Gateway>,
     caller: Caller,
     scope: Scope,
@@ -99,20 +109,22 @@ impl Follower {
             let feed = feed.borrow();
             (feed.position(), feed.records().filter(|record| record.time >= since).cloned().collect())
         };
-        let audience = Audience { gateway, caller, scope };
-        audience.gateway.access.check(&audience.caller.user, &audience.scope).await?;
-        audience.gateway.directory.read(|_| ())?;
-        history.retain(|record| audience.gateway.directory.vouches_for(record));
-        audience.keep_readable(&mut history, |record| &record.bundle).await?;
+        let subscription = Subscription { gateway, caller, scope };
+        subscription.gateway.access.check(&subscription.caller.user, &subscription.scope).await?;
+        // This fails until the Bundles have been listed.
+        subscription.gateway.directory.read(|_| ())?;
+        history.retain(|record| subscription.gateway.directory.is_current(record));
+        subscription.keep_readable(&mut history, |record| &record.bundle).await?;
         history.sort_by_key(|record| record.time);
         history.drain(..history.len().saturating_sub(limit));
-        Ok((Self { audience, feed, position }, history))
+        Ok((Self { subscription, feed, position }, history))
     }
 
     /// The next records, of which there is at least one.
     pub async fn next(&mut self) -> Result<Vec<Arc<Record>>, Status> {
         loop {
-            let (stop, last) = (&self.audience.gateway.process.stop, self.position);
+            let stop = &self.subscription.gateway.process.stop;
+            let last = self.position;
             let mut records = Vec::new();
             match stop.run_until_cancelled(self.feed.wait_for(|feed| feed.position() > last)).await {
                 Some(Ok(feed)) => {
@@ -123,8 +135,8 @@ impl Follower {
                 }
                 _ => return Err(Status::unavailable("the gateway is stopping; call again")),
             }
-            records.retain(|record| self.audience.gateway.directory.vouches_for(record));
-            self.audience.keep_readable(&mut records, |record| &record.bundle).await?;
+            records.retain(|record| self.subscription.gateway.directory.is_current(record));
+            self.subscription.keep_readable(&mut records, |record| &record.bundle).await?;
             if !records.is_empty() {
                 return Ok(records);
             }
@@ -132,7 +144,7 @@ impl Follower {
     }
 }
 
-impl Audience {
+impl Subscription {
     /// Returns once a Bundle that the caller may read has changed.
     pub async fn changed(&self, changes: &mut broadcast::Receiver<BundleName>) -> Result<(), Status> {
         loop {

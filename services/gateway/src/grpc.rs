@@ -18,8 +18,8 @@ use trueup_core::protocol::query::{Selection, Start};
 use trueup_runtime::Readiness;
 
 use crate::access::Scope;
+use crate::auth::{Auth, Caller, authenticate};
 use crate::bundles::{self, Detail, page_size};
-use crate::entrance::{Caller, Entrance, admit};
 use crate::events::Follower;
 use crate::messages::{self, count};
 use crate::v1::gateway_service_server::{GatewayService, GatewayServiceServer, SERVICE_NAME};
@@ -39,10 +39,11 @@ pub fn routes(gateway: &Arc<Gateway>) -> anyhow::Result<(Router, HealthReporter)
             .register_encoded_file_descriptor_set(include_bytes!(concat!(env!("OUT_DIR"), "/gateway.bin")))
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let (reflection, older_reflection) = (reflection().build_v1()?, reflection().build_v1alpha()?);
+    let older_reflection = reflection().build_v1alpha()?;
+    let reflection = reflection().build_v1()?;
     let routes = Router::new()
         .route_service(&path(&api), api)
-        .route_layer(from_fn_with_state(Entrance::new(gateway), admit))
+        .route_layer(from_fn_with_state(Auth::new(gateway), authenticate))
         .route_service(&path(&health), health)
         .route_service(&path(&reflection), reflection)
         .route_service(&path(&older_reflection), older_reflection);
@@ -65,7 +66,7 @@ struct Api(Arc<Gateway>);
 
 type Reply<T> = Result<Response<T>, Status>;
 
-fn open<T>(request: Request<T>) -> Result<(Caller, T), Status> {
+fn caller_and_message<T>(request: Request<T>) -> Result<(Caller, T), Status> {
     let (_, mut extensions, message) = request.into_parts();
     Ok((extensions.remove().ok_or_else(|| Status::unauthenticated("the caller is not known"))?, message))
 }
@@ -78,9 +79,13 @@ fn read_token<T: serde::de::DeserializeOwned + Default>(token: &str) -> Result<T
 
 impl Api {
     async fn work<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T, String> + Send + 'static) -> Reply<T> {
-        let turn = self.0.workers.clone().acquire_owned().await;
-        // The turn goes with the work, which goes on even if the caller has left.
-        let done = tokio::task::spawn_blocking(move || (work(), turn).0).await;
+        let permit = self.0.workers.clone().acquire_owned().await;
+        // The permit is held until the work ends, and the work goes on even if the caller has left.
+        let done = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            work()
+        })
+        .await;
         done.map_err(|_| Status::internal("the work has failed"))?.map(Response::new).map_err(Status::invalid_argument)
     }
 }
@@ -88,14 +93,14 @@ impl Api {
 #[tonic::async_trait]
 impl GatewayService for Api {
     async fn list_bundles(&self, request: Request<ListBundlesRequest>) -> Reply<ListBundlesResponse> {
-        let (caller, request) = open(request)?;
+        let (caller, request) = caller_and_message(request)?;
         let (namespace, name) = read_token(&request.page_token)?;
         let mut found = self.0.bundles(&caller.user, request.namespace).await?;
         bundles::filter(&mut found, &request.filter);
         let last = BundleName { namespace, name };
         let rest = &found[found.partition_point(|bundle| bundle.name <= last)..];
         let page = &rest[..rest.len().min(page_size(request.page_size as usize))];
-        let last = page.last().filter(|_| page.len() < rest.len());
+        let last = if page.len() < rest.len() { page.last() } else { None };
         Ok(Response::new(ListBundlesResponse {
             bundles: page.iter().map(|bundle| messages::bundle(bundle)).collect(),
             next_page_token: last
@@ -107,12 +112,12 @@ impl GatewayService for Api {
 
     async fn get_bundle(&self, request: Request<GetBundleRequest>) -> Reply<GetBundleResponse> {
         let (caller, GetBundleRequest { namespace, name, filter, page_size: size, page_token, problems_first }) =
-            open(request)?;
-        let (skipped, [group, kind, home, last]): (usize, [String; 4]) = read_token(&page_token)?;
+            caller_and_message(request)?;
+        let (skipped, [group, kind, last_namespace, last_name]): (usize, [String; 4]) = read_token(&page_token)?;
         let start = if problems_first {
             Start::Rank(skipped)
         } else {
-            Start::After(ObjectKey { group, kind, namespace: home, name: last })
+            Start::After(ObjectKey { group, kind, namespace: last_namespace, name: last_name })
         };
         let selection = Selection { filter, start, limit: page_size(size as usize) };
         let limit = selection.limit;
@@ -126,7 +131,7 @@ impl GatewayService for Api {
         // Objects may come and go between pages, so a count tells where the end is only where problems come first.
         let seen = skipped.saturating_add(page.objects.len());
         let has_more = page.objects.len() == limit && (seen < page.total || (!problems_first && skipped > 0));
-        let last = page.objects.last().map(|last| &last.object).filter(|_| has_more);
+        let last = if has_more { page.objects.last().map(|last| &last.object) } else { None };
         Ok(Response::new(GetBundleResponse {
             bundle: Some(messages::bundle(&bundle)),
             next_page_token: last
@@ -140,7 +145,8 @@ impl GatewayService for Api {
     type StreamEventsStream = BoxStream<'static, Result<StreamEventsResponse, Status>>;
 
     async fn stream_events(&self, request: Request<StreamEventsRequest>) -> Reply<Self::StreamEventsStream> {
-        let (caller, StreamEventsRequest { namespace, name, since, history_limit, follow }) = open(request)?;
+        let (caller, StreamEventsRequest { namespace, name, since, history_limit, follow }) =
+            caller_and_message(request)?;
         let since = since.map_or(Some(Timestamp::MIN), messages::read_time);
         let since = since.ok_or_else(|| Status::invalid_argument("`since` is not a valid time"))?;
         let limit = history_limit.map_or(usize::MAX, |limit| limit as usize);
@@ -156,12 +162,12 @@ impl GatewayService for Api {
     }
 
     async fn diff(&self, request: Request<DiffRequest>) -> Reply<DiffResponse> {
-        let (_caller, request) = open(request)?;
+        let (_caller, request) = caller_and_message(request)?;
         self.work(|| documents::diff(request)).await
     }
 
     async fn check_crd(&self, request: Request<CheckCrdRequest>) -> Reply<CheckCrdResponse> {
-        let (_caller, request) = open(request)?;
+        let (_caller, request) = caller_and_message(request)?;
         self.work(|| documents::check_crd(request)).await
     }
 }

@@ -1,14 +1,15 @@
 //! The gateway: a gRPC API and a web page, on one port. It changes nothing, and the other services do not need it.
 //!
-//! `entrance` lets a caller in, `grpc` and `web` translate, and `bundles` and `events` answer with what `access` allows.
+//! `auth` authenticates a caller, `grpc` and `web` translate, and `bundles` and `events` answer with what `access` allows.
 
 mod access;
+mod auth;
 mod bundles;
 mod directory;
 mod documents;
-mod entrance;
 mod events;
 mod grpc;
+mod http_error;
 mod messages;
 mod server;
 mod web;

@@ -26,9 +26,17 @@ impl From<ObjectRef> for v1::ObjectName {
 }
 
 impl From<ObjectStatus> for v1::ObjectState {
-    fn from(ObjectStatus { object, sync, health, phase, message, drifted, yielded, added, .. }: ObjectStatus) -> Self {
-        let (health, phase) = (health.map(|health| health.to_string()).unwrap_or_default(), phase.unwrap_or_default());
-        Self { object: Some(object.into()), sync: sync.to_string(), health, phase, message, drifted, yielded, added }
+    fn from(status: ObjectStatus) -> Self {
+        Self {
+            sync: status.sync_name().into(),
+            health: status.health_name().unwrap_or_default().into(),
+            object: Some(status.object.into()),
+            phase: status.phase.unwrap_or_default(),
+            message: status.message,
+            drifted: status.drifted,
+            yielded: status.yielded,
+            added: status.added,
+        }
     }
 }
 

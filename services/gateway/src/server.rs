@@ -23,8 +23,8 @@ use tokio_util::sync::CancellationToken;
 
 const DEFAULT_PORT: u16 = 7783;
 const MOST_CONNECTIONS: usize = 900;
-/// How long a client may take to shake hands, to send its headers, or to show a token.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a client may take for the TLS handshake, to send its headers, or to show a token.
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often the certificate is read again, since it may have been renewed.
 const RELOAD: Duration = Duration::from_secs(10);
 
@@ -48,7 +48,7 @@ pub struct Settings {
 fn trace_url(url: &str) -> Result<String, &'static str> {
     let is_valid =
         url.is_empty() || (url.starts_with("http://") || url.starts_with("https://")) && url.contains("{traceId}");
-    is_valid.then(|| url.into()).ok_or("give an http or https URL with {traceId} in it")
+    if is_valid { Ok(url.into()) } else { Err("give an http or https URL with {traceId} in it") }
 }
 
 /// The gateway's port, bound and not yet served.
@@ -78,17 +78,26 @@ impl Server {
         &self.url
     }
 
+    /// A renewal that is half written is picked up the next time.
+    fn reload_certificate(&mut self) {
+        if let Some(Ok(tls)) = self.settings.tls() {
+            self.tls = Some(tls);
+        }
+    }
+
     /// After `stop`, calls that are under way get a moment to end.
     pub(crate) async fn serve(mut self, routes: Router, stop: &CancellationToken) {
-        let (mut connections, mut reloads) = (JoinSet::new(), tokio::time::interval(RELOAD));
+        let mut connections = JoinSet::new();
+        let mut reloads = tokio::time::interval(RELOAD);
         loop {
             tokio::select! {
                 () = stop.cancelled() => break,
                 Some(_) = connections.join_next() => {}
-                // A renewal that is half written is picked up the next time.
-                _ = reloads.tick(), if self.tls.is_some() => self.tls = self.settings.tls().and_then(Result::ok).or(self.tls.take()),
+                _ = reloads.tick(), if self.tls.is_some() => self.reload_certificate(),
                 accepted = self.listener.accept(), if connections.len() < MOST_CONNECTIONS => match accepted {
-                    Ok((stream, _)) => drop(connections.spawn(greet(stream, self.tls.clone(), routes.clone(), stop.clone()))),
+                    Ok((stream, _)) => {
+                        connections.spawn(accept(stream, self.tls.clone(), routes.clone(), stop.clone()));
+                    }
                     Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
                 },
             }
@@ -118,53 +127,54 @@ fn acceptor(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
     Ok(TlsAcceptor::from(Arc::new(config)))
 }
 
-async fn greet(stream: TcpStream, tls: Option<TlsAcceptor>, routes: Router, stop: CancellationToken) {
+async fn accept(stream: TcpStream, tls: Option<TlsAcceptor>, routes: Router, stop: CancellationToken) {
     let _ = stream.set_nodelay(true);
     match tls {
         Some(tls) => {
-            if let Ok(Ok(stream)) = timeout(PATIENCE, tls.accept(stream)).await {
-                converse(stream, routes, stop).await;
+            if let Ok(Ok(stream)) = timeout(CLIENT_TIMEOUT, tls.accept(stream)).await {
+                serve_connection(stream, routes, stop).await;
             }
         }
-        None => converse(stream, routes, stop).await,
+        None => serve_connection(stream, routes, stop).await,
     }
 }
 
-async fn converse(
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     routes: Router,
     stop: CancellationToken,
 ) {
     let mut http = Builder::new(TokioExecutor::new());
-    http.http1().timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(64 << 10);
+    http.http1().timer(TokioTimer::new()).header_read_timeout(CLIENT_TIMEOUT).max_buf_size(64 << 10);
     http.http2()
         .timer(TokioTimer::new())
-        .keep_alive_interval(6 * PATIENCE)
+        .keep_alive_interval(6 * CLIENT_TIMEOUT)
         .max_concurrent_streams(64)
         .max_header_list_size(64 << 10);
-    let known = Known::default();
-    let service = TowerToHyperService::new(routes.layer(Extension(known.clone())));
+    let authenticated = Authenticated::default();
+    let service = TowerToHyperService::new(routes.layer(Extension(authenticated.clone())));
     let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
-    let stays_unknown = async {
-        tokio::time::sleep(PATIENCE).await;
-        if known.0.load(Ordering::Relaxed) {
+    let stays_unauthenticated = async {
+        tokio::time::sleep(CLIENT_TIMEOUT).await;
+        if authenticated.0.load(Ordering::Relaxed) {
             std::future::pending::<()>().await;
         }
     };
     tokio::select! {
         _ = connection.as_mut() => return,
         () = stop.cancelled() => {}
-        () = stays_unknown => {}
+        () = stays_unauthenticated => {}
     }
     connection.as_mut().graceful_shutdown();
-    let _ = timeout(PATIENCE, connection).await;
+    let _ = timeout(CLIENT_TIMEOUT, connection).await;
 }
 
-/// Whether a connection has carried a valid token. Any other is soon closed, so that strangers cannot take every place.
+/// Whether a connection has carried a valid token. Any other is soon closed, so that unauthenticated clients cannot
+/// use up all connections.
 #[derive(Clone, Default)]
-pub(crate) struct Known(Arc<AtomicBool>);
+pub(crate) struct Authenticated(Arc<AtomicBool>);
 
-impl Known {
+impl Authenticated {
     pub fn set(&self) {
         self.0.store(true, Ordering::Relaxed);
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, header};
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -14,15 +14,17 @@ use axum::{Extension, Json, Router};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tonic::{Code, Status};
+use tonic::Status;
 use trueup_core::events::Record;
 use trueup_core::protocol::query::{Selection, Start};
 
+use crate::Gateway;
 use crate::access::Scope;
+use crate::auth::{Auth, Caller, authenticate};
 use crate::bundles::{self, Detail, page_size};
-use crate::entrance::{Caller, Entrance, admit};
+use crate::directory;
 use crate::events::Follower;
-use crate::{Gateway, directory};
+use crate::http_error::HttpError;
 
 macro_rules! files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../web/", $name)))),*] };
@@ -55,7 +57,7 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         .route("/api/bundles", get(list))
         .route("/api/bundles/{namespace}/{name}", get(detail))
         .route("/api/stream", get(follow))
-        .route_layer(from_fn_with_state(Entrance::new(gateway), admit));
+        .route_layer(from_fn_with_state(Auth::new(gateway), authenticate));
     for (name, content) in FILES {
         let media = match name.rsplit('.').next() {
             Some("html") => "text/html; charset=utf-8",
@@ -66,10 +68,10 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         let path = format!("/{}", name.trim_end_matches("index.html"));
         routes = routes.route(&path, get(move || async move { ([(header::CONTENT_TYPE, media)], *content) }));
     }
-    routes.layer(map_response(harden)).with_state(gateway.clone())
+    routes.layer(map_response(add_security_headers)).with_state(gateway.clone())
 }
 
-async fn harden(mut response: Response) -> Response {
+async fn add_security_headers(mut response: Response) -> Response {
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -78,37 +80,6 @@ async fn harden(mut response: Response) -> Response {
     ];
     response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
-}
-
-pub struct Failure(pub Status);
-
-impl From<Status> for Failure {
-    fn from(status: Status) -> Self {
-        Self(status)
-    }
-}
-
-impl Failure {
-    fn code(&self) -> StatusCode {
-        match self.0.code() {
-            Code::InvalidArgument => StatusCode::BAD_REQUEST,
-            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
-            Code::PermissionDenied => StatusCode::FORBIDDEN,
-            Code::NotFound => StatusCode::NOT_FOUND,
-            Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
-            _ => StatusCode::SERVICE_UNAVAILABLE,
-        }
-    }
-
-    fn body(&self) -> Value {
-        json!({"error": self.0.message(), "status": self.code().as_u16()})
-    }
-}
-
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        (self.code(), [("grpc-status", i32::from(self.0.code()).to_string())], Json(self.body())).into_response()
-    }
 }
 
 #[derive(Default, serde::Deserialize)]
@@ -123,7 +94,7 @@ async fn list(
     State(gateway): State<Arc<Gateway>>,
     Extension(caller): Extension<Caller>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Value>, Failure> {
+) -> Result<Json<Value>, HttpError> {
     use directory::State::*;
     let mut found = gateway.bundles(&caller.user, String::new()).await?;
     let count = |state| found.iter().filter(|bundle| bundle.state == state).count();
@@ -139,18 +110,18 @@ async fn detail(
     Extension(caller): Extension<Caller>,
     Path(scope): Path<Scope>,
     Query(Paging { filter, offset, limit }): Query<Paging>,
-) -> Result<Json<Value>, Failure> {
+) -> Result<Json<Value>, HttpError> {
     let selection = Selection { filter, start: Start::Rank(offset), limit: page_size(limit) };
     let Detail { bundle, page, complete } = gateway.bundle(&caller.user, scope, selection).await?;
     Ok(Json(json!({"bundle": bundle, "total": page.total, "complete": complete, "objects": page.objects})))
 }
 
-/// One line of JSON for each piece of news, until the first failure.
+/// One line of JSON for each event or change, until the first failure.
 async fn follow(
     State(gateway): State<Arc<Gateway>>,
     Extension(caller): Extension<Caller>,
     Query(scope): Query<Scope>,
-) -> Result<Response, Failure> {
+) -> Result<Response, HttpError> {
     let lines = |records: Vec<Arc<Record>>| {
         records.iter().map(|record| format!("{}\n", json!({"event": record}))).collect::<String>()
     };
@@ -158,14 +129,14 @@ async fn follow(
     let changes = gateway.directory.changes.subscribe();
     let (follower, history) = Follower::start(gateway, caller, scope, Timestamp::MIN, TIMELINE).await?;
     let changes = stream::try_unfold(
-        (follower.audience.clone(), changes, Duration::ZERO),
-        |(audience, mut changes, pause)| async move {
+        (follower.subscription.clone(), changes, Duration::ZERO),
+        |(subscription, mut changes, pause)| async move {
             tokio::time::sleep(pause).await;
-            let line = match tokio::time::timeout(KEEP_ALIVE, audience.changed(&mut changes)).await {
+            let line = match tokio::time::timeout(KEEP_ALIVE, subscription.changed(&mut changes)).await {
                 Ok(changed) => changed.map(|()| "{\"changed\":true}\n")?,
                 Err(_) => "{}\n",
             };
-            Ok::<_, Status>(Some((line.to_owned(), (audience, changes, BETWEEN_CHANGES))))
+            Ok::<_, Status>(Some((line.to_owned(), (subscription, changes, BETWEEN_CHANGES))))
         },
     );
     let events =
@@ -173,11 +144,11 @@ async fn follow(
             follower,
             move |mut follower| async move { Ok(Some((lines(follower.next().await?), follower))) },
         );
-    let live = stream::unfold(Some(stream::select(events, changes).boxed()), |news| async move {
-        let mut news = news?;
-        Some(match news.next().await? {
-            Ok(lines) => (lines, Some(news)),
-            Err(status) => (format!("{}\n", Failure(status).body()), None),
+    let live = stream::unfold(Some(stream::select(events, changes).boxed()), |updates| async move {
+        let mut updates = updates?;
+        Some(match updates.next().await? {
+            Ok(lines) => (lines, Some(updates)),
+            Err(status) => (format!("{}\n", HttpError(status).body()), None),
         })
     });
     let start = format!("{hello}\n{}{{\"live\":true}}\n", lines(history));

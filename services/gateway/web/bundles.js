@@ -26,7 +26,7 @@ export const bundlesView = {
     empty(
       "No Bundles to show",
       "Create one with `trueup apply NAME -n NAMESPACE -f FOLDER`. If there are some already, " +
-        "this token's account needs the right to list `bundles.trueup.dev` in their namespace.",
+        "this token's user needs the RBAC permission to list `bundles.trueup.dev` in their namespace.",
     ),
 };
 

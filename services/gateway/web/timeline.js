@@ -97,9 +97,13 @@ function entry(event, withBundle, traceUrl) {
   const { type, bundle, object, reason, manager, durationMs, traceId } = event;
   const colour = type === "Problem" ? tone(reason ?? "") : TONES[type] ?? "";
   const fields = event.paths?.filter((path) => path !== "/") ?? [];
+  // The message of a repair of fields only puts its paths and its cause into a sentence.
+  const showsMessage = type !== "Repaired" || fields.length === 0;
+  // A message names its object itself.
+  const named = showsMessage ? undefined : object;
   const subject = [
-    object && h("span", {}, h("span", { class: "muted" }, `${object.kind}/`), object.name),
-    object && withBundle && h("span", { class: "muted" }, " in "),
+    named && h("span", {}, h("span", { class: "muted" }, `${named.kind}/`), named.name),
+    named && withBundle && h("span", { class: "muted" }, " in "),
     withBundle && h("a", { href: bundleUrl(bundle) }, `${bundle.namespace}/${bundle.name}`),
   ];
   const facts = [
@@ -113,8 +117,7 @@ function entry(event, withBundle, traceUrl) {
     { "data-key": `${event.time} ${bundle.name} ${object?.name}`, "data-type": type, class: colour },
     h("header", {}, h("strong", {}, type), reason && h("span", { class: "tag" }, reason), time(event.time)),
     subject.some(Boolean) && h("p", { class: "subject" }, ...subject),
-    // The message of a repair of fields only puts its paths and its cause into a sentence.
-    (type !== "Repaired" || fields.length === 0) && prose(withoutObject(event)),
+    showsMessage && prose(event.message),
     fields.length > 0 && paths(fields),
     facts.some(Boolean) && h("footer", {}, ...facts),
   );
@@ -131,9 +134,3 @@ function trace(id, template) {
   const href = template.replaceAll("{traceId}", encodeURIComponent(id));
   return h("a", { href, class: "trace", target: "_blank", rel: "noopener noreferrer" }, "Trace ↗");
 }
-
-/** A message starts with the object that the entry already names. @param {BundleEvent} event */
-const withoutObject = ({ object, message }) =>
-  object && message.includes(`${object.name}: `)
-    ? message.slice(message.indexOf(`${object.name}: `) + object.name.length + 2)
-    : message;

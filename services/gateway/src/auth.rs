@@ -1,4 +1,4 @@
-//! What every call for data passes first, before its body is read.
+//! Authenticates every call for data before its body is read, and limits how many calls are open.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -15,8 +15,8 @@ use trueup_runtime::metrics;
 
 use crate::Gateway;
 use crate::access::User;
-use crate::server::Known;
-use crate::web::Failure;
+use crate::http_error::HttpError;
+use crate::server::Authenticated;
 
 /// The calls and streams that one user may have open.
 const MOST_CALLS: usize = 64;
@@ -32,35 +32,36 @@ pub struct Caller {
     pub user: User,
     /// A stream has it checked again before it sends anything.
     pub token: Arc<str>,
-    _place: Arc<Place>,
+    _open_call: Arc<OpenCall>,
 }
 
 /// Counts as one of a user's calls, however often its caller is cloned.
-struct Place {
-    _calls: Arc<()>,
+struct OpenCall {
+    _user_calls: Arc<()>,
 }
 
 #[derive(Clone)]
-pub struct Entrance {
+pub struct Auth {
     gateway: Arc<Gateway>,
+    /// By user. The count of strong references is the number of open calls.
     open: Arc<Mutex<HashMap<String, Weak<()>>>>,
     documents: Arc<Semaphore>,
 }
 
-impl Entrance {
+impl Auth {
     pub fn new(gateway: &Arc<Gateway>) -> Self {
         Self { gateway: gateway.clone(), open: Arc::default(), documents: Arc::new(Semaphore::new(MOST_UPLOADS)) }
     }
 
-    /// A call that brings documents waits for a place before they are read.
+    /// A call that brings documents waits for a permit before they are read.
     async fn with_documents(&self, request: Request, next: Next) -> Response {
         let call = async {
-            let _place = self.documents.acquire().await;
+            let _permit = self.documents.acquire().await;
             next.run(request).await
         };
-        let overdue =
-            |_| Status::resource_exhausted("the documents were not dealt with in time; try again").into_http();
-        tokio::time::timeout(LONGEST_CALL, call).await.unwrap_or_else(overdue)
+        let timed_out =
+            |_| Status::resource_exhausted("the documents were not processed in time; try again").into_http();
+        tokio::time::timeout(LONGEST_CALL, call).await.unwrap_or_else(timed_out)
     }
 
     async fn caller(&self, headers: &HeaderMap) -> Result<Caller, Status> {
@@ -75,35 +76,38 @@ impl Entrance {
         let user = self.gateway.access.identify(token.trim()).await?;
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         open.retain(|_, calls| calls.strong_count() > 0);
-        let place = open.get(user.name()).and_then(Weak::upgrade).unwrap_or_default();
-        if Arc::strong_count(&place) > MOST_CALLS {
+        let user_calls = open.get(user.name()).and_then(Weak::upgrade).unwrap_or_default();
+        if Arc::strong_count(&user_calls) > MOST_CALLS {
             return Err(Status::resource_exhausted(format!("{} has {MOST_CALLS} calls open; close some", user.name())));
         }
-        open.insert(user.name().into(), Arc::downgrade(&place));
-        Ok(Caller { user, token: token.trim().into(), _place: Arc::new(Place { _calls: place }) })
+        open.insert(user.name().into(), Arc::downgrade(&user_calls));
+        Ok(Caller { user, token: token.trim().into(), _open_call: Arc::new(OpenCall { _user_calls: user_calls }) })
     }
 }
 
 /// Puts the [`Caller`] among the request's extensions, or refuses the request.
-pub async fn admit(State(entrance): State<Entrance>, mut request: Request, next: Next) -> Response {
+pub async fn authenticate(State(auth): State<Auth>, mut request: Request, next: Next) -> Response {
     let path = request.uri().path();
     let is_web = path.starts_with("/api/");
-    let method = METHODS.into_iter().find(|method| !is_web && path.rsplit('/').next() == Some(method));
-    let response = match entrance.caller(request.headers()).await {
+    let last_segment = path.rsplit('/').next().unwrap_or_default();
+    let method =
+        if is_web { "web" } else { METHODS.into_iter().find(|method| *method == last_segment).unwrap_or("other") };
+    let response = match auth.caller(request.headers()).await {
         Ok(caller) => {
             request.extensions_mut().insert(caller);
-            request.extensions().get::<Known>().inspect(|known| known.set());
-            if matches!(method, Some("Diff" | "CheckCrd")) {
-                entrance.with_documents(request, next).await
+            if let Some(connection) = request.extensions().get::<Authenticated>() {
+                connection.set();
+            }
+            if matches!(method, "Diff" | "CheckCrd") {
+                auth.with_documents(request, next).await
             } else {
                 next.run(request).await
             }
         }
-        Err(status) if is_web => Failure(status).into_response(),
+        Err(status) if is_web => HttpError(status).into_response(),
         Err(status) => status.into_http(),
     };
     let code = response.headers().get("grpc-status").map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes()));
-    let method = method.unwrap_or(if is_web { "web" } else { "other" });
     metrics::GATEWAY_REQUESTS.with_label_values(&[method, &format!("{code:?}")]).inc();
     response
 }
