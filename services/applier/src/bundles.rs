@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use trueup_core::bundle::Options;
+use trueup_core::bundle::{Options, read_options};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_runtime::Readiness;
 use trueup_runtime::cluster::{Cluster, Item, Mirrored, Need, Url, Watch};
@@ -44,7 +44,7 @@ impl Bundles {
 
 fn read(item: &Item) -> (BundleId, Bundle) {
     // A Bundle whose options cannot be read still gets its status.
-    let options = serde_json::from_str(item.spec_and_status().0).unwrap_or_else(|_| Options::inert());
+    let options = read_options(item.spec_and_status().0).unwrap_or_else(|_| Options::inert());
     let (generation, writes) = (item.metadata.generation, options.writes());
     (item.bundle_id(), Bundle { generation, writes, account: options.service_account_name })
 }

@@ -171,7 +171,7 @@ async fn read_revision(feeds: &Feeds, id: &BundleId, revision: &Revision) -> Res
 fn read_spec(item: &Item, spec: &str) -> (Options, Source) {
     let malformed =
         |why: String| (Options::inert(), Source::Malformed(format!("the spec cannot be read: {why}; correct it")));
-    match (serde_json::from_str::<Options>(spec), serde_json::from_str::<Sources>(spec)) {
+    match (trueup_core::bundle::read_options(spec), serde_json::from_str::<Sources>(spec)) {
         (Ok(options), Ok(Sources { resources: Some(entries), packed: None })) => (
             options,
             Source::Inline(entries.iter().map(|entry| Document(item.json.slice_ref(entry.get().as_bytes()))).collect()),
@@ -180,7 +180,8 @@ fn read_spec(item: &Item, spec: &str) -> (Options, Source) {
             (options, Source::Packed(packed.current))
         }
         (Ok(_), Ok(_)) => malformed("it must have exactly one of resources and packed".into()),
-        (Err(error), _) | (_, Err(error)) => malformed(trueup_core::text::line(&error.to_string(), 200)),
+        (Err(error), _) => (Options::inert(), Source::Malformed(error.to_string())),
+        (_, Err(error)) => malformed(trueup_core::text::line(&error.to_string(), 200)),
     }
 }
 

@@ -5,6 +5,7 @@ mod events;
 mod gateway;
 mod input;
 mod metrics;
+mod newer_bundles;
 mod oracle;
 mod removal;
 mod revisions;
