@@ -82,11 +82,10 @@ impl Operator {
 
         // A status from an earlier generation says nothing of what was just declared.
         let status: BundleStatus = serde_json::from_value(stored.data["status"].clone()).unwrap_or_default();
-        let Some(ready) =
-            status.condition(bundle::READY).filter(|_| Some(status.observed_generation) == stored.metadata.generation)
-        else {
+        if Some(status.observed_generation) != stored.metadata.generation {
             return Ok(());
-        };
+        }
+        let Some(ready) = status.condition(bundle::READY) else { return Ok(()) };
         let phase = status.objects.first().and_then(|child| child.phase.as_deref());
         let report = json!({"status": {"childPhase": phase, "reason": ready.reason, "message": ready.message}});
         self.rollouts.patch_status(name, &PatchParams::default(), &Patch::Merge(report)).await?;

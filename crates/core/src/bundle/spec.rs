@@ -52,12 +52,12 @@ pub struct Options {
     /// Bundles in this namespace that must be Ready before a new or changed object is applied.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<Dependency>,
-    /// The account, in the Bundle's namespace, as which every object is written.
+    /// The ServiceAccount, in the Bundle's namespace, as which every object is written.
     #[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
     pub service_account_name: String,
 }
 
-/// The account that `trueup grant` makes, and that a Bundle uses unless it names another.
+/// The ServiceAccount that `trueup grant` makes, and that a Bundle uses unless it names another.
 pub const DEFAULT_ACCOUNT: &str = "trueup";
 
 impl Default for Options {

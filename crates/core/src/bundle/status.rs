@@ -115,7 +115,7 @@ pub struct ObjectRef {
     pub group: String,
     /// The kind.
     pub kind: String,
-    /// The namespace; absent for a cluster-wide object.
+    /// The namespace; absent for a cluster-scoped object.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     /// The name.
@@ -152,7 +152,7 @@ pub struct ObjectStatus {
     /// InSync, or why not.
     #[schemars(with = "String")]
     pub sync: SyncReason,
-    /// Healthy, or why not. Absent until the Bundle's account is known to have rights to the object.
+    /// Healthy, or why not. Absent until the Bundle's ServiceAccount is known to have access to the object.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub health: Option<HealthReason>,
