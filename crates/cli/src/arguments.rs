@@ -7,7 +7,7 @@ use crate::flags::Global;
 #[derive(clap::Parser)]
 #[command(name = "trueup", version, max_term_width = 110)]
 #[command(
-    after_help = "Exit status: 0 success; 1 a difference, a finding or a Bundle that did not reach the awaited state; 2 an error."
+    after_help = "Exit status: 0 success; 1 a difference, a finding or a wait that failed; 2 an error."
 )]
 pub struct Arguments {
     #[command(subcommand)]
