@@ -7,6 +7,7 @@ use flate2::write::GzEncoder;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
+use trueup_core::bundle::ManualAdditions;
 use trueup_core::bundle::{Options, Revision};
 use trueup_core::crd::Schema;
 use trueup_core::diff::{Path, Settled};
@@ -20,6 +21,7 @@ use trueup_core::model::live::Live;
 use trueup_core::model::revision::{MAX_OBJECTS, pack, unpack};
 use trueup_core::plan::apply::Plan;
 use trueup_core::plan::conflict_search::ConflictSearch;
+use trueup_core::plan::preview::Preview;
 
 fn object(kind: &str, spec: Value) -> Value {
     json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "it"}, "spec": spec})
@@ -139,7 +141,7 @@ fn only_the_first_additions_are_reported() {
         let spec = json!({key: numbered(30_000, |index| index.to_string(), 1.into())});
         let fields = json!({format!("f:{key}"): numbered(30_000, |index| format!("f:{index}"), json!({}))});
         let live = Live::new(owned(object("Kiln", spec), "kubectl-edit", fields));
-        plan(&object("Kiln", json!({})), &live).preview(&live, None, false).added.len()
+        Preview::new(&plan(&object("Kiln", json!({})), &live), &live, None, ManualAdditions::Keep).added.len()
     };
     assert_eq!(added("short"), 1000);
     assert_eq!(added(&"x".repeat(1 << 20)), 16);

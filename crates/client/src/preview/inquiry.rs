@@ -80,15 +80,16 @@ pub async fn find_kind(cluster: &Cluster, gvk: &Gvk) -> anyhow::Result<Option<Ki
     Ok(Some(Kind { resource, crd }))
 }
 
-/// The metadata of a collection in all namespaces or, for an account that may not list that, in the given ones.
+/// A collection in all namespaces or, for an account that may not list that, in the given ones.
 pub async fn list(
     cluster: &Cluster,
     url: impl Fn(&str) -> Url,
     namespaces: &BTreeSet<&str>,
+    metadata_only: bool,
 ) -> anyhow::Result<Vec<Item>> {
-    match cluster.list(url(""), true).await {
+    match cluster.list(url(""), metadata_only).await {
         Err(error) if error.code() == Some(403) => {
-            let each = stream::iter(namespaces).then(|namespace| cluster.list(url(namespace), true));
+            let each = stream::iter(namespaces).then(|namespace| cluster.list(url(namespace), metadata_only));
             Ok(each.try_concat().await?)
         }
         all => Ok(all?),

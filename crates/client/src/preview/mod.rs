@@ -10,19 +10,26 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
+use trueup_core::bundle::{BundleStatus, HealthReason};
 use trueup_core::bundle::{ManualAdditions, ObjectRef, Options};
 use trueup_core::diff::{Change, Settled};
 use trueup_core::kubernetes::api_error::{ApiError, Category};
+use trueup_core::kubernetes::object::GroupKind;
 use trueup_core::kubernetes::object::{Document, Gvk, ObjectKey, Resource, is_zero, map_at};
 use trueup_core::model::bundle_id::BundleId;
-use trueup_core::model::declaration::{Content, Declaration, is_deletable};
+use trueup_core::model::declaration::{Content, Declaration};
 use trueup_core::model::kind::Kind;
 use trueup_core::model::live::Live;
 use trueup_core::model::tracking;
-use trueup_core::plan::apply::{Plan, Preview};
+use trueup_core::plan::apply::Plan;
 use trueup_core::plan::conflict_search::ConflictSearch;
+use trueup_core::plan::job::{self, Sighting};
+use trueup_core::plan::ownership::{self, Ownership};
+use trueup_core::plan::preview::Preview;
+use trueup_core::plan::prune::{self, Leftover, Occasion};
+use trueup_core::plan::reason::Reason;
 use trueup_core::plan::recreate;
-use trueup_runtime::cluster::{Cluster, Request, Url};
+use trueup_runtime::cluster::{Cluster, Item, Request, Url};
 
 use self::inquiry::{DryRuns, find_kind, list, normalized};
 use crate::{Bundle, Handle, Warning};
@@ -73,8 +80,8 @@ pub struct Previewer<'a> {
     id: BundleId,
     options: Options,
     kinds: BTreeMap<Gvk, Kind>,
-    /// The Bundles that can be seen. Tracking that names another counts as none.
-    bundles: BTreeSet<String>,
+    /// The Bundles that can be seen, by uid, with the kinds that they watch. Tracking that names another counts as none.
+    bundles: BTreeMap<String, (BundleId, Vec<GroupKind>)>,
     dry_runs: DryRuns<'a>,
 }
 
@@ -93,7 +100,7 @@ impl<'a> Previewer<'a> {
         let found =
             stream::iter(wanted).map(async |gvk| anyhow::Ok(find_kind(cluster, &gvk).await?.map(|kind| (gvk, kind))));
         let kinds = found.buffer_unordered(AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().flatten().collect();
-        let everywhere = list(cluster, Url::bundles, &[handle.namespace.as_str()].into()).await?;
+        let everywhere = list(cluster, Url::bundles, &[handle.namespace.as_str()].into(), false).await?;
         let dry_runs = DryRuns::new(cluster, &handle.namespace, &options.service_account_name);
         let previewer = Self {
             cluster,
@@ -101,7 +108,10 @@ impl<'a> Previewer<'a> {
             id,
             options,
             kinds,
-            bundles: everywhere.into_iter().map(|item| item.metadata.uid).collect(),
+            bundles: everywhere
+                .iter()
+                .map(|item| (item.metadata.uid.clone(), (item.bundle_id(), kinds_of(item))))
+                .collect(),
             dry_runs,
         };
 
@@ -133,12 +143,9 @@ impl<'a> Previewer<'a> {
             .await
             .with_context(|| format!("cannot read {key}"))?
             .map(|object| normalized(object, &kind.resource));
-        let other = live
-            .iter()
-            .flat_map(|live| &live.tracking)
-            .find(|tracking| tracking.uid != self.id.uid && self.bundles.contains(&tracking.uid));
-        if let Some(tracking) = other {
-            return said(Effect::Blocked, format!("the Bundle {} has it", tracking.bundle));
+        let holder = live.as_ref().and_then(|live| self.holder(key, live));
+        if let Ownership::Other(other) = ownership::verdict(&self.id, live.as_ref(), holder) {
+            return said(Effect::Blocked, Reason::OwnedElsewhere(other.to_string()).to_string());
         }
         let plan = Plan::new(declaration, &self.id, &self.options, kind.crd.as_deref(), live.as_ref())?;
         let reply = self.dry_runs.send(Request::apply(url, Document::new(&plan.body())), key, &kind.resource).await?;
@@ -157,9 +164,18 @@ impl<'a> Previewer<'a> {
         Ok(previewed)
     }
 
+    fn holder(&self, key: &ObjectKey, live: &Live) -> Option<&BundleId> {
+        let (bundle, kinds) = self.bundles.get(&live.tracking.as_ref()?.uid)?;
+        ownership::can_hold(bundle, kinds.contains(&key.group_kind()), live).then_some(bundle)
+    }
+
+    /// Whether a Job that is missing has run.
     fn has_run(&self, declaration: &Declaration) -> bool {
-        let mut jobs = self.bundle.iter().flat_map(|bundle| &bundle.status.jobs);
-        jobs.any(|job| ObjectKey::from(&job.object) == declaration.key && job.digest == declaration.digest)
+        let mut records = self.bundle.iter().flat_map(|bundle| &bundle.status.jobs);
+        let record = records.find(|job| ObjectKey::from(&job.object) == declaration.key);
+        let unseen = |_: &Live| HealthReason::Progressing;
+        let verdict = job::verdict(declaration, &self.id.uid, record, Sighting::Missing, unseen, Timestamp::now());
+        matches!(verdict, job::Verdict::HasRun(_))
     }
 
     /// `reply` is that of a dry run of applying the declaration.
@@ -172,7 +188,8 @@ impl<'a> Previewer<'a> {
         reply: Result<Live, ApiError>,
     ) -> anyhow::Result<Previewed> {
         let (key, removes_additions) = (&declaration.key, self.options.manual_additions == ManualAdditions::Remove);
-        let Preview { target, declared, removes, added } = plan.preview(live, reply.as_ref().ok(), removes_additions);
+        let Preview { target, declared, removes, added } =
+            Preview::new(plan, live, reply.as_ref().ok(), self.options.manual_additions);
         let after = match reply {
             Ok(_) if !removes => Ok(target.clone()),
             Err(refusal) if refusal.category != Category::Invalid => Err(refusal),
@@ -223,15 +240,15 @@ impl<'a> Previewer<'a> {
         };
         let mut reply = attempt(&wanted.0).await?;
         let Err(first) = reply.clone() else { return Ok(reply) };
-        let mut clearing = ConflictSearch::new(live, plan, wanted, None, first);
+        let mut search = ConflictSearch::new(live, plan, wanted, None, first);
         loop {
             match reply {
-                Ok(after) if clearing.is_done() => return Ok(Ok(after)),
-                Ok(_) => clearing.accepted(),
-                Err(refusal) if !clearing.refused(&refusal) => return Ok(Err(clearing.refusal)),
+                Ok(after) if search.is_done() => return Ok(Ok(after)),
+                Ok(_) => search.accepted(),
+                Err(refusal) if !search.refused(&refusal) => return Ok(Err(search.error)),
                 Err(_) => {}
             }
-            reply = attempt(&clearing.attempt()).await?;
+            reply = attempt(&search.attempt()).await?;
         }
     }
 
@@ -252,9 +269,11 @@ impl<'a> Previewer<'a> {
                 .await?
                 .is_err_and(|create| recreate::is_valid(&create, plan, live))
             {
-                return Ok(match recreate::allow(declaration, live, refusal) {
-                    Ok(()) => (Effect::Recreate, format!("it cannot be changed in place: {}", refusal.message)),
-                    Err((_, why)) => (Effect::Blocked, why),
+                return Ok(match recreate::verdict(declaration, live, refusal) {
+                    recreate::Verdict::Recreate => {
+                        (Effect::Recreate, format!("it cannot be changed in place: {}", refusal.message))
+                    }
+                    recreate::Verdict::Refuse(reason) => (Effect::Blocked, reason.to_string()),
                 });
             }
         }
@@ -269,7 +288,7 @@ impl<'a> Previewer<'a> {
         namespaces.insert(&self.id.namespace);
         let mut previews = Vec::new();
         for Kind { resource, .. } in self.kinds.iter().filter(|(gvk, _)| gvk.version.is_empty()).map(|(_, kind)| kind) {
-            let listed = list(self.cluster, |namespace| Url::of(resource, namespace), &namespaces).await;
+            let listed = list(self.cluster, |namespace| Url::of(resource, namespace), &namespaces, true).await;
             for item in
                 listed.with_context(|| format!("cannot list {} to find what would be deleted", resource.plural))?
             {
@@ -278,16 +297,29 @@ impl<'a> Previewer<'a> {
                     continue;
                 }
                 let live = normalized(serde_json::from_slice(&item.json)?, resource);
-                if live.tracked_by(&self.id.uid).is_some() {
-                    previews.push(match self.options.prune && is_deletable(&key, &live.object) {
-                        true => Previewed::new(&key, Effect::Delete, self.hold(&key)),
-                        false => Previewed::new(
-                            &key,
-                            Effect::None,
-                            Some("it is no longer declared, and is not deleted".into()),
-                        ),
-                    });
+                if !matches!(ownership::verdict(&self.id, Some(&live), None), Ownership::Ours(_)) {
+                    continue;
                 }
+                let leftover = Leftover {
+                    key: &key,
+                    live: &live,
+                    bundle: &self.id,
+                    options: &self.options,
+                    occasion: Occasion::Dropped,
+                    was_protected: false,
+                    claimants: &[],
+                };
+                let verdict =
+                    prune::verdict(&leftover, |is_inside| declared.iter().copied().find(|key| is_inside(key)).cloned());
+                previews.push(match verdict {
+                    prune::Verdict::Delete => Previewed::new(&key, Effect::Delete, self.hold(&key)),
+                    prune::Verdict::Contains(inner) => {
+                        Previewed::new(&key, Effect::None, Some(Reason::Contains(Box::new(inner)).to_string()))
+                    }
+                    _ => {
+                        Previewed::new(&key, Effect::None, Some("it is no longer declared, and is not deleted".into()))
+                    }
+                });
             }
         }
         Ok(previews)
@@ -298,6 +330,10 @@ impl<'a> Previewer<'a> {
             .held_until(key, Timestamp::now())
             .map(|until| format!("it is held, and is not written until {until}"))
     }
+}
+
+fn kinds_of(bundle: &Item) -> Vec<GroupKind> {
+    serde_json::from_str::<BundleStatus>(bundle.spec_and_status().1).map(|status| status.kinds).unwrap_or_default()
 }
 
 /// Whether it is the declaration that the server objects to.

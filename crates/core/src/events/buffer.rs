@@ -78,19 +78,26 @@ mod tests {
 
     #[test]
     fn a_flood_from_one_bundle_pushes_out_only_its_own_records_and_none_is_kept_twice() {
-        let mut feed = EventBuffer::new(1000);
-        assert!(feed.add(record("quiet", 0)) && !feed.add(record("quiet", 0)));
-        (0..5000).for_each(|second| assert!(feed.add(record("busy", second))));
-        assert!(!feed.add(record("busy", 7)));
-        assert_eq!(feed.records().count(), 1 + PER_BUNDLE);
-        assert_eq!(feed.records().next().unwrap().bundle.name, "quiet");
-        assert_eq!(feed.after(feed.position() - 1).map(|(_, last)| last.time.as_second()).collect::<Vec<_>>(), [4999]);
+        let mut buffer = EventBuffer::new(1000);
+        assert!(buffer.add(record("quiet", 0)) && !buffer.add(record("quiet", 0)));
+        for second in 0..5000 {
+            assert!(buffer.add(record("busy", second)));
+        }
+        assert!(!buffer.add(record("busy", 7)));
+        assert_eq!(buffer.records().count(), 1 + PER_BUNDLE);
+        assert_eq!(buffer.records().next().unwrap().bundle.name, "quiet");
+        assert_eq!(
+            buffer.after(buffer.position() - 1).map(|(_, last)| last.time.as_second()).collect::<Vec<_>>(),
+            [4999]
+        );
     }
 
     #[test]
     fn a_flood_of_bundles_stays_within_the_capacity() {
-        let mut feed = EventBuffer::new(10);
-        (0..100).for_each(|number| assert!(feed.add(record(&number.to_string(), 0))));
-        assert_eq!((feed.records().count(), feed.by_bundle.len()), (10, 10));
+        let mut buffer = EventBuffer::new(10);
+        for number in 0..100 {
+            assert!(buffer.add(record(&number.to_string(), 0)));
+        }
+        assert_eq!((buffer.records().count(), buffer.by_bundle.len()), (10, 10));
     }
 }

@@ -1,4 +1,4 @@
-//! What trueup did and found, as a feed for people. It names fields, never their values.
+//! What trueup did and found, as records for people. It names fields, never their values.
 
 mod buffer;
 mod status_events;
@@ -22,7 +22,7 @@ pub const ANNOTATION: &str = "trueup.dev/record";
 /// The annotation that names the version of that JSON.
 const FORMAT: (&str, &str) = ("trueup.dev/record-format", "1");
 
-/// One event of the feed.
+/// One thing that happened.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
@@ -122,7 +122,8 @@ impl Record {
         let BundleName { namespace, name } = &self.bundle;
         let trace = self.trace_id.as_ref().map(|id| format!(" (trace {id})")).unwrap_or_default();
         let more = if left_out > 0 { format!(" ({left_out} earlier events were left out)") } else { String::new() };
-        let (stem, time) = (name.chars().take(200).collect::<String>(), format!("{:.0}", self.time));
+        let stem: String = name.chars().take(200).collect();
+        let time = format!("{:.0}", self.time);
         let record = serde_json::to_string(self).unwrap_or_default();
         // A command that arrives twice makes one Event.
         let mark = hex::encode(&Sha256::digest(&record)[..4]);

@@ -1,6 +1,6 @@
 //! Finds the problems that come and go as a Bundle's stored status changes.
 //!
-//! Going by what is stored, a restart tells nothing twice, and a fault that passes before it is reported tells nothing.
+//! Going by what is stored, a restart records nothing twice, and a fault that passes before it is reported leaves no record.
 
 use jiff::Timestamp;
 
@@ -11,7 +11,7 @@ use crate::text::counted;
 
 const MOST_OPEN: usize = 1000;
 
-/// What has been told of one Bundle.
+/// What has been recorded of one Bundle.
 #[derive(Default)]
 pub(crate) struct StatusEvents {
     /// The problems that have not been seen to end, each with its reason.
@@ -31,10 +31,10 @@ impl ObjectStatus {
 }
 
 impl StatusEvents {
-    /// What a status tells that the ones before it did not.
-    pub fn tell(&mut self, bundle: &BundleId, status: &BundleStatus, now: Timestamp) -> Vec<Record> {
+    /// The records for what is new in a status.
+    pub fn advance(&mut self, bundle: &BundleId, status: &BundleStatus, now: Timestamp) -> Vec<Record> {
         let mut records = Vec::new();
-        let mut tell = |what, object: Option<&ObjectRef>, reason: &str, text: &str| {
+        let mut record = |what, object: Option<&ObjectRef>, reason: &str, text: &str| {
             records.push(Record { reason: reason.into(), ..Record::new(bundle, what, object.cloned(), text, now) });
         };
         // An object is left out of the list only in favour of worse ones.
@@ -43,14 +43,14 @@ impl StatusEvents {
         self.open.retain(|(object, reason)| {
             let has_ended = status.objects.iter().find(|listed| listed.object == *object).map_or(rest_is_fine, is_fine);
             if has_ended {
-                tell(EventType::Resolved, Some(object), reason, &format!("it is no longer {reason}"));
+                record(EventType::Resolved, Some(object), reason, &format!("it is no longer {reason}"));
             }
             !has_ended
         });
         for (listed, reason) in status.objects.iter().filter_map(|listed| Some((listed, listed.problem()?))) {
             let known = self.open.iter().position(|(object, _)| *object == listed.object);
             if known.map(|index| self.open.remove(index).1) != Some(reason) {
-                tell(EventType::Problem, Some(&listed.object), reason, &listed.message);
+                record(EventType::Problem, Some(&listed.object), reason, &listed.message);
             }
             self.open.push((listed.object.clone(), reason));
         }
@@ -59,14 +59,17 @@ impl StatusEvents {
         let is_of_an_object = status.objects.first().is_some_and(|worst| worst.sync == SyncReason::Invalid);
         let flaw =
             status.condition(SYNCED).filter(|synced| synced.reason == SyncReason::Invalid.name() && !is_of_an_object);
-        let told = std::mem::replace(&mut self.flaw, flaw.map(|flaw| flaw.message.clone()));
-        if let Some(flaw) = flaw.filter(|_| told != self.flaw) {
-            tell(EventType::Problem, None, &flaw.reason, &flaw.message);
+        let before = std::mem::replace(&mut self.flaw, flaw.map(|flaw| flaw.message.clone()));
+        if before != self.flaw
+            && let Some(flaw) = flaw
+        {
+            record(EventType::Problem, None, &flaw.reason, &flaw.message);
         }
 
-        let (generation, changes) = (status.observed_generation, &status.changes);
-        let told = std::mem::replace(&mut self.synced, status.is(SYNCED, generation).then_some(generation));
-        if self.synced.is_some() && told != self.synced {
+        let generation = status.observed_generation;
+        let changes = &status.changes;
+        let before = std::mem::replace(&mut self.synced, status.is(SYNCED, generation).then_some(generation));
+        if self.synced.is_some() && before != self.synced {
             let done = [
                 (changes.created, "created"),
                 (changes.adopted, "adopted"),
@@ -76,7 +79,7 @@ impl StatusEvents {
             let done: String =
                 done.iter().filter(|(count, _)| *count > 0).map(|(count, verb)| format!(", {count} {verb}")).collect();
             let objects = counted(status.counts.objects, "object");
-            tell(EventType::Synced, None, "", &format!("generation {generation} is in sync: {objects}{done}"));
+            record(EventType::Synced, None, "", &format!("generation {generation} is in sync: {objects}{done}"));
         }
         records
     }
@@ -106,7 +109,7 @@ mod tests {
     }
 
     #[test]
-    fn a_problem_is_told_once_when_it_comes_and_once_when_it_is_known_to_have_gone() {
+    fn a_problem_is_recorded_once_when_it_comes_and_once_when_it_is_known_to_have_gone() {
         let one = |sync, health| status(sync, 1, &[["a", sync, health]]);
         let steps = [
             (one("InSync", "Healthy"), vec!["Synced"]),
@@ -123,9 +126,9 @@ mod tests {
             (status("Immutable", 500, &[["b", "Immutable", "Healthy"]]), vec!["Immutable"]),
             (status("InSync", 500, &[["b", "InSync", "Healthy"]]), vec!["Resolved", "Resolved", "Synced"]),
         ];
-        let mut story = StatusEvents::default();
+        let mut events = StatusEvents::default();
         for (step, (status, expected)) in steps.into_iter().enumerate() {
-            let records = story.tell(&BundleId::default(), &status, Timestamp::UNIX_EPOCH);
+            let records = events.advance(&BundleId::default(), &status, Timestamp::UNIX_EPOCH);
             assert_eq!(records.iter().map(Record::title).collect::<Vec<_>>(), expected, "step {step}");
         }
     }

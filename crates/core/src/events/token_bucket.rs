@@ -35,8 +35,8 @@ mod tests {
 
     #[test]
     fn a_burst_passes_and_then_one_for_each_interval_however_long_it_has_rested() {
-        let mut allowance = TokenBucket::new(3, Duration::from_secs(5));
-        let mut taken_at = |second| (0..9).filter(|_| allowance.take(Timestamp::from_second(second).unwrap())).count();
+        let mut bucket = TokenBucket::new(3, Duration::from_secs(5));
+        let mut taken_at = |second| (0..9).filter(|_| bucket.take(Timestamp::from_second(second).unwrap())).count();
         assert_eq!([0, 4, 5, 15, 9000].map(&mut taken_at), [3, 0, 1, 2, 3]);
     }
 }

@@ -38,15 +38,6 @@ pub struct Rewrite {
     pub needs_patch: bool,
 }
 
-pub struct Preview {
-    pub target: Value,
-    pub declared: Settled,
-    /// Whether fields are removed, some of which the server may fill in again.
-    pub removes: bool,
-    /// The fields that were added by hand.
-    pub added: Vec<Path>,
-}
-
 impl<'a> Plan<'a> {
     pub fn new(
         declaration: &Declaration,
@@ -162,7 +153,9 @@ impl<'a> Plan<'a> {
     /// `before` is the last declaration that was in force, where it is still known. Adoption removes nothing.
     pub fn rewrite(&self, live: &Live, before: Option<&FieldSet>) -> Rewrite {
         let mut known = live.owners.all();
-        before.inspect(|before| known.to_mut().add(before));
+        if let Some(before) = before {
+            known.to_mut().add(before);
+        }
         let declared = Settled::assumed(&self.body(), &live.object, &known);
         let mut target = diff::enforce(&declared, &live.object, &live.owners, &Mask::default(), &[]).target;
         let retired = match (self.is_tracked, before) {
@@ -173,22 +166,6 @@ impl<'a> Plan<'a> {
         };
         let needs_patch = self.follow_twins(&live.object, &mut target) | retired.outlasts_apply;
         Rewrite { target, declared, retired: retired.found.paths, needs_patch }
-    }
-
-    /// What the object would become, for a person to see. `reply` is that of a dry run of applying [`Plan::body`].
-    pub fn preview(&self, live: &Live, reply: Option<&Live>, remove_additions: bool) -> Preview {
-        let Rewrite { mut target, mut declared, retired, .. } = self.rewrite(live, None);
-        if let Some(reply) = reply {
-            declared = Settled::new(&self.body(), &reply.object, &reply.owners);
-            target = diff::enforce(&declared, &live.object, &live.owners, &self.mask(), &[]).target;
-            retired.iter().for_each(|path| drop(path.remove_from(&mut target)));
-        }
-        let added = diff::additions(&declared, &live.object, &live.owners, &self.mask());
-        added.iter().filter(|_| remove_additions).for_each(|path| drop(path.remove_from(&mut target)));
-        let removes = self.follow_twins(&live.object, &mut target)
-            | !retired.is_empty()
-            | (remove_additions && !added.is_empty());
-        Preview { target, declared, removes, added: diff::notable(added, &live.object) }
     }
 
     /// Names the declared fields that the kind's CRD prunes, with the fix.

@@ -19,7 +19,7 @@ pub struct ConflictSearch {
     /// The drift that the write undoes; none for a new declaration.
     pub drift: Option<Drift>,
     /// Why the write was refused in the first place.
-    pub refusal: ApiError,
+    pub error: ApiError,
     target: Value,
     declared: Settled,
     known: FieldSet,
@@ -49,18 +49,16 @@ impl ConflictSearch {
         plan: &Plan,
         (target, declared): (Value, Settled),
         drift: Option<Drift>,
-        refusal: ApiError,
+        error: ApiError,
     ) -> Self {
-        let (resource_version, known, exempt) =
-            (live.resource_version().into(), live.owners.all().into_owned(), plan.exempt.clone());
         Self {
-            resource_version,
+            resource_version: live.resource_version().into(),
             drift,
-            refusal,
+            error,
             target,
             declared,
-            known,
-            exempt,
+            known: live.owners.all().into_owned(),
+            exempt: plan.exempt.clone(),
             removed: Vec::new(),
             phase: Phase::Growing { round: 0 },
         }
@@ -83,9 +81,13 @@ impl ConflictSearch {
             match self.phase {
                 Phase::Shrinking { index: tried } if tried == index => {}
                 Phase::Splitting { index: tried } if tried == index => {
-                    self.parts(index).iter().for_each(|part| drop(part.remove_from(&mut attempt)));
+                    for part in self.parts(index) {
+                        part.remove_from(&mut attempt);
+                    }
                 }
-                _ => drop(path.remove_from(&mut attempt)),
+                _ => {
+                    path.remove_from(&mut attempt);
+                }
             }
         }
         attempt
@@ -96,7 +98,9 @@ impl ConflictSearch {
             // A lone suspect is known to be needed, since the object was refused with it.
             Phase::Growing { .. } if self.removed.len() == 1 => self.keep(0),
             Phase::Growing { .. } => self.phase = Phase::Shrinking { index: 0 },
-            Phase::Shrinking { index } if index < self.removed.len() => drop(self.removed.remove(index)),
+            Phase::Shrinking { index } if index < self.removed.len() => {
+                self.removed.remove(index);
+            }
             Phase::Shrinking { .. } => {}
             Phase::Splitting { index } => {
                 self.removed.splice(index..=index, self.parts(index));
@@ -106,14 +110,14 @@ impl ConflictSearch {
     }
 
     /// Says whether the search goes on.
-    pub fn refused(&mut self, refusal: &ApiError) -> bool {
+    pub fn refused(&mut self, error: &ApiError) -> bool {
         match self.phase {
             Phase::Shrinking { .. } if self.is_done() => return false,
             Phase::Shrinking { index } => self.keep(index),
             Phase::Splitting { index } => self.phase = Phase::Shrinking { index: index + 1 },
             Phase::Growing { round } => {
                 let suspects =
-                    obstacles(&self.attempt(), &self.declared, &self.known, &Mask::new(&self.exempt), &refusal.causes);
+                    obstacles(&self.attempt(), &self.declared, &self.known, &Mask::new(&self.exempt), &error.causes);
                 self.removed.retain(|inner| !suspects.iter().any(|outer| inner.starts_with(outer)));
                 self.removed.extend(suspects.iter().cloned());
                 self.phase = Phase::Growing { round: round + 1 };
@@ -136,7 +140,9 @@ impl ConflictSearch {
         let is_item = Path::of(path.steps().split_last().map_or(&[][..], |(_, above)| above))
             .get(&self.target)
             .is_some_and(Value::is_array);
-        let fields = path.get(&self.target).and_then(Value::as_object).filter(|_| !is_item);
-        fields.into_iter().flat_map(|fields| fields.keys()).map(|name| path.child(name)).collect()
+        match path.get(&self.target) {
+            Some(Value::Object(fields)) if !is_item => fields.keys().map(|name| path.child(name)).collect(),
+            _ => Vec::new(),
+        }
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! The differ and `trueup diff` both ask here, after a change was refused and a dry run has tried to create the object.
 
-use crate::bundle::{PRUNE, RECREATE, SyncReason};
+use super::reason::{NotRecreated, Reason};
+use crate::bundle::PRUNE;
 use crate::diff::Path;
 use crate::kubernetes::api_error::{ApiError, Category, Cause};
 use crate::model::declaration::{Declaration, is_deletable};
@@ -25,20 +26,25 @@ pub fn is_valid(create: &ApiError, plan: &Plan, live: &Live) -> bool {
     }
 }
 
-/// Allows the recreation of an object whose declaration is valid, or gives the reason and the way out.
-pub fn allow(declaration: &Declaration, live: &Live, change: &ApiError) -> Result<(), (SyncReason, String)> {
-    let why = &change.message;
+#[derive(Debug, Clone, PartialEq)]
+pub enum Verdict {
+    Recreate,
+    Refuse(Reason),
+}
+
+/// What follows when the declaration is valid, and the server has refused the change to it.
+pub fn verdict(declaration: &Declaration, live: &Live, change: &ApiError) -> Verdict {
+    let message = change.message.clone();
     if change.causes.iter().all(|cause| cause.field.is_empty() || cause.field == "patch") {
-        return Err((SyncReason::Invalid, format!("the server refuses the change: {why}; correct the declaration")));
+        return Verdict::Refuse(Reason::ChangeRefused(message));
+    }
+    if !declaration.recreate {
+        return Verdict::Refuse(Reason::Immutable(message, NotRecreated::NotAsked));
     }
     let is_protected_by_hand =
         !is_deletable(&declaration.key, &live.object) && live.owners.only_others_wrote_annotation(PRUNE);
-    let way_out = match (declaration.recreate, declaration.deletable && !is_protected_by_hand) {
-        (true, true) => return Ok(()),
-        (true, false) => format!("it is protected from deletion, so annotate it with {PRUNE}: \"true\" as well"),
-        (false, _) => {
-            format!("undo the change, or annotate it with {RECREATE}: \"true\" to have it deleted and created anew")
-        }
-    };
-    Err((SyncReason::Immutable, format!("it cannot be changed in place ({why}); {way_out}")))
+    if !declaration.deletable || is_protected_by_hand {
+        return Verdict::Refuse(Reason::Immutable(message, NotRecreated::Protected));
+    }
+    Verdict::Recreate
 }

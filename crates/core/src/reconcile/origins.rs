@@ -4,15 +4,11 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Blame;
-use crate::model::live::Drift;
 use crate::protocol::message::Origin;
-use crate::text::{line, some_of};
 
 /// A trace that is longer or larger than this is of no use, and would grow for as long as a failure is retried.
 const LONGEST_TRACE: SignedDuration = SignedDuration::from_mins(10);
 const MOST_TRACED: usize = 500;
-const MOST_PATHS: usize = 20;
 
 impl Origin {
     pub(super) fn is_recent(&self, now: Timestamp) -> bool {
@@ -31,13 +27,13 @@ impl Origin {
 
 /// The origin of the generation that is not in sync yet.
 #[derive(Default)]
-pub(super) struct Rollout {
+pub(super) struct RolloutTrace {
     generation: i64,
     origin: Option<Arc<Origin>>,
     commands: usize,
 }
 
-impl Rollout {
+impl RolloutTrace {
     pub fn declared(&mut self, generation: i64, origin: Option<&Arc<Origin>>) {
         if generation != self.generation {
             *self = Self { generation, origin: origin.cloned(), commands: 0 };
@@ -57,17 +53,5 @@ impl Rollout {
     /// Ends it, and returns how many milliseconds it took.
     pub fn finish(&mut self, now: Timestamp) -> Option<u64> {
         self.origin.take().map(|origin| origin.age_ms(now))
-    }
-}
-
-impl Blame {
-    pub(super) fn of(drift: &Drift) -> Self {
-        let mut managers: Vec<&str> = drift.iter().filter_map(|(_, manager)| manager.as_deref()).collect();
-        managers.sort_unstable();
-        managers.dedup();
-        Self {
-            paths: drift.iter().take(MOST_PATHS).map(|(path, _)| line(&path.to_string(), 300)).collect(),
-            manager: if managers.is_empty() { "unknown".into() } else { line(&some_of(&managers), 300) },
-        }
     }
 }

@@ -8,41 +8,39 @@ use serde_json::Value;
 use crate::diff::{Found, Path};
 
 /// A field with its value. With another value it is another addition.
-pub(super) type Addition = (Path, Value);
+pub type Addition = (Path, Value);
 
-#[derive(Default)]
-pub(super) struct Tidying {
+#[derive(Debug, Clone, Default)]
+pub struct AdditionRemoval {
     irremovable: Vec<Addition>,
     /// Whether a dry run has sorted out the additions that were there at first, so that a restart writes nothing.
-    pub rehearsed: bool,
+    is_sorted: bool,
     /// Whether removing several at once has been refused.
-    singly: bool,
+    one_at_a_time: bool,
 }
 
-impl Tidying {
+impl AdditionRemoval {
     pub fn removable(&self, added: &[Path], object: &Value) -> Vec<Addition> {
         let added = added.iter().filter_map(|path| Some((path.clone(), path.get(object)?.clone())));
-        added
-            .filter(|addition| !self.irremovable.contains(addition))
-            .take(if self.singly { 1 } else { usize::MAX })
-            .collect()
+        let most = if self.one_at_a_time { 1 } else { usize::MAX };
+        added.filter(|addition| !self.irremovable.contains(addition)).take(most).collect()
     }
 
-    /// Learns from the object after a removal, and returns the fields that it has changed.
-    pub fn accepted(&mut self, additions: Vec<Addition>, after: &Value) -> Vec<Path> {
-        self.rehearsed = true;
-        let mut changed = Vec::new();
-        for (path, value) in additions {
-            let left = path.get(after);
-            changed.extend((left != Some(&value)).then(|| path.clone()));
-            left.into_iter().for_each(|default| self.give_up((path.clone(), default.clone())));
+    pub fn needs_dry_run(&self) -> bool {
+        !self.is_sorted
+    }
+
+    /// Learns from a removal. `restored` has the fields that the server has filled in again.
+    pub fn tried(&mut self, restored: Vec<Addition>) {
+        self.is_sorted = true;
+        for default in restored {
+            self.give_up(default);
         }
-        changed
     }
 
     /// One addition that must stay does not keep the others: from now on they are tried one at a time.
     pub fn refused(&mut self, additions: Vec<Addition>) {
-        self.singly = true;
+        self.one_at_a_time = true;
         if let Ok([only]) = <[Addition; 1]>::try_from(additions) {
             self.give_up(only);
         }

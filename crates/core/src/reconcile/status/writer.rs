@@ -6,13 +6,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::conditions::{conditions, object_status};
-use super::context::Context;
-use super::ledger::Ledger;
-use super::{Event, after};
+use super::index::StatusIndex;
 use crate::bundle::*;
 use crate::kubernetes::backoff::Backoff;
-use crate::kubernetes::object::{ObjectKey, is_older};
+use crate::kubernetes::object::ObjectKey;
 use crate::protocol::message::{Action, Outcome};
+use crate::reconcile::after;
+use crate::reconcile::bundle_state::BundleState;
+use crate::reconcile::dispatch::Event;
 
 const MOST_OBJECTS: usize = 100;
 const MOST_REPAIRS: usize = 10;
@@ -23,16 +24,16 @@ const COALESCE: Duration = Duration::from_millis(250);
 const WHILE_WRITING: Duration = Duration::from_secs(1);
 /// The same while objects that were right are only being checked again, as after a restart.
 const WHILE_CHECKING: Duration = Duration::from_secs(30);
-/// The objects whose progress is worth a write, so that Bundles that take turns do not spend their turns on status.
-const WORTH_TELLING: usize = 100;
+/// The objects whose progress is worth a write, so that Bundles that share a lane do not spend it on status.
+const WORTH_A_WRITE: usize = 100;
 
 #[derive(Default)]
-pub(super) struct Reporter {
+pub struct StatusWriter {
     generation: i64,
     changes: Changes,
     repairs: Repairs,
     jobs: BTreeMap<ObjectKey, JobRecord>,
-    /// The version of the ledger for which the stored status is right.
+    /// The version of the index for which the stored status is right.
     reported: Option<u64>,
     in_flight: Option<Action>,
     last_write: Timestamp,
@@ -42,16 +43,18 @@ pub(super) struct Reporter {
     wake: Option<Timestamp>,
 }
 
-impl Reporter {
+impl StatusWriter {
     /// Goes on from the status that an earlier process wrote.
     pub fn resume(&mut self, stored: &BundleStatus) {
         self.repairs = stored.repairs.clone();
         self.jobs = stored.jobs.iter().map(|job| ((&job.object).into(), job.clone())).collect();
-        (self.generation, self.changes) = (stored.observed_generation, stored.changes.clone());
+        self.generation = stored.observed_generation;
+        self.changes = stored.changes.clone();
     }
 
     pub fn bundle_changed(&mut self) {
-        (self.reported, self.retry_at) = (None, Timestamp::UNIX_EPOCH);
+        self.reported = None;
+        self.retry_at = Timestamp::UNIX_EPOCH;
     }
 
     pub fn job(&self, key: &ObjectKey) -> Option<&JobRecord> {
@@ -60,8 +63,10 @@ impl Reporter {
 
     pub fn set_job(&mut self, key: &ObjectKey, job: Option<JobRecord>) {
         if self.jobs.get(key) != job.as_ref() {
-            self.jobs.remove(key);
-            self.jobs.extend(job.map(|job| (key.clone(), job)));
+            match job {
+                Some(job) => self.jobs.insert(key.clone(), job),
+                None => self.jobs.remove(key),
+            };
             self.reported = None;
         }
     }
@@ -89,8 +94,10 @@ impl Reporter {
     }
 
     fn start_generation(&mut self, generation: i64) {
-        if std::mem::replace(&mut self.generation, generation) != generation {
-            (self.changes, self.busy_since) = Default::default();
+        if self.generation != generation {
+            self.generation = generation;
+            self.changes = Changes::default();
+            self.busy_since = None;
         }
     }
 
@@ -98,27 +105,21 @@ impl Reporter {
         self.wake
     }
 
-    pub fn finish(&mut self, outcome: Outcome, context: &mut Context, now: Timestamp) {
-        let (Some(action), Some(standing)) = (self.in_flight.take(), &mut context.standing) else { return };
+    pub fn finish(&mut self, outcome: Outcome, bundle: &mut BundleState, now: Timestamp) {
+        let Some(action) = self.in_flight.take() else { return };
         self.reported = None;
-        let written = match outcome {
-            Ok(written) => written,
-            Err(refusal) => {
-                if let Action::Status { resource_version, .. } | Action::Finalizers { resource_version, .. } = action
-                    && resource_version == standing.resource_version
-                {
-                    self.retry_at = after(now, self.backoff.delay_after(refusal.category));
-                }
-                return;
+        match outcome {
+            Ok(written) => {
+                self.backoff.reset();
+                bundle.written(action, written.resource_version);
             }
-        };
-        self.backoff.reset();
-        if !is_older(&written.resource_version, &standing.resource_version) {
-            standing.resource_version = written.resource_version;
-            match action {
-                Action::Status { status, .. } => standing.status = *status,
-                Action::Finalizers { finalizers, .. } => standing.finalizers = finalizers,
-                Action::Object { .. } | Action::Event { .. } => {}
+            Err(error) => {
+                // If the Bundle has changed since, the next try needs no delay.
+                if let Action::Status { resource_version, .. } | Action::Finalizers { resource_version, .. } = action
+                    && bundle.meta().is_some_and(|meta| meta.resource_version == resource_version)
+                {
+                    self.retry_at = after(now, self.backoff.delay_after(error.category));
+                }
             }
         }
     }
@@ -126,76 +127,77 @@ impl Reporter {
     /// The write that is due. `kinds` is worked out only when a status is.
     pub fn poll(
         &mut self,
-        context: &Context,
-        ledger: &Ledger,
+        bundle: &BundleState,
+        index: &StatusIndex,
         kinds: impl FnOnce() -> Vec<GroupKind>,
         now: Timestamp,
     ) -> Option<Action> {
         self.wake = None;
-        self.start_generation(context.desired.generation);
-        let is_busy =
-            ledger.checking + ledger.writing > 0 || context.unsurveyed().any(|(_, failure)| failure.is_none());
-        self.busy_since = is_busy.then(|| self.busy_since.unwrap_or(now));
-        let standing = context.standing.as_ref().filter(|_| self.in_flight.is_none())?;
+        self.start_generation(bundle.generation());
+        if index.sums().checking + index.sums().writing > 0 || bundle.is_listing() {
+            self.busy_since.get_or_insert(now);
+        } else {
+            self.busy_since = None;
+        }
+        if self.in_flight.is_some() {
+            return None;
+        }
         if now < self.retry_at {
             self.wake = Some(self.retry_at);
             return None;
         }
-        let resource_version = standing.resource_version.clone();
-        self.in_flight = match wanted_finalizer(context, ledger) {
-            Some(wanted) if wanted != context.has_finalizer() => {
-                let others = standing.finalizers.iter().filter(|finalizer| *finalizer != FINALIZER).cloned();
-                Some(Action::Finalizers {
-                    resource_version,
-                    finalizers: others.chain(wanted.then(|| FINALIZER.into())).collect(),
-                })
+        let meta = bundle.meta()?;
+        let resource_version = meta.resource_version.clone();
+        let action = if let Some(finalizers) = new_finalizers(bundle, index, &meta.finalizers) {
+            Action::Finalizers { resource_version, finalizers }
+        } else {
+            let is_about_to_go = bundle.is_deleting() && !bundle.has_finalizer();
+            if self.reported == Some(index.version()) || is_about_to_go {
+                return None;
             }
-            _ if self.reported == Some(ledger.version) || (context.desired.deleting && !context.has_finalizer()) => {
-                None
-            }
-            _ => self
-                .due_status(context, ledger, &standing.status, kinds, now)
-                .map(|status| Action::Status { resource_version, status }),
+            Action::Status { resource_version, status: self.due_status(bundle, index, &meta.status, kinds, now)? }
         };
-        self.in_flight.clone()
+        self.in_flight = Some(action.clone());
+        Some(action)
     }
 
     /// Whether all that is known so far agrees with a stored status that is in sync.
-    fn may_be_as_stored(&self, ledger: &Ledger, stored: &BundleStatus) -> bool {
-        let Counts { objects, synced, healthy } = ledger.counts;
+    fn may_be_as_stored(&self, index: &StatusIndex, stored: &BundleStatus) -> bool {
+        let Counts { objects, synced, healthy } = index.sums().counts;
         stored.is(SYNCED, self.generation)
             && stored.repairs == self.repairs
-            && synced + ledger.checking >= objects
-            && healthy + ledger.checking >= stored.counts.healthy
+            && synced + index.sums().checking >= objects
+            && healthy + index.sums().checking >= stored.counts.healthy
     }
 
     /// Whether a stored status that says `Progressing` lacks no more than a little of that progress.
-    fn has_only_progressed(&self, ledger: &Ledger, stored: &BundleStatus) -> bool {
+    fn has_only_progressed(&self, index: &StatusIndex, stored: &BundleStatus) -> bool {
         // A failure that is being retried is `Progressing` too, but idle.
-        let is_all_under_way = ledger.by_sync[SyncReason::Progressing as usize] <= ledger.checking + ledger.writing;
+        let is_all_under_way =
+            index.sums().by_sync[SyncReason::Progressing as usize] <= index.sums().checking + index.sums().writing;
         stored.condition(SYNCED).is_some_and(|synced| synced.reason == SyncReason::Progressing.name())
             && is_all_under_way
             && stored.objects.iter().all(|object| object.problem().is_none())
             && stored.repairs == self.repairs
-            && ledger.counts.synced.abs_diff(stored.counts.synced) < WORTH_TELLING
+            && index.sums().counts.synced.abs_diff(stored.counts.synced) < WORTH_A_WRITE
     }
 
     fn due_status(
         &mut self,
-        context: &Context,
-        ledger: &Ledger,
+        bundle: &BundleState,
+        index: &StatusIndex,
         stored: &BundleStatus,
         kinds: impl FnOnce() -> Vec<GroupKind>,
         now: Timestamp,
     ) -> Option<Box<BundleStatus>> {
-        let conditions = conditions(context, ledger, stored, now);
+        let conditions = conditions(bundle, index, stored, now);
         let same_generation = stored.observed_generation == self.generation;
         let same_reasons = conditions.iter().map(|new| &new.reason).eq(stored.conditions.iter().map(|old| &old.reason));
         let due = match self.busy_since {
-            _ if !context.kinds_are_stored() => now,
-            Some(since) if self.may_be_as_stored(ledger, stored) => after(since, WHILE_CHECKING),
-            // Were this written after some time, the writes would grow with the square of the Bundles that take turns.
-            Some(_) if same_generation && same_reasons && self.has_only_progressed(ledger, stored) => return None,
+            _ if !bundle.kinds_are_stored() => now,
+            Some(since) if self.may_be_as_stored(index, stored) => after(since, WHILE_CHECKING),
+            // Were this written after some time, the writes would grow with the square of the Bundles that share a lane.
+            Some(_) if same_generation && same_reasons && self.has_only_progressed(index, stored) => return None,
             Some(since) => {
                 let so_far = Duration::try_from(self.last_write.duration_since(since)).unwrap_or_default();
                 after(since.max(self.last_write), so_far.clamp(WHILE_WRITING, 4 * WHILE_WRITING))
@@ -207,26 +209,22 @@ impl Reporter {
             self.wake = Some(due);
             return None;
         }
-        if context.desired.content.flaws.is_empty() {
-            self.jobs.retain(|key, _| ledger.report(key).is_some_and(|report| report.declared));
+        if bundle.flaws().is_empty() {
+            self.jobs.retain(|key, _| index.report(key).is_some_and(|report| report.is_declared()));
         }
         let status = BundleStatus {
             observed_generation: self.generation,
             conditions,
-            counts: ledger.counts,
+            counts: index.sums().counts,
             changes: self.changes.clone(),
-            objects: ledger
-                .ranked()
-                .take(MOST_OBJECTS)
-                .map(|(key, report)| object_status(key, report, ledger))
-                .collect(),
+            objects: index.ranked().take(MOST_OBJECTS).map(|(key, report)| object_status(key, report, index)).collect(),
             repairs: self.repairs.clone(),
             kinds: kinds(),
             jobs: self.jobs.values().cloned().collect(),
             unknown_fields: stored.unknown_fields.clone(),
         };
         if status == *stored {
-            self.reported = Some(ledger.version);
+            self.reported = Some(index.version());
             return None;
         }
         self.last_write = now;
@@ -234,11 +232,16 @@ impl Reporter {
     }
 }
 
-/// Whether the Bundle should have its finalizer, if that matters.
-fn wanted_finalizer(context: &Context, ledger: &Ledger) -> Option<bool> {
-    if !context.desired.deleting {
-        return context.options().writes().then_some(true);
+/// The Bundle's finalizers, if trueup's is to be added or removed.
+fn new_finalizers(bundle: &BundleState, index: &StatusIndex, stored: &[String]) -> Option<Vec<String>> {
+    if !bundle.is_deleting() {
+        let is_missing = bundle.options().writes() && !bundle.has_finalizer();
+        return is_missing.then(|| [stored, &[FINALIZER.into()]].concat());
     }
-    let may_skip = |failure: Option<&str>| !context.options().writes() || (failure.is_some() && context.must_go());
-    (ledger.undone == 0 && context.unsurveyed().all(|(_, failure)| may_skip(failure))).then_some(false)
+    let may_skip = |failure: Option<&str>| !bundle.options().writes() || (failure.is_some() && bundle.must_go());
+    let is_done = index.sums().unfinished == 0 && bundle.unlisted_kinds().all(|(_, failure)| may_skip(failure));
+    if is_done && bundle.has_finalizer() {
+        return Some(stored.iter().filter(|finalizer| *finalizer != FINALIZER).cloned().collect());
+    }
+    None
 }

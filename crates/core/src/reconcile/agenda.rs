@@ -1,0 +1,80 @@
+//! The objects that are to be evaluated again: now, at a time, when a gate opens, or when a lane has capacity.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use jiff::Timestamp;
+
+use super::gates::Gate;
+use super::{Capacity, Key};
+use crate::plan::order::Stage;
+use crate::protocol::message::Lane;
+
+#[derive(Default)]
+pub(super) struct Agenda {
+    due: BTreeSet<Key>,
+    timers: BTreeSet<(Timestamp, Key)>,
+    timer_of: HashMap<Key, Timestamp>,
+    gated: BTreeMap<Gate, BTreeSet<Key>>,
+    /// Indexed by lane.
+    queued: [BTreeSet<(Stage, Key)>; 2],
+}
+
+impl Agenda {
+    pub fn add(&mut self, key: Key) {
+        self.due.insert(key);
+    }
+
+    /// Replaces the object's timer.
+    pub fn set_timer(&mut self, key: &Key, time: Option<Timestamp>) {
+        if let Some(earlier) = self.timer_of.remove(key) {
+            self.timers.remove(&(earlier, key.clone()));
+        }
+        if let Some(time) = time {
+            self.timer_of.insert(key.clone(), time);
+            self.timers.insert((time, key.clone()));
+        }
+    }
+
+    pub fn await_gate(&mut self, key: Key, gate: Gate) {
+        self.gated.entry(gate).or_default().insert(key);
+    }
+
+    pub fn await_capacity(&mut self, key: Key, lane: Lane, stage: Stage) {
+        self.queued[lane as usize].insert((stage, key));
+    }
+
+    pub fn fire_timers(&mut self, now: Timestamp) {
+        while let Some((_, key)) = self.timers.first().filter(|(time, _)| *time <= now).cloned() {
+            self.set_timer(&key, None);
+            self.due.insert(key);
+        }
+    }
+
+    pub fn next_timer(&self) -> Option<Timestamp> {
+        self.timers.first().map(|(time, _)| *time)
+    }
+
+    pub fn queued(&self, lane: Lane) -> usize {
+        self.queued[lane as usize].len()
+    }
+
+    /// The next object to evaluate. Gates are tried only once nothing is due, since what is due may close them.
+    pub fn pop(&mut self, capacity: &mut Capacity, is_open: impl Fn(Gate) -> bool) -> Option<Key> {
+        if self.due.is_empty() {
+            for (_, keys) in self.gated.extract_if(.., |gate, _| is_open(*gate)) {
+                self.due.extend(keys);
+            }
+        }
+        if let Some(key) = self.due.pop_first() {
+            return Some(key);
+        }
+        for lane in [Lane::Repair, Lane::Bulk] {
+            if *capacity.of(lane) > 0
+                && let Some((_, key)) = self.queued[lane as usize].pop_first()
+            {
+                return Some(key);
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,297 @@
+//! What is known of the Bundle as a whole.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use jiff::Timestamp;
+
+use super::after;
+use super::dispatch::DEADLINE;
+use crate::bundle::{BundleStatus, DeletionPolicy, FINALIZER, Options};
+use crate::health::Rule;
+use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey, is_older};
+use crate::model::bundle_id::BundleId;
+use crate::model::declaration::Declaration;
+use crate::model::kind::Kind;
+use crate::plan::prune::Occasion;
+use crate::protocol::message::{Action, BundleMeta, Command, Desired, KindState};
+
+pub(super) struct BundleState {
+    id: BundleId,
+    /// Without its declarations, which the objects' states hold.
+    desired: Desired,
+    meta: Option<BundleMeta>,
+    received: Received,
+    kinds: BTreeMap<Gvk, KindState>,
+    /// The CRD generation with which each kind was last listed, which outlasts a replay.
+    crd_generations: HashMap<Gvk, Option<i64>>,
+    declared_kinds: BTreeSet<GroupKind>,
+    /// What a Bundle that is being deleted declared at the end.
+    last_declared: HashMap<ObjectKey, Declaration>,
+    /// Whether it was deleted with `--cascade=orphan`, whose finalizer the garbage collector soon removes.
+    told_to_orphan: bool,
+    health_rules: Vec<CompiledRule>,
+}
+
+/// What the watcher has sent since the last replay began.
+#[derive(Default)]
+struct Received {
+    desired: bool,
+    meta: bool,
+}
+
+pub(super) struct CompiledRule {
+    pub kind: String,
+    pub rule: Result<Rule, String>,
+}
+
+/// How a new spec's options differ from the last.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum SpecChange {
+    SameOptions,
+    Options,
+    /// The server may answer another ServiceAccount differently.
+    ServiceAccount,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum KindChange {
+    None,
+    State,
+    /// Its CRD has changed, so the server may store its objects differently.
+    Definition,
+}
+
+impl BundleState {
+    pub fn new(id: BundleId) -> Self {
+        Self {
+            id,
+            desired: Desired::default(),
+            meta: None,
+            received: Received::default(),
+            kinds: BTreeMap::new(),
+            crd_generations: HashMap::new(),
+            declared_kinds: BTreeSet::new(),
+            last_declared: HashMap::new(),
+            told_to_orphan: false,
+            health_rules: Vec::new(),
+        }
+    }
+
+    pub fn forget_observations(&mut self) {
+        self.received = Received::default();
+        self.kinds.clear();
+    }
+
+    pub fn set_desired(&mut self, desired: Desired, declarations: &[Declaration]) -> SpecChange {
+        let change = if self.options().service_account_name != desired.options.service_account_name {
+            SpecChange::ServiceAccount
+        } else if *self.options() != desired.options {
+            SpecChange::Options
+        } else {
+            SpecChange::SameOptions
+        };
+        if self.options().health != desired.options.health {
+            self.health_rules.clear();
+            for source in &desired.options.health {
+                let rule = Rule::compile(&source.healthy, source.degraded.as_deref());
+                self.health_rules.push(CompiledRule { kind: source.kind.clone(), rule });
+            }
+        }
+        self.declared_kinds.clear();
+        self.last_declared.clear();
+        for declaration in declarations {
+            if desired.deleting {
+                self.last_declared.insert(declaration.key.clone(), declaration.clone());
+            } else {
+                self.declared_kinds.insert(declaration.key.group_kind());
+            }
+        }
+        self.desired = desired;
+        self.received.desired = true;
+        change
+    }
+
+    /// Says whether anything has changed that decisions about objects rest on.
+    pub fn set_meta(&mut self, mut new: BundleMeta) -> bool {
+        self.told_to_orphan |= new.finalizers.iter().any(|finalizer| finalizer == "orphan");
+        let mut concerns_objects = false;
+        if let Some(old) = self.meta.take() {
+            concerns_objects = old.unready != new.unready
+                || old.namespace_terminating != new.namespace_terminating
+                || old.uninstalling != new.uninstalling;
+            // The reply to our own write can be ahead of the watch.
+            let is_known =
+                new.resource_version == old.resource_version || is_older(&new.resource_version, &old.resource_version);
+            if self.received.meta && is_known {
+                new.resource_version = old.resource_version;
+                new.finalizers = old.finalizers;
+                new.status = old.status;
+            }
+        }
+        self.meta = Some(new);
+        self.received.meta = true;
+        concerns_objects
+    }
+
+    /// Takes in a write to the Bundle that the server has accepted, unless the watch is already past it.
+    pub fn written(&mut self, action: Action, resource_version: String) {
+        let Some(meta) = &mut self.meta else { return };
+        if is_older(&resource_version, &meta.resource_version) {
+            return;
+        }
+        meta.resource_version = resource_version;
+        match action {
+            Action::Status { status, .. } => meta.status = *status,
+            Action::Finalizers { finalizers, .. } => meta.finalizers = finalizers,
+            Action::Object { .. } | Action::Event { .. } => {}
+        }
+    }
+
+    pub fn set_kind(&mut self, gvk: Gvk, state: KindState) -> KindChange {
+        if *self.kind(&gvk) == state {
+            return KindChange::None;
+        }
+        let mut change = KindChange::State;
+        if let KindState::Listed(kind) = &state {
+            let generation = kind.crd.as_ref().map(|crd| crd.generation);
+            let before = self.crd_generations.insert(gvk.clone(), generation);
+            if before.is_some_and(|before| before != generation) {
+                change = KindChange::Definition;
+            }
+        }
+        match state {
+            KindState::Pending => self.kinds.remove(&gvk),
+            state => self.kinds.insert(gvk, state),
+        };
+        change
+    }
+
+    /// Whether enough is known to decide anything.
+    pub fn is_complete(&self) -> bool {
+        self.received.desired && self.received.meta
+    }
+
+    pub fn id(&self) -> &BundleId {
+        &self.id
+    }
+
+    pub fn generation(&self) -> i64 {
+        self.desired.generation
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.desired.options
+    }
+
+    /// The parts of the declaration that could not be read.
+    pub fn flaws(&self) -> &[String] {
+        &self.desired.content.flaws
+    }
+
+    pub fn health_rules(&self) -> &[CompiledRule] {
+        &self.health_rules
+    }
+
+    pub fn meta(&self) -> Option<&BundleMeta> {
+        self.meta.as_ref()
+    }
+
+    pub fn stored_status(&self) -> Option<&BundleStatus> {
+        self.meta().map(|meta| &meta.status)
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.meta().is_some_and(|meta| meta.finalizers.iter().any(|finalizer| finalizer == FINALIZER))
+    }
+
+    pub fn unready_dependencies(&self) -> &[String] {
+        self.meta().map_or(&[], |meta| &meta.unready)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.desired.deleting
+    }
+
+    /// Whether the Bundle must go now, whatever is left undone, since its namespace or its CRD is waiting for it.
+    pub fn must_go(&self) -> bool {
+        self.is_deleting() && self.meta().is_some_and(|meta| meta.namespace_terminating || meta.uninstalling)
+    }
+
+    /// The declaration that a Bundle which is being deleted had of an object.
+    pub fn last_declaration(&self, key: &ObjectKey) -> Option<&Declaration> {
+        self.last_declared.get(key)
+    }
+
+    /// Why an object that the Bundle tracks and does not declare is left over.
+    pub fn occasion(&self, key: &ObjectKey) -> Occasion {
+        let is_uninstalling = self.meta().is_some_and(|meta| meta.uninstalling);
+        if !self.is_deleting() {
+            Occasion::Dropped
+        } else if self.options().deletion_policy == DeletionPolicy::Orphan || self.told_to_orphan || is_uninstalling {
+            Occasion::BundleOrphaning
+        } else if self.last_declared.contains_key(key) {
+            Occasion::BundleDeleted
+        } else {
+            Occasion::DroppedBeforeDeletion
+        }
+    }
+
+    pub fn kind(&self, gvk: &Gvk) -> &KindState {
+        self.kinds.get(gvk).unwrap_or(&KindState::Pending)
+    }
+
+    /// A kind in whichever version is listed.
+    pub fn listed_kind(&self, kind: &GroupKind) -> Option<&Kind> {
+        let versions = self.kinds.range(kind.in_any_version()..);
+        let mut versions = versions.take_while(|(gvk, _)| gvk.group == kind.group && gvk.kind == kind.kind);
+        versions.find_map(|(_, state)| match state {
+            KindState::Listed(kind) => Some(kind),
+            _ => None,
+        })
+    }
+
+    /// Whether the watcher has sent all that the Bundle tracks of a kind.
+    pub fn knows_all_of(&self, kind: &GroupKind) -> bool {
+        self.listed_kind(kind).is_some() || *self.kind(&kind.in_any_version()) == KindState::Unknown
+    }
+
+    /// The undeclared kinds in which the Bundle may have objects that it knows nothing of, each with its list's error.
+    pub fn unlisted_kinds(&self) -> impl Iterator<Item = (&GroupKind, Option<&str>)> {
+        let unlisted = self.undeclared_kinds().filter(|kind| !self.knows_all_of(kind));
+        unlisted.map(|kind| match self.kind(&kind.in_any_version()) {
+            KindState::Failing(error) => (kind, Some(error.as_str())),
+            _ => (kind, None),
+        })
+    }
+
+    /// Whether the list of such a kind is under way, and has not failed.
+    pub fn is_listing(&self) -> bool {
+        self.unlisted_kinds().any(|(_, error)| error.is_none())
+    }
+
+    /// Whether the stored status names every declared kind, so that an object written now is found after a crash.
+    pub fn kinds_are_stored(&self) -> bool {
+        self.declared_kinds.iter().all(|kind| self.stored_kinds().contains(kind))
+    }
+
+    /// A kind leaves the status only when a complete list has shown that the Bundle has nothing of it.
+    pub fn kinds_to_store(&self, has_objects: impl Fn(&GroupKind) -> bool) -> Vec<GroupKind> {
+        let kept = self.undeclared_kinds().filter(|kind| has_objects(kind) || !self.knows_all_of(kind));
+        let kinds: BTreeSet<&GroupKind> = self.declared_kinds.iter().chain(kept).collect();
+        kinds.into_iter().cloned().collect()
+    }
+
+    fn stored_kinds(&self) -> &[GroupKind] {
+        self.stored_status().map_or(&[], |status| &status.kinds)
+    }
+
+    fn undeclared_kinds(&self) -> impl Iterator<Item = &GroupKind> {
+        self.stored_kinds().iter().filter(|kind| !self.declared_kinds.contains(kind))
+    }
+
+    /// A command that is made as the ServiceAccount of `bundle`, which is this one unless a claim is being checked.
+    pub fn command(&self, bundle: &BundleId, action: Action, now: Timestamp) -> Command {
+        let generation = if *bundle == self.id { self.generation() } else { 0 };
+        Command { bundle: bundle.clone(), generation, deadline: after(now, DEADLINE), action }
+    }
+}

@@ -1,0 +1,41 @@
+//! Turns an intent into the request that achieves it, with that request's guards.
+
+use serde_json::{Value, json};
+
+use super::intent::Intent;
+use crate::kubernetes::object::Document;
+use crate::model::live::Live;
+use crate::model::tracking::Tracking;
+use crate::plan::apply::Plan;
+use crate::protocol::message::Write;
+
+/// Returns nothing if the intent needs a declaration or an object, and there is none.
+pub fn write_for(intent: &Intent, plan: Option<&Plan>, live: Option<&Live>) -> Option<Write> {
+    let patch = |patch: Value| Write::Patch(Document::new(&patch));
+    let write = match intent {
+        Intent::CheckAccess | Intent::CheckClaim(_) => patch(json!([])),
+        Intent::Settle | Intent::Apply(_) => Write::Apply(Document::new(&plan?.guarded(plan?.body()))),
+        Intent::Validate(_) => Write::Create(Document::new(&plan?.declared)),
+        Intent::Repair { target, .. } | Intent::Rewrite { target } => patch(live?.patch_to(target)),
+        Intent::SearchConflicts(search) => patch(live?.patch_to(&search.attempt())),
+        Intent::RemoveAdditions { additions, .. } => {
+            let mut target = live?.object.clone();
+            for (path, _) in additions {
+                path.remove_from(&mut target);
+            }
+            plan?.follow_twins(&live?.object, &mut target);
+            patch(live?.patch_to(&target))
+        }
+        Intent::Disown => patch(live?.disowning_patch()),
+        Intent::HandOver(claimant) => {
+            let mut target = live?.object.clone();
+            let ours = live?.tracking.clone()?;
+            let theirs =
+                Tracking { bundle: claimant.to_string(), uid: claimant.uid.clone(), digest: String::new(), ..ours };
+            theirs.put_on(&mut target);
+            patch(live?.patch_to(&target))
+        }
+        Intent::Delete => Write::Delete { uid: live?.uid().into(), resource_version: live?.resource_version().into() },
+    };
+    Some(write)
+}

@@ -1,0 +1,209 @@
+//! One evaluation of one object: gathers the facts, has them decided on, and carries out the decision.
+
+use jiff::Timestamp;
+
+use super::command::write_for;
+use super::decide::{Declared, decide, decide_without_kind};
+use super::decide_undeclared::decide_undeclared;
+use super::decision::{Decision, DecisionInput, Findings};
+use super::intent::Intent;
+use super::observation::Observation;
+use super::review::review;
+use super::state::ObjectState;
+use super::transition::{Retry, Transition};
+use crate::bundle::{JobRecord, SyncReason};
+use crate::model::declaration::Declaration;
+use crate::model::kind::Kind;
+use crate::model::live::Live;
+use crate::plan::apply::Plan;
+use crate::plan::reason::Reason;
+use crate::protocol::message::{Action, KindState, Lane};
+use crate::reconcile::dispatch::{Blame, Capacity, CommandTarget, Dispatch};
+use crate::reconcile::gates::Gate;
+use crate::reconcile::status::report::{Activity, Report, Role};
+
+pub struct Evaluation {
+    pub next: Next,
+    pub report: Report,
+    pub wake: Option<Timestamp>,
+    pub job: Option<JobRecord>,
+}
+
+/// What the reconciler is to do with the object.
+pub enum Next {
+    Rest,
+    Forget,
+    AwaitGate(Gate),
+    AwaitCapacity(Lane),
+    Send(Box<Dispatch>),
+}
+
+/// As much as is known of the object that a decision is about.
+#[derive(Clone, Copy, Default)]
+struct Subject<'a> {
+    kind: Option<&'a Kind>,
+    plan: Option<&'a Plan<'a>>,
+    live: Option<&'a Live>,
+}
+
+pub fn evaluate(state: &mut ObjectState, input: DecisionInput, capacity: &mut Capacity) -> Evaluation {
+    if state.has_command_in_flight() {
+        // Its last report stands until the outcome comes.
+        let Findings { report, job, .. } = Findings::new(state, input);
+        let report = input.index.report(state.key()).cloned().unwrap_or(report);
+        return Evaluation { next: Next::Rest, report, wake: None, job };
+    }
+    let live = state.take_live();
+    let declaration = state.declaration().cloned();
+    let evaluator = Evaluator { state, input, capacity };
+    match declaration {
+        Some(declaration) => evaluator.declared(&declaration, live),
+        None => evaluator.undeclared(live.unwrap_or_default().as_ref()),
+    }
+}
+
+struct Evaluator<'a> {
+    state: &'a mut ObjectState,
+    input: DecisionInput<'a>,
+    capacity: &'a mut Capacity,
+}
+
+impl Evaluator<'_> {
+    fn declared(self, declaration: &Declaration, live: Result<Option<Live>, String>) -> Evaluation {
+        let bundle = self.input.bundle;
+        if let Some(flaw) = &declaration.flaw {
+            return self.without_plan(Decision::Rest(Reason::Flawed(flaw.clone())), None);
+        }
+        let kind = match bundle.kind(&declaration.gvk()) {
+            KindState::Listed(kind) if *self.state.observation() != Observation::Unknown => kind,
+            KindState::Listed(_) | KindState::Pending => return self.without_plan(Decision::AwaitWatcher, None),
+            KindState::Failing(error) => {
+                return self.without_plan(Decision::Rest(Reason::KindNotWatched(error.clone())), None);
+            }
+            KindState::Unknown => {
+                let decision = decide_without_kind(declaration, self.input);
+                return self.without_plan(decision, None);
+            }
+        };
+        let live = match &live {
+            // It has not been seen yet in the version in which it is declared.
+            Ok(Some(live)) if live.object["apiVersion"] != declaration.gvk().api_version() => {
+                return self.without_plan(Decision::AwaitWatcher, None);
+            }
+            Ok(live) => live.as_ref(),
+            Err(error) => {
+                let decision = Decision::disclose(self.state, Reason::ObjectUnreadable(error.clone()));
+                return self.without_plan(decision, Some(kind));
+            }
+        };
+        let plan = match Plan::new(declaration, bundle.id(), bundle.options(), kind.crd.as_deref(), live) {
+            Ok(plan) => plan,
+            Err(error) => {
+                return self.without_plan(Decision::Rest(Reason::DeclarationUnreadable(error.to_string())), None);
+            }
+        };
+        let object = Declared { declaration, kind, plan: &plan, live };
+        for transition in review(self.state, self.input, object) {
+            self.state.apply(transition);
+        }
+        let (decision, findings) = decide(self.state, self.input, object);
+        self.carry_out(decision, findings, Subject { kind: Some(kind), plan: Some(&plan), live })
+    }
+
+    fn undeclared(self, live: Option<&Live>) -> Evaluation {
+        let kind = self.input.bundle.listed_kind(&self.state.key().group_kind());
+        let (decision, findings) = decide_undeclared(self.state, self.input, live);
+        self.carry_out(decision, findings, Subject { kind, plan: None, live })
+    }
+
+    fn without_plan(self, decision: Decision, kind: Option<&Kind>) -> Evaluation {
+        let findings = Findings::new(self.state, self.input);
+        self.carry_out(decision, findings, Subject { kind, ..Subject::default() })
+    }
+
+    fn carry_out(mut self, decision: Decision, mut findings: Findings, subject: Subject) -> Evaluation {
+        for transition in findings.transitions.drain(..) {
+            self.state.apply(transition);
+        }
+        let report = &mut findings.report;
+        let next = match decision {
+            Decision::Forget => Next::Forget,
+            Decision::AwaitWatcher => Next::Rest,
+            Decision::Rest(reason) => {
+                // Dropped fields are asked about with back-off, and a Bundle that gives up does so for a failure.
+                let keeps_failure = reason.sync() == SyncReason::FieldsDropped
+                    || matches!(report.role, Role::Abandoned | Role::Terminating);
+                if !keeps_failure {
+                    self.state.apply(Transition::Recovered);
+                }
+                report.reason = reason;
+                report.activity = Activity::Idle;
+                Next::Rest
+            }
+            Decision::Await(gate) => {
+                report.gate = Some(gate);
+                report.reason = gate.reason(self.input.bundle);
+                report.activity = gate.activity();
+                Next::AwaitGate(gate)
+            }
+            Decision::Send(intent) => {
+                self.report_attempt(&intent, report);
+                match self.state.failure() {
+                    Some(failure) if failure.retry_at.is_none_or(|retry_at| self.input.now < retry_at) => {
+                        findings.wake_at(failure.retry_at);
+                        Next::Rest
+                    }
+                    _ => self.send(intent, subject),
+                }
+            }
+        };
+        if matches!(next, Next::Rest) && findings.wake.is_none() {
+            self.state.apply(Transition::Rested);
+        }
+        Evaluation { next, report: findings.report, wake: findings.wake, job: findings.job }
+    }
+
+    fn report_attempt(&self, intent: &Intent, report: &mut Report) {
+        let activity = if intent.is_dry_run() { Activity::Checking } else { Activity::Writing };
+        if let Some(failure) = self.state.failure() {
+            // The last failure stays on show during a retry, so that the status does not flicker.
+            let is_passing = failure.retry == Retry::OnChangeOrSoon && self.state.backoff().failures() < 3;
+            report.reason = failure.reason.clone();
+            report.activity = if is_passing { activity } else { Activity::Idle };
+        } else if let Some(contest) = self.state.contention().contest() {
+            report.reason = contest;
+            report.activity = Activity::Idle;
+        } else if activity == Activity::Writing {
+            report.reason = Reason::Writing;
+            report.activity = activity;
+        }
+    }
+
+    fn send(&mut self, intent: Intent, subject: Subject) -> Next {
+        let DecisionInput { bundle, now, .. } = self.input;
+        let lane = intent.lane();
+        let Some(kind) = subject.kind else { return Next::Rest };
+        if *self.capacity.of(lane) == 0 {
+            return Next::AwaitCapacity(lane);
+        }
+        let Some(write) = write_for(&intent, subject.plan, subject.live) else { return Next::Rest };
+        *self.capacity.of(lane) -= 1;
+
+        let key = self.state.key().clone();
+        let action = Action::Object {
+            resource: kind.resource.clone(),
+            namespace: key.namespace.clone(),
+            name: key.name.clone(),
+            write,
+            dry_run: intent.is_dry_run(),
+        };
+        let writer = match &intent {
+            Intent::CheckClaim(claimant) => claimant,
+            _ => bundle.id(),
+        };
+        let command = bundle.command(writer, action, now);
+        let blame = intent.drift().map(Blame::of);
+        let origin = self.state.start_command(intent, subject.live.cloned(), now);
+        Next::Send(Box::new(Dispatch { ticket: CommandTarget::Object(key), lane, command, origin, blame }))
+    }
+}

@@ -1,0 +1,53 @@
+//! Brings an object's state up to date with the live object, before anything is decided.
+
+use super::decide::Declared;
+use super::decision::DecisionInput;
+use super::state::ObjectState;
+use super::transition::{Access, Phase, Progress, Transition};
+use crate::bundle::{SYNCED, SyncReason};
+use crate::model::live::Live;
+use crate::plan::ownership::{self, Ownership};
+
+pub fn review(state: &ObjectState, input: DecisionInput, object: Declared) -> Vec<Transition> {
+    let DecisionInput { bundle, now, .. } = input;
+    let mut transitions = Vec::new();
+
+    // The stored status is all that tells, after a restart, that a missing object was once applied.
+    let was_synced = bundle.stored_status().is_some_and(|status| status.is(SYNCED, bundle.generation()));
+    if state.progress() == Progress::New && bundle.options().writes() && was_synced {
+        transitions.push(Transition::Progressed(Progress::Applied));
+    }
+
+    let ownership = ownership::verdict(bundle.id(), object.live, None);
+    if let Ownership::Ours(_) = ownership {
+        transitions.push(Transition::TrackingSeen);
+        // Only a write as the Bundle's ServiceAccount can have put the tracking there.
+        if state.failure().is_none_or(|failure| failure.reason.sync() != SyncReason::Forbidden) {
+            transitions.push(Transition::Access(Access::Confirmed));
+        }
+    }
+    if ownership.is_current(&object.declaration.digest) {
+        transitions.push(Transition::DeclarationSeen);
+    }
+
+    if let Some(settlement) = state.settlement() {
+        if settlement.uid != object.live.map_or("", Live::uid) {
+            transitions.push(Transition::ObjectReplaced);
+        } else if settlement.is_outdated(object.plan, now) {
+            transitions.push(Transition::SettlementOutdated);
+        }
+    }
+    if object.live.is_some_and(|live| is_overtaken(state.phase(), live)) {
+        transitions.push(Transition::Entered(Phase::Idle));
+    }
+    transitions
+}
+
+/// Whether a phase is about another version of the object, or about another object.
+fn is_overtaken(phase: &Phase, live: &Live) -> bool {
+    match phase {
+        Phase::SearchingConflicts(search) => search.resource_version != live.resource_version(),
+        Phase::Recreating { uid } => uid != live.uid(),
+        Phase::Idle | Phase::NeedsApply(_) | Phase::Validating(_) | Phase::AwaitingDeletion { .. } => false,
+    }
+}

@@ -1,0 +1,382 @@
+//! All that is known of one object that the Bundle declares or tracks. It changes in this file, and nowhere else.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::addition_removal::AdditionRemoval;
+use super::contention::Contention;
+use super::intent::Intent;
+use super::observation::Observation;
+use super::settlement::{Settlement, Source};
+use super::transition::{Access, Phase, Progress, Retry, Transition};
+use crate::diff::FieldSet;
+use crate::kubernetes::api_error::Category;
+use crate::kubernetes::backoff::Backoff;
+use crate::model::bundle_id::BundleId;
+use crate::model::compact::CompactSnapshot;
+use crate::model::declaration::Declaration;
+use crate::model::live::{Live, Snapshot};
+use crate::plan::reason::Reason;
+use crate::protocol::message::{Observed, Origin};
+use crate::reconcile::{Key, after};
+
+pub struct ObjectState {
+    key: Key,
+    phase: Phase,
+
+    declaration: Option<Declaration>,
+    progress: Progress,
+    settlement: Option<Box<Settlement>>,
+    /// The fields of the last declaration that was applied, until a newer one is.
+    previous_fields: Option<Box<FieldSet>>,
+    /// Whether the last declaration forbade deleting it.
+    was_protected: bool,
+
+    observation: Observation,
+    /// The resourceVersion at which the watcher last spoke of it, which a reply can be ahead of.
+    watched_version: String,
+    /// The observation, parsed, between a reply and the evaluation that follows it.
+    parsed: Option<Box<Live>>,
+    claims: Claims,
+    access: Access,
+
+    in_flight: Option<Box<InFlight>>,
+    /// Rises whenever what was planned before no longer holds.
+    epoch: u64,
+    failure: Option<Box<LastFailure>>,
+    backoff: Backoff,
+    contention: Contention,
+    addition_removal: AdditionRemoval,
+
+    /// The event by which it was last seen, until nothing more follows from that.
+    origin: Option<Arc<Origin>>,
+    /// The origin of a write that another change has overtaken, which the next try keeps.
+    overtaken: Option<Arc<Origin>>,
+}
+
+/// The other Bundles that have to do with the object.
+#[derive(Default)]
+pub struct Claims {
+    pub holder: Option<Box<BundleId>>,
+    /// Those that declare it, less those whose ServiceAccount has turned out not to be allowed to write it.
+    pub claimants: Vec<BundleId>,
+    /// The claimant whose ServiceAccount has turned out to be allowed.
+    pub confirmed: Option<Box<BundleId>>,
+}
+
+/// The one command that awaits its outcome.
+pub struct InFlight {
+    pub intent: Intent,
+    /// The object from which it was planned.
+    pub live: Option<Live>,
+    pub origin: Option<Arc<Origin>>,
+    epoch: u64,
+}
+
+/// Why the last command failed. No other is sent until it is time to try again.
+pub struct LastFailure {
+    pub reason: Reason,
+    pub retry: Retry,
+    /// Absent where only a change that is watched can help.
+    pub retry_at: Option<Timestamp>,
+}
+
+impl ObjectState {
+    pub fn new(key: Key) -> Self {
+        Self {
+            key,
+            phase: Phase::Idle,
+            declaration: None,
+            progress: Progress::New,
+            settlement: None,
+            previous_fields: None,
+            was_protected: false,
+            observation: Observation::Unknown,
+            watched_version: String::new(),
+            parsed: None,
+            claims: Claims::default(),
+            access: Access::Unconfirmed,
+            in_flight: None,
+            epoch: 0,
+            failure: None,
+            backoff: Backoff::default(),
+            contention: Contention::default(),
+            addition_removal: AdditionRemoval::default(),
+            origin: None,
+            overtaken: None,
+        }
+    }
+
+    pub fn apply(&mut self, transition: Transition) {
+        match transition {
+            Transition::PlansOutdated => {
+                self.epoch += 1;
+                self.end_phase();
+                self.apply(Transition::Recovered);
+            }
+            Transition::SettlementOutdated => {
+                if let Some(settlement) = self.settlement.take()
+                    && settlement.source == Source::Applied
+                {
+                    self.previous_fields = settlement.settled.expand().map(|settled| Box::new(settled.fields()));
+                }
+            }
+            Transition::ObservationLost => self.observation = Observation::Unknown,
+
+            Transition::ObjectReplaced => {
+                self.settlement = None;
+                self.previous_fields = None;
+            }
+            Transition::TrackingSeen => self.claims.holder = None,
+            Transition::DeclarationSeen => {
+                if let Some(settlement) = &mut self.settlement {
+                    settlement.source = Source::Applied;
+                }
+            }
+            Transition::DriftConfirmed(paths) => {
+                if let Some(settlement) = &mut self.settlement {
+                    settlement.confirmed_drift = Some(paths);
+                }
+            }
+            Transition::ContentionReviewed(contention) => self.contention = contention,
+            Transition::Rested => {
+                self.origin = None;
+                self.overtaken = None;
+            }
+
+            Transition::Entered(phase) => self.phase = phase,
+            Transition::Progressed(progress) => self.progress = progress,
+            Transition::Access(access) => self.access = access,
+            Transition::Settled(mut settlement, now) => {
+                if matches!(settlement.dropped, Some(Reason::FieldsDropped(_))) {
+                    settlement.expires = Some(after(now, self.backoff.next_delay()));
+                }
+                self.settlement = Some(settlement);
+            }
+            Transition::Applied => {
+                self.progress = Progress::Applied;
+                self.previous_fields = None;
+            }
+            Transition::Repaired(drift, now) => {
+                for (path, manager) in drift {
+                    self.contention.record(path, manager, now);
+                }
+            }
+            Transition::AdditionsTried(restored) => self.addition_removal.tried(restored),
+            Transition::AdditionsRefused(additions) => self.addition_removal.refused(additions),
+            Transition::ClaimConfirmed(claimant) => self.claims.confirmed = Some(Box::new(claimant)),
+            Transition::ClaimDenied(claimant) => self.claims.claimants.retain(|other| *other != claimant),
+            Transition::Failed(reason, retry, now) => {
+                let retry_at = self.retry_time(retry, now);
+                self.failure = Some(Box::new(LastFailure { reason, retry, retry_at }));
+            }
+            Transition::FailureCleared => self.failure = None,
+            Transition::Recovered => {
+                self.failure = None;
+                self.backoff.reset();
+            }
+        }
+    }
+
+    /// Takes in a declaration, or its absence, and says whether that is new.
+    pub fn declare(&mut self, declaration: Option<Declaration>) -> bool {
+        let is_same = match (&self.declaration, &declaration) {
+            (Some(old), Some(new)) => old.digest == new.digest && old.flaw == new.flaw,
+            (old, new) => old.is_none() && new.is_none(),
+        };
+        if is_same {
+            return false;
+        }
+        if let Some(last) = &self.declaration {
+            self.was_protected = !last.deletable;
+        }
+        self.apply(Transition::PlansOutdated);
+        self.apply(Transition::SettlementOutdated);
+        self.declaration = declaration;
+        self.progress = Progress::New;
+        self.contention = Contention::default();
+        self.addition_removal = AdditionRemoval::default();
+        true
+    }
+
+    /// Takes in what the watcher says, and says whether anything is new.
+    pub fn observe(&mut self, observed: Observed, origin: Option<&Arc<Origin>>) -> bool {
+        // The first Bundle keeps an object through its deletion, or the loss of its tracking, while it declares it.
+        let last_holder = self.claims.holder.clone().filter(|holder| observed.claimants.contains(holder));
+        let holder = observed.owner.map(Box::new).or(last_holder);
+        let claims_changed = self.claims.holder != holder || self.claims.claimants != observed.claimants;
+        self.claims.holder = holder;
+        self.claims.claimants = observed.claimants;
+
+        let observation = Observation::from(observed.presence);
+        let version = observation.resource_version().unwrap_or_default();
+        let may_free_delete = self.declaration.is_none() && self.watched_version != version;
+        self.watched_version = version.into();
+
+        let is_new = self.advance(observation) || claims_changed || may_free_delete;
+        if is_new {
+            self.origin = origin.cloned();
+        }
+        is_new
+    }
+
+    /// Takes in the object as a write has left it, and says whether that is now the observation.
+    pub fn observe_reply(&mut self, snapshot: &Snapshot, reply: &Live) -> bool {
+        let observation = Observation::Present(CompactSnapshot::new(snapshot));
+        let is_other_version =
+            |declaration: &Declaration| reply.object["apiVersion"] != declaration.gvk().api_version();
+        // A list that is newer than the reply may have lacked the object, and the watcher would never speak of it.
+        if self.observation != Observation::Unknown && !self.declaration.as_ref().is_some_and(is_other_version) {
+            self.advance(observation.clone());
+        }
+        self.observation == observation
+    }
+
+    /// Saves parsing the observation for the next evaluation.
+    pub fn keep_parsed(&mut self, live: Live) {
+        self.parsed = Some(Box::new(live));
+    }
+
+    /// The observed object, if it is present.
+    pub fn take_live(&mut self) -> Result<Option<Live>, String> {
+        match self.parsed.take() {
+            Some(live) if self.observation.is_present() => Ok(Some(*live)),
+            _ => self.observation.parse(),
+        }
+    }
+
+    /// Notes that a command is on its way, and returns the event that it follows from.
+    pub fn start_command(&mut self, intent: Intent, live: Option<Live>, now: Timestamp) -> Option<Arc<Origin>> {
+        let origin = self.overtaken.take().or_else(|| self.origin.clone()).filter(|origin| origin.is_recent(now));
+        self.in_flight = Some(Box::new(InFlight { intent, live, origin: origin.clone(), epoch: self.epoch }));
+        origin
+    }
+
+    pub fn take_command(&mut self) -> Option<Box<InFlight>> {
+        self.in_flight.take()
+    }
+
+    /// Ends the phase for which a command was sent. Returns false if what it was planned from no longer holds.
+    pub fn end_command(&mut self, command: &InFlight, was_overtaken: bool) -> bool {
+        if command.epoch != self.epoch {
+            return false;
+        }
+        self.end_phase();
+        self.overtaken = if was_overtaken { command.origin.clone() } else { None };
+        true
+    }
+
+    /// Only the watch ends the wait for a deletion.
+    fn end_phase(&mut self) {
+        if !matches!(self.phase, Phase::AwaitingDeletion { .. }) {
+            self.phase = Phase::Idle;
+        }
+    }
+
+    /// Keeps the newer of two observations, and says whether that is the one given.
+    fn advance(&mut self, observation: Observation) -> bool {
+        if !observation.supersedes(&self.observation) {
+            return false;
+        }
+        self.failure.take_if(|failure| matches!(failure.retry, Retry::OnChangeOrSoon | Retry::OnChangeOrAt(_)));
+        let came_or_went = self.observation.is_present() != observation.is_present();
+        if came_or_went && let Some(failure) = &mut self.failure {
+            failure.retry_at = Some(Timestamp::UNIX_EPOCH);
+        }
+        if matches!(observation, Observation::Absent { .. } | Observation::Deleted(_)) {
+            self.phase = Phase::Idle;
+            self.previous_fields = None;
+            if self.progress == Progress::Patched {
+                self.progress = Progress::New;
+            }
+        }
+        self.observation = observation;
+        self.parsed = None;
+        true
+    }
+
+    fn retry_time(&mut self, retry: Retry, now: Timestamp) -> Option<Timestamp> {
+        let delay = match retry {
+            Retry::WithBackoff => self.backoff.next_delay(),
+            Retry::AfterOutage => self.backoff.delay_after(Category::Unavailable),
+            Retry::OnChangeOrSoon => self.backoff.delay_after(Category::Conflict),
+            Retry::After(delay) => delay,
+            Retry::OnChangeOrAt(time) => return time,
+            Retry::Never => return None,
+        };
+        Some(after(now, delay))
+    }
+}
+
+/// What the pure functions may read.
+impl ObjectState {
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
+    pub fn phase(&self) -> &Phase {
+        &self.phase
+    }
+
+    pub fn declaration(&self) -> Option<&Declaration> {
+        self.declaration.as_ref()
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.progress
+    }
+
+    pub fn settlement(&self) -> Option<&Settlement> {
+        self.settlement.as_deref()
+    }
+
+    pub fn previous_fields(&self) -> Option<&FieldSet> {
+        self.previous_fields.as_deref()
+    }
+
+    pub fn was_protected(&self) -> bool {
+        self.was_protected
+    }
+
+    pub fn observation(&self) -> &Observation {
+        &self.observation
+    }
+
+    pub fn watched_version(&self) -> &str {
+        &self.watched_version
+    }
+
+    pub fn claims(&self) -> &Claims {
+        &self.claims
+    }
+
+    pub fn access(&self) -> Access {
+        self.access
+    }
+
+    pub fn has_command_in_flight(&self) -> bool {
+        self.in_flight.is_some()
+    }
+
+    pub fn failure(&self) -> Option<&LastFailure> {
+        self.failure.as_deref()
+    }
+
+    pub fn backoff(&self) -> &Backoff {
+        &self.backoff
+    }
+
+    pub fn contention(&self) -> &Contention {
+        &self.contention
+    }
+
+    pub fn addition_removal(&self) -> &AdditionRemoval {
+        &self.addition_removal
+    }
+
+    /// Whether this very object is terminating, or about to be seen so.
+    pub fn is_being_deleted(&self, live: &Live) -> bool {
+        live.is_terminating() || matches!(&self.phase, Phase::AwaitingDeletion { uid } if uid == live.uid())
+    }
+}

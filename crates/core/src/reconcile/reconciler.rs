@@ -1,0 +1,284 @@
+//! Hands each input to the objects that it concerns, and evaluates those that are due.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::Key;
+use super::agenda::Agenda;
+use super::bundle_state::{BundleState, KindChange, SpecChange};
+use super::dispatch::{Capacity, CommandTarget, Dispatch, Event};
+use super::event_recorder::EventRecorder;
+use super::object::{self, DecisionInput, Next, ObjectState, Transition};
+use super::stats::Stats;
+use super::status::conditions::object_status;
+use super::status::index::StatusIndex;
+use super::status::report::Report;
+use super::status::writer::StatusWriter;
+use crate::events::Record;
+use crate::kubernetes::object::{Gvk, ObjectKey};
+use crate::model::bundle_id::BundleId;
+use crate::protocol::message::{BundleMeta, Desired, KindState, Lane, Observed, Origin, Outcome, Update};
+use crate::protocol::query::{Page, Selection};
+
+/// The states are boxed, since the nodes of the map are often half empty.
+type Objects = BTreeMap<Key, Box<ObjectState>>;
+
+pub struct Reconciler {
+    bundle: BundleState,
+    objects: Objects,
+    agenda: Agenda,
+    index: StatusIndex,
+    status: StatusWriter,
+    events: EventRecorder,
+}
+
+impl Reconciler {
+    pub fn new(bundle: BundleId) -> Self {
+        Self {
+            bundle: BundleState::new(bundle),
+            objects: BTreeMap::new(),
+            agenda: Agenda::default(),
+            index: StatusIndex::default(),
+            status: StatusWriter::default(),
+            events: EventRecorder::default(),
+        }
+    }
+
+    /// Takes in an update from the watcher.
+    pub fn update(&mut self, update: Update, origin: Option<&Arc<Origin>>) {
+        match update {
+            Update::Desired(desired) => {
+                self.events.rollout.declared(desired.generation, origin);
+                self.set_desired(desired);
+            }
+            Update::BundleMeta(meta) => self.set_meta(meta),
+            Update::Kind(gvk, state) => self.set_kind(gvk, state),
+            Update::Observed(observed) => self.observe(observed, origin),
+            Update::Gone => self.forget_observations(),
+        }
+    }
+
+    /// Does what is due, and returns the commands that follow from it.
+    pub fn poll(&mut self, now: Timestamp, mut capacity: Capacity) -> Vec<Dispatch> {
+        let mut dispatches = Vec::new();
+        if !self.bundle.is_complete() {
+            return dispatches;
+        }
+        self.events.follow_status(&self.bundle, now);
+        self.agenda.fire_timers(now);
+        while let Some(key) = self.agenda.pop(&mut capacity, |gate| gate.is_open(&self.bundle, &self.index)) {
+            if let Some(dispatch) = self.evaluate(key, now, &mut capacity) {
+                dispatches.push(dispatch);
+            }
+        }
+        let kinds =
+            || self.bundle.kinds_to_store(|kind| of_kind(&self.objects, &kind.in_any_version()).next().is_some());
+        if let Some(action) = self.status.poll(&self.bundle, &self.index, kinds, now) {
+            let command = self.bundle.command(self.bundle.id(), action, now);
+            let origin = self.events.rollout.take_part(now);
+            dispatches.push(Dispatch { ticket: CommandTarget::Bundle, lane: Lane::Bulk, command, origin, blame: None });
+        }
+        dispatches
+    }
+
+    /// Takes in the outcome of a command.
+    pub fn finish(&mut self, target: &CommandTarget, outcome: Outcome, now: Timestamp) -> Option<Event> {
+        let CommandTarget::Object(key) = target else {
+            self.status.finish(outcome, &mut self.bundle, now);
+            return None;
+        };
+        let state = self.objects.get_mut(key)?;
+        self.agenda.add(key.clone());
+        let event = object::finish(state, outcome, &self.bundle, now)?;
+        self.status.note(&event, self.bundle.generation());
+        self.events.note(&event, key, &self.bundle, now);
+        Some(event)
+    }
+
+    /// Stops all work until the watcher has sent everything anew. Settled forms are kept, so that costs no request.
+    pub fn forget_observations(&mut self) {
+        self.bundle.forget_observations();
+        for key in self.keys() {
+            self.transition(&key, Transition::ObservationLost);
+            self.recheck(key);
+        }
+    }
+
+    /// What has happened since the last call.
+    pub fn take_records(&mut self) -> Vec<Record> {
+        self.events.take_records()
+    }
+
+    /// When `poll` next has something to do, if nothing else happens.
+    pub fn next_wake(&self) -> Option<Timestamp> {
+        if !self.bundle.is_complete() {
+            return None;
+        }
+        self.agenda.next_timer().into_iter().chain(self.status.next_wake()).min()
+    }
+
+    /// Whether `poll` would send more, given capacity.
+    pub fn wants(&self, lane: Lane) -> bool {
+        self.bundle.is_complete() && self.agenda.queued(lane) > 0
+    }
+
+    /// Adds this Bundle to the sums for the metrics.
+    pub fn count_into(&self, stats: &mut Stats) {
+        stats.add(&self.bundle, &self.index, &self.agenda);
+    }
+
+    /// A page of all objects, as the status would list them. There is none while the Bundle is being replayed.
+    pub fn page(&self, selection: &Selection) -> Option<Page> {
+        if !self.bundle.is_complete() {
+            return None;
+        }
+        let (keys, total) = selection.pick(self.index.reasons());
+        let listed = |key| Some(object_status(key, self.index.report(key)?, &self.index));
+        Some(Page { objects: keys.into_iter().filter_map(listed).collect(), total })
+    }
+
+    /// Whether the object's repairs are backing off.
+    pub fn is_contested(&self, key: &ObjectKey) -> bool {
+        self.objects.get(key).is_some_and(|state| state.contention().contest().is_some())
+    }
+
+    fn observe(&mut self, observed: Observed, origin: Option<&Arc<Origin>>) {
+        let state = self.state_of(&observed.key);
+        if !state.observe(observed, origin) {
+            return;
+        }
+        let key = state.key().clone();
+        if state.declaration().is_some() {
+            self.agenda.add(key);
+        } else {
+            self.recheck(key);
+        }
+    }
+
+    fn set_desired(&mut self, mut desired: Desired) {
+        let mut declarations = std::mem::take(&mut desired.content.declarations);
+        let change = self.bundle.set_desired(desired, &declarations);
+        self.status.bundle_changed();
+        if self.bundle.is_deleting() {
+            declarations.clear();
+        }
+        let mut declared = BTreeSet::new();
+        for declaration in declarations {
+            let state = self.state_of(&declaration.key);
+            let key = state.key().clone();
+            if state.declare(Some(declaration)) {
+                self.recheck(key.clone());
+            }
+            declared.insert(key);
+        }
+        for key in self.keys() {
+            let is_declared = declared.contains(&key);
+            if !is_declared {
+                self.state_of(&key).declare(None);
+            }
+            if change != SpecChange::SameOptions {
+                self.transition(&key, Transition::PlansOutdated);
+            }
+            if change == SpecChange::ServiceAccount {
+                self.transition(&key, Transition::SettlementOutdated);
+            }
+            if change != SpecChange::SameOptions || !is_declared {
+                self.recheck(key);
+            }
+        }
+    }
+
+    fn set_meta(&mut self, meta: BundleMeta) {
+        if self.bundle.meta().is_none() {
+            self.status.resume(&meta.status);
+        }
+        if self.bundle.set_meta(meta) {
+            for key in self.keys() {
+                self.agenda.add(key);
+            }
+        }
+        self.status.bundle_changed();
+    }
+
+    fn set_kind(&mut self, gvk: Gvk, kind: KindState) {
+        let is_listed = matches!(kind, KindState::Listed(_));
+        let change = self.bundle.set_kind(gvk.clone(), kind);
+        if change == KindChange::None {
+            return;
+        }
+        let keys: Vec<Key> = of_kind(&self.objects, &gvk).cloned().collect();
+        for key in keys {
+            self.transition(&key, Transition::PlansOutdated);
+            if change == KindChange::Definition {
+                self.transition(&key, Transition::SettlementOutdated);
+            }
+            // Whatever is still there is sent again along with the next complete list.
+            let declared_version = self.state_of(&key).declaration().map(|declaration| &declaration.version);
+            if !is_listed && declared_version.is_none_or(|version| *version == gvk.version) {
+                self.transition(&key, Transition::ObservationLost);
+            }
+            self.recheck(key);
+        }
+        self.status.bundle_changed();
+    }
+
+    fn evaluate(&mut self, key: Key, now: Timestamp, capacity: &mut Capacity) -> Option<Dispatch> {
+        let state = self.objects.get_mut(&key)?;
+        let input = DecisionInput { bundle: &self.bundle, index: &self.index, job: self.status.job(&key), now };
+        let evaluation = object::evaluate(state, input, capacity);
+        let stage = evaluation.report.stage;
+        self.agenda.set_timer(&key, evaluation.wake);
+        self.status.set_job(&key, evaluation.job);
+        self.index.set(&key, Some(evaluation.report));
+        match evaluation.next {
+            Next::Rest => {}
+            Next::Forget => {
+                self.objects.remove(&key);
+                self.index.set(&key, None);
+            }
+            Next::AwaitGate(gate) => self.agenda.await_gate(key, gate),
+            Next::AwaitCapacity(lane) => self.agenda.await_capacity(key, lane, stage),
+            Next::Send(mut dispatch) => {
+                if dispatch.lane == Lane::Bulk
+                    && let Some(rollout) = self.events.rollout.take_part(now)
+                {
+                    dispatch.origin = Some(rollout);
+                }
+                return Some(*dispatch);
+            }
+        }
+        None
+    }
+
+    /// Takes back what an object has reported, so that no gate opens on it before it is evaluated again.
+    fn recheck(&mut self, key: Key) {
+        if let Some(state) = self.objects.get(&key) {
+            self.index.set(&key, Some(Report::checking(&key, state.declaration())));
+            self.agenda.add(key);
+        }
+    }
+
+    fn transition(&mut self, key: &ObjectKey, transition: Transition) {
+        self.state_of(key).apply(transition);
+    }
+
+    /// The state of an object, made if need be.
+    fn state_of(&mut self, key: &ObjectKey) -> &mut ObjectState {
+        let key = match self.objects.get_key_value(key) {
+            Some((shared, _)) => shared.clone(),
+            None => Arc::new(key.clone()),
+        };
+        self.objects.entry(key.clone()).or_insert_with(|| Box::new(ObjectState::new(key)))
+    }
+
+    fn keys(&self) -> Vec<Key> {
+        self.objects.keys().cloned().collect()
+    }
+}
+
+fn of_kind<'a>(objects: &'a Objects, gvk: &'a Gvk) -> impl Iterator<Item = &'a Key> {
+    let keys = objects.range::<ObjectKey, _>(gvk.key("", "")..).map(|(key, _)| key);
+    keys.take_while(|key| key.group == gvk.group && key.kind == gvk.kind)
+}

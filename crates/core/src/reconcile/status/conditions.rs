@@ -1,0 +1,128 @@
+//! Builds the conditions of a Bundle, and the entry that each object has in its status.
+
+use jiff::Timestamp;
+
+use super::index::StatusIndex;
+use super::report::Report;
+use crate::bundle::*;
+use crate::diff::Path;
+use crate::kubernetes::object::ObjectKey;
+use crate::plan::reason::{InvalidRule, Reason, UnlistedKind};
+use crate::reconcile::bundle_state::BundleState;
+use crate::text::{counted, line};
+
+const MOST_PATHS: usize = 10;
+
+pub fn conditions(bundle: &BundleState, index: &StatusIndex, stored: &BundleStatus, now: Timestamp) -> Vec<Condition> {
+    let condition = |name: &str, holds: bool, reason: String, message: &str| {
+        let status = if holds { "True" } else { "False" };
+        let unchanged = stored.condition(name).filter(|old| old.status == status);
+        Condition {
+            name: name.into(),
+            status: status.into(),
+            reason,
+            message: line(message, 2000),
+            observed_generation: bundle.generation(),
+            last_transition_time: unchanged
+                .map_or(Timestamp::from_second(now.as_second()).unwrap_or(now), |old| old.last_transition_time),
+        }
+    };
+    let (sync, sync_message) = synced(bundle, index);
+    let (health, health_message) = healthy(bundle, index);
+    let is_synced = sync == SyncReason::InSync;
+    let is_healthy = health == HealthReason::Healthy;
+    let ready = match (is_synced, is_healthy) {
+        (true, true) => condition(READY, true, READY.into(), "every object is in sync and healthy"),
+        (true, false) => condition(READY, false, health.to_string(), &health_message),
+        (false, _) => condition(READY, false, sync.to_string(), &sync_message),
+    };
+    let mut conditions = vec![
+        ready,
+        condition(SYNCED, is_synced, sync.to_string(), &sync_message),
+        condition(HEALTHY, is_healthy, health.to_string(), &health_message),
+    ];
+    // Conditions of other types are another writer's.
+    let others = stored.conditions.iter().filter(|other| ![READY, SYNCED, HEALTHY].contains(&other.name.as_str()));
+    conditions.extend(others.cloned());
+    conditions
+}
+
+/// The worst of the Bundle's own reasons and its objects'.
+fn synced(bundle: &BundleState, index: &StatusIndex) -> (SyncReason, String) {
+    let worded = |reason: Reason| (reason.sync(), reason.to_string());
+    let mut problems = Vec::new();
+    if bundle.options().suspend {
+        problems.push(worded(Reason::Suspended));
+    }
+    if !bundle.is_deleting()
+        && let Some(flaw) = bundle.flaws().first()
+    {
+        problems.push(worded(Reason::Flawed(flaw.clone())));
+    }
+    for compiled in bundle.health_rules() {
+        if let Err(error) = &compiled.rule {
+            let rule = InvalidRule { kind: compiled.kind.clone(), error: error.clone() };
+            problems.push(worded(Reason::HealthRuleInvalid(Box::new(rule))));
+        }
+    }
+    if let Some((key, report)) = index.ranked().next()
+        && report.reason.sync() != SyncReason::InSync
+    {
+        let sync = report.reason.sync();
+        let more = match index.sums().by_sync[sync as usize] - 1 {
+            0 => String::new(),
+            more => format!(" (and {more} more)"),
+        };
+        problems.push((sync, format!("{key}{more}: {}", sync_message(report, index))));
+    }
+    if let Some((kind, failure)) = bundle.unlisted_kinds().next() {
+        let unlisted = UnlistedKind { kind: kind.kind.clone(), failure: failure.map(Into::into) };
+        problems.push(worded(Reason::KindNotListed(Box::new(unlisted))));
+    }
+    let worst = problems.into_iter().min_by_key(|(reason, _)| *reason);
+    worst.unwrap_or_else(|| (SyncReason::InSync, format!("{} in sync", counted(index.sums().counts.objects, "object"))))
+}
+
+fn healthy(bundle: &BundleState, index: &StatusIndex) -> (HealthReason, String) {
+    let Some((reason, key)) = index.least_healthy() else {
+        if !bundle.flaws().is_empty() {
+            return (HealthReason::Progressing, "it is not known until all of the declaration can be read".into());
+        }
+        return (HealthReason::Healthy, format!("{} healthy", counted(index.sums().counts.objects, "object")));
+    };
+    let health = index.report(key).and_then(|report| report.health.as_ref());
+    (
+        reason,
+        format!(
+            "{key}: {}",
+            health.map_or("its health is not known until it has been applied", |health| &health.message)
+        ),
+    )
+}
+
+fn sync_message(report: &Report, index: &StatusIndex) -> String {
+    match report.gate.and_then(|gate| gate.blocker(index)) {
+        Some(blocker) => format!("{}; next is {blocker}", report.reason),
+        None => report.reason.to_string(),
+    }
+}
+
+pub fn object_status(key: &ObjectKey, report: &Report, index: &StatusIndex) -> ObjectStatus {
+    let paths = |paths: &[Path]| paths.iter().take(MOST_PATHS).map(|path| line(&path.to_string(), 200)).collect();
+    let health = report.health.as_ref();
+    let messages = [sync_message(report, index), health.map(|health| health.message.clone()).unwrap_or_default()];
+    ObjectStatus {
+        object: key.into(),
+        sync: report.reason.sync(),
+        health: health.map(|health| health.reason),
+        phase: health.and_then(|health| health.phase.clone()),
+        message: line(
+            &messages.into_iter().filter(|message| !message.is_empty()).collect::<Vec<_>>().join(". Health: "),
+            2000,
+        ),
+        drifted: paths(&report.drifted),
+        yielded: paths(&report.yielded),
+        added: paths(&report.added),
+        unknown: Default::default(),
+    }
+}

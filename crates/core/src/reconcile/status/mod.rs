@@ -1,0 +1,6 @@
+//! From what each object reports to the status of the Bundle.
+
+pub(super) mod conditions;
+pub(super) mod index;
+pub(super) mod report;
+pub(super) mod writer;
