@@ -70,7 +70,7 @@ fn decoded<M: Wire + Clone + PartialEq + Debug>(bytes: Bytes) -> Option<M> {
 }
 
 fn news(updates: Vec<Update>) -> Bytes {
-    State { epoch: 1, sequence: 1, body: Body::News(bundle(), updates), seen_at: None }.encode()
+    State { epoch: 1, sequence: 1, body: Body::Updates(bundle(), updates), seen_at: None }.encode()
 }
 
 /// Now and then, changes one byte.
@@ -95,7 +95,7 @@ struct Run {
 
 impl Run {
     fn receive(&mut self, message: Bytes) {
-        if let Some(State { body: Body::News(_, updates), .. }) = decoded(message) {
+        if let Some(State { body: Body::Updates(_, updates), .. }) = decoded(message) {
             updates.into_iter().for_each(|update| self.reconciler.update(update, None));
         }
         self.poll();

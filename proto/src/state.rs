@@ -4,10 +4,10 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use prost::Message;
 use trueup_core::kubernetes::object::Document;
-use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::declaration::{Content, Declaration};
 use trueup_core::model::kind::Kind;
 use trueup_core::protocol::message::{BundleMeta, Desired, KindState, Observed, Presence, Update};
+pub use trueup_core::protocol::stream::Body;
 
 use crate::common::{each, kept, required};
 use crate::v1;
@@ -24,21 +24,13 @@ pub struct State {
     pub seen_at: Option<Timestamp>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub enum Body {
-    Heartbeat,
-    ReplayBegins,
-    ReplayEnds,
-    News(BundleId, Vec<Update>),
-}
-
 impl Wire for State {
     fn encode(self) -> Bytes {
         let body = match self.body {
             Body::Heartbeat => None,
             Body::ReplayBegins => Some(state::Body::Replay(v1::Replay::Begin.into())),
             Body::ReplayEnds => Some(state::Body::Replay(v1::Replay::End.into())),
-            Body::News(bundle, updates) => {
+            Body::Updates(bundle, updates) => {
                 Some(state::Body::News(v1::News { bundle: Some(bundle.into()), updates: each(updates) }))
             }
         };
@@ -57,7 +49,7 @@ impl Wire for State {
             },
             Some(state::Body::News(news)) => {
                 let updates = news.updates.into_iter().map(read_update).collect::<Result<_, _>>()?;
-                Body::News(required(news.bundle, "Bundle")?.into(), updates)
+                Body::Updates(required(news.bundle, "Bundle")?.into(), updates)
             }
         };
         Ok(Self { epoch, sequence, body, seen_at: seen_at.and_then(|time| Timestamp::from_microsecond(time).ok()) })

@@ -58,7 +58,7 @@ fn state(body: Body) -> State {
 }
 
 fn news(update: Update) -> State {
-    state(Body::News(bundle("app"), vec![update]))
+    state(Body::Updates(bundle("app"), vec![update]))
 }
 
 #[test]

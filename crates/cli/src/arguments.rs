@@ -6,9 +6,7 @@ use crate::flags::Global;
 /// Keeps Kubernetes objects of any kind as they were declared.
 #[derive(clap::Parser)]
 #[command(name = "trueup", version, max_term_width = 110)]
-#[command(
-    after_help = "Exit status: 0 success; 1 a difference, a finding or a wait that failed; 2 an error."
-)]
+#[command(after_help = "Exit status: 0 success; 1 a difference, a finding or a wait that failed; 2 an error.")]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,

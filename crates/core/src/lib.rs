@@ -26,6 +26,8 @@ pub mod manifest;
 #[doc(hidden)]
 pub mod events;
 #[doc(hidden)]
+pub mod index;
+#[doc(hidden)]
 pub mod kubernetes;
 #[doc(hidden)]
 pub mod model;
@@ -35,5 +37,7 @@ pub mod plan;
 pub mod protocol;
 #[doc(hidden)]
 pub mod reconcile;
+#[doc(hidden)]
+pub mod scheduler;
 #[doc(hidden)]
 pub mod text;

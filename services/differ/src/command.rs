@@ -3,23 +3,28 @@
 use tracing::{Instrument, Span, info_span};
 use trueup_core::kubernetes::api_error::{ApiError, Category};
 use trueup_core::protocol::message::{Action, Command, Lane, Outcome};
-use trueup_core::reconcile::{CommandTarget, Dispatch};
+use trueup_core::reconcile::CommandTarget;
+use trueup_core::scheduler::{InFlight, Outgoing};
 use trueup_proto::{Wire, subject};
 use trueup_runtime::bus::Bus;
 use trueup_runtime::telemetry::{self, TraceContext};
 
-pub async fn send(bus: &Bus, dispatch: Dispatch) -> Outcome {
-    let span = span_of(&dispatch);
-    let outcome = request(bus, dispatch.lane, dispatch.command).instrument(span.clone()).await;
-    if let Err(refusal) = &outcome {
-        span.record("otel.status_code", "error").record("error.type", format!("{:?}", refusal.category));
+pub async fn send(bus: Bus, outgoing: Outgoing) -> (InFlight, Outcome) {
+    let span = span_for(&outgoing);
+    let Outgoing { command, in_flight, .. } = outgoing;
+    let outcome = request(&bus, in_flight.lane, command).instrument(span.clone()).await;
+    if let Err(error) = &outcome {
+        span.record("otel.status_code", "error").record("error.type", format!("{:?}", error.category));
     }
-    let provisional = dispatch.origin.filter(|origin| origin.is_provisional);
-    if let Some(trace_id) = provisional.and_then(|origin| origin.trace_id.clone()) {
-        telemetry::keep(&trace_id);
-        let _ = bus.publish(subject::TRACED, trace_id.into()).await;
+    // A command has followed from the watch event, so the spans that were held back are worth sending.
+    if let Some(origin) = &in_flight.origin
+        && origin.is_provisional
+        && let Some(trace_id) = &origin.trace_id
+    {
+        telemetry::keep(trace_id);
+        let _ = bus.publish(subject::TRACED, trace_id.clone().into()).await;
     }
-    outcome
+    (in_flight, outcome)
 }
 
 pub async fn request(bus: &Bus, lane: Lane, command: Command) -> Outcome {
@@ -30,15 +35,19 @@ pub async fn request(bus: &Bus, lane: Lane, command: Command) -> Outcome {
     }
 }
 
-fn span_of(Dispatch { ticket, command, origin, blame, .. }: &Dispatch) -> Span {
-    let Some(origin) = origin else { return Span::none() };
+fn span_for(outgoing: &Outgoing) -> Span {
+    let Outgoing { command, blame, in_flight } = outgoing;
+    let Some(origin) = &in_flight.origin else { return Span::none() };
     let name = match &command.action {
         Action::Object { dry_run: true, .. } => "check",
         Action::Object { .. } if blame.is_some() => "repair",
         Action::Object { .. } => "write",
         _ => "report",
     };
-    let object = if let CommandTarget::Object(key) = ticket { Some(key) } else { None };
+    let object = match &in_flight.target {
+        CommandTarget::Object(key) => Some(key),
+        CommandTarget::Bundle => None,
+    };
     TraceContext(origin.trace.clone()).child(|| {
         info_span!(
             "command",

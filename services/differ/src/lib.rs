@@ -1,11 +1,13 @@
-//! The differ: a thin loop around the core's state machine. It has no cluster credentials.
+//! The differ: runs the core's [`trueup_core::scheduler::Scheduler`] for each of its partitions. It has no cluster
+//! credentials.
+//!
+//! `partition` has the loop. `command`, `event_publisher` and `reports` carry out the scheduler's effects.
 
 mod command;
-mod fleet;
-mod gauges;
-mod journal;
+mod event_publisher;
 mod partition;
 mod queries;
+mod reports;
 
 use std::collections::BTreeMap;
 
@@ -16,9 +18,9 @@ use trueup_runtime::bus::Peers;
 
 pub const NAME: &str = "trueup-differ";
 
-/// Runs this replica's share of the partitions, until it is told to stop.
+/// Runs this replica's share of the partitions, until the process stops.
 pub async fn run(process: Process) -> anyhow::Result<()> {
-    gauges::start_counters();
+    reports::start_counters();
     let mut peers = Peers::join(&process.bus, "differ").await?;
     let mut partitions = BTreeMap::new();
     while let Some(view) = process.stop.run_until_cancelled(peers.changed()).await {

@@ -1,4 +1,4 @@
-//! Follows one partition's stream. There is one way to recover from anything: stop, and have it replayed.
+//! The loop of one partition: messages, outcomes and the time go to the scheduler, and its effects are carried out.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,80 +8,80 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::info_span;
-use trueup_core::model::bundle_id::BundleId;
 use trueup_core::protocol::message::{Origin, Outcome, Update};
-use trueup_core::protocol::sequence::{self, Order, Position};
-use trueup_proto::{Body, State, Wire, subject};
+use trueup_core::protocol::stream::{Body, Position};
+use trueup_core::scheduler::{Effect, InFlight, Scheduler};
+use trueup_proto::{State, Wire, subject};
 use trueup_runtime::bus::{Bus, Message};
 use trueup_runtime::metrics;
 use trueup_runtime::telemetry::TraceContext;
 
-use crate::fleet::{Fleet, InFlight};
-use crate::gauges::Gauges;
-use crate::journal::Journal;
+use crate::event_publisher::EventPublisher;
+use crate::reports::{self, Gauges};
 use crate::{command, queries};
 
 /// The watcher sends a heartbeat every two seconds.
-const SILENCE: Duration = Duration::from_secs(5);
-const ASK_AGAIN: Duration = Duration::from_millis(200);
+const MAX_SILENCE: Duration = Duration::from_secs(5);
+/// The pause after a request for a replay that no watcher has answered.
+const REPLAY_RETRY: Duration = Duration::from_millis(200);
 
-/// A fault in one partition costs a replay of it, and touches no other.
+/// A panic in one partition costs a replay of it, and touches no other.
 pub async fn run(bus: Bus, number: usize) {
     loop {
         let ended = AbortOnDropHandle::new(tokio::spawn(follow(bus.clone(), number))).await;
         tracing::error!(partition = number, "a partition has ended, and starts over: {ended:?}");
-        sleep(SILENCE).await;
+        sleep(MAX_SILENCE).await;
     }
 }
 
 async fn follow(bus: Bus, number: usize) {
     let Ok(mut messages) = bus.subscribe(&subject::state(number)).await else { return };
-    let (asker, mut queries) = mpsc::channel(1);
-    let _relay = AbortOnDropHandle::new(tokio::spawn(queries::relay(bus.clone(), number, asker)));
+    let (query_sender, mut queries) = mpsc::channel(1);
+    let _relay = AbortOnDropHandle::new(tokio::spawn(queries::relay(bus.clone(), number, query_sender)));
     let mut partition = Partition {
-        fleet: Fleet::new(Journal::new(bus.clone(), number)),
+        scheduler: Scheduler::default(),
+        commands: FuturesUnordered::new(),
+        replay_request: Some(request_replay(bus.clone(), number)),
+        events: EventPublisher::new(bus.clone(), number),
         gauges: Gauges::new(),
         bus,
         number,
-        position: None,
-        commands: FuturesUnordered::new(),
-        resync: JoinSet::new(),
     };
-    partition.lose_track("start");
-    let mut heard = Instant::now();
+    let mut last_message_at = Instant::now();
     loop {
-        let wake = partition
-            .fleet
-            .next_wake()
-            .map(|wake| Timestamp::now().duration_until(wake).try_into().unwrap_or_default());
+        let until_wake = partition.until_wake();
         tokio::select! {
             biased;
-            Some(first) = partition.commands.next() => {
-                let rest = std::iter::from_fn(|| partition.commands.next().now_or_never()?);
-                for (sent, outcome) in std::iter::once(first).chain(rest) {
-                    partition.fleet.finish(sent, outcome, Timestamp::now());
+            Some((command, outcome)) = partition.commands.next() => {
+                partition.scheduler.finish(command, outcome, Timestamp::now());
+                while let Some(Some((command, outcome))) = partition.commands.next().now_or_never() {
+                    partition.scheduler.finish(command, outcome, Timestamp::now());
                 }
                 partition.let_commands_leave().await;
-                partition.dispatch();
+                partition.execute_effects();
             }
-            () = std::future::ready(()), if wake == Some(Duration::ZERO) => {
+            // A timer that is already due goes before the messages, so that a flood of those cannot delay it.
+            () = std::future::ready(()), if until_wake == Some(Duration::ZERO) => {
                 partition.let_commands_leave().await;
-                partition.dispatch();
+                partition.execute_effects();
             }
             Some(message) = messages.next() => {
                 partition.let_commands_leave().await;
-                partition.receive(message);
-                heard = Instant::now();
+                partition.on_message(message);
+                last_message_at = Instant::now();
             }
-            Some((query, reply)) = queries.recv() => drop(reply.send(partition.fleet.answer(&query))),
-            () = sleep(wake.unwrap_or_default()), if wake.is_some() => partition.dispatch(),
-            () = sleep_until(heard + SILENCE) => {
-                partition.lose_track("silence");
-                heard = Instant::now();
+            Some((query, reply)) = queries.recv() => {
+                // The gateway may have stopped waiting.
+                let _ = reply.send(partition.scheduler.answer(&query));
+            }
+            () = sleep(until_wake.unwrap_or_default()), if until_wake.is_some() => partition.execute_effects(),
+            () = sleep_until(last_message_at + MAX_SILENCE) => {
+                partition.scheduler.on_silence();
+                partition.execute_effects();
+                last_message_at = Instant::now();
             }
         }
     }
@@ -90,68 +90,62 @@ async fn follow(bus: Bus, number: usize) {
 struct Partition {
     bus: Bus,
     number: usize,
-    fleet: Fleet,
-    gauges: Gauges,
-    /// The epoch and sequence of the last message, while none has been missed since a replay began.
-    position: Option<Position>,
+    scheduler: Scheduler,
     /// They run in the partition's own task, so that those which are made together leave in one write.
     commands: FuturesUnordered<BoxFuture<'static, (InFlight, Outcome)>>,
-    resync: JoinSet<()>,
+    /// The task that asks for a replay, until one begins.
+    replay_request: Option<AbortOnDropHandle<()>>,
+    events: EventPublisher,
+    gauges: Gauges,
 }
 
 impl Partition {
-    fn receive(&mut self, message: Message) {
+    fn on_message(&mut self, message: Message) {
         let State { epoch, sequence, body, seen_at } = match State::decode(message.payload) {
             Ok(state) => state,
             // If it was the watcher's, the next message shows the gap.
             Err(error) => return tracing::warn!(partition = self.number, "{error}"),
         };
-        match sequence::order(self.position, (epoch, sequence), body == Body::ReplayBegins) {
-            Order::Restart => {
-                self.resync = JoinSet::new();
-                self.fleet.forget_observations();
+        let position = Position { epoch, sequence };
+        match &body {
+            // Only updates that the scheduler will use are traced.
+            Body::Updates(bundle, updates) if self.scheduler.expected_position() == Some(position) => {
+                let provisional = !updates.iter().any(|update| matches!(update, Update::Desired(_)));
+                let span = message
+                    .trace
+                    .child(|| info_span!("diff", otel.kind = "consumer", provisional, trueup.bundle = %bundle));
+                let _entered = span.enter();
+                let origin = seen_at.map(|seen_at| origin_in_current_span(seen_at, provisional));
+                self.scheduler.receive(position, body, origin);
+                self.execute_effects();
             }
-            Order::Next => {}
-            Order::Gap(why) => return self.lose_track(why),
-            Order::Adrift => return,
-        }
-        self.position = Some((epoch, sequence));
-        match body {
-            Body::ReplayBegins => {}
-            Body::Heartbeat => self.gauges.set(true, &self.fleet.census()),
-            Body::ReplayEnds => self.fleet.drop_untold(),
-            Body::News(bundle, updates) => self.hear(bundle, updates, &message.trace, seen_at),
+            _ => {
+                self.scheduler.receive(position, body, None);
+                self.execute_effects();
+            }
         }
     }
 
-    fn hear(&mut self, bundle: BundleId, updates: Vec<Update>, trace: &TraceContext, seen_at: Option<Timestamp>) {
-        let provisional = !updates.iter().any(|update| matches!(update, Update::Desired(_)));
-        let span = trace.child(|| info_span!("diff", otel.kind = "consumer", provisional, trueup.bundle = %bundle));
-        let _entered = span.enter();
-        let trace = TraceContext::current();
-        let origin =
-            |seen_at| Origin { seen_at, trace_id: trace.trace_id(), trace: trace.0, is_provisional: provisional };
-        self.fleet.update(bundle, updates, seen_at.map(origin).map(Arc::new));
-        self.dispatch();
+    fn execute_effects(&mut self) {
+        for effect in self.scheduler.poll(Timestamp::now(), self.events.backlog()) {
+            match effect {
+                Effect::Send(outgoing) => self.commands.push(Box::pin(command::send(self.bus.clone(), outgoing))),
+                Effect::WriteEvent(command) => self.events.write_event(command),
+                Effect::PublishRecords(records) => self.events.publish(records),
+                Effect::RequestReplay(cause) => {
+                    tracing::debug!(partition = self.number, cause = cause.label(), "resyncing");
+                    metrics::RESYNCS.with_label_values(&[cause.label()]).inc();
+                    self.replay_request = Some(request_replay(self.bus.clone(), self.number));
+                }
+                Effect::ReplayBegan => self.replay_request = None,
+                Effect::Report(report) => reports::record(report, &mut self.gauges),
+            }
+        }
     }
 
-    fn lose_track(&mut self, cause: &str) {
-        if self.position.take().is_some() {
-            tracing::debug!(partition = self.number, cause, "resyncing");
-            metrics::RESYNCS.with_label_values(&[cause]).inc();
-            self.gauges.set(false, &self.fleet.census());
-            self.fleet.forget_observations();
-        } else if !self.resync.is_empty() {
-            return;
-        }
-        let (bus, subject) = (self.bus.clone(), subject::resync(self.number));
-        // It asks until the replay begins, which ends it.
-        self.resync.spawn(async move {
-            loop {
-                let answered = bus.request(&subject, Default::default()).await.is_ok();
-                sleep(if answered { SILENCE } else { ASK_AGAIN }).await;
-            }
-        });
+    fn until_wake(&self) -> Option<Duration> {
+        let wake = self.scheduler.next_wake()?;
+        Some(Timestamp::now().duration_until(wake).try_into().unwrap_or(Duration::ZERO))
     }
 
     /// The task that writes them to the bus may be waiting for this very thread, and a large Bundle can take seconds.
@@ -160,12 +154,20 @@ impl Partition {
             tokio::task::yield_now().await;
         }
     }
+}
 
-    fn dispatch(&mut self) {
-        for (bundle, dispatch) in self.fleet.poll(Timestamp::now()) {
-            let (ticket, lane, origin) = (dispatch.ticket.clone(), dispatch.lane, dispatch.origin.clone());
-            let (bus, sent) = (self.bus.clone(), InFlight { bundle, ticket, lane, origin });
-            self.commands.push(Box::pin(async move { (sent, command::send(&bus, dispatch).await) }));
+fn origin_in_current_span(seen_at: Timestamp, is_provisional: bool) -> Arc<Origin> {
+    let trace = TraceContext::current();
+    Arc::new(Origin { seen_at, trace_id: trace.trace_id(), trace: trace.0, is_provisional })
+}
+
+/// Asks the watcher for a replay, until the handle is dropped.
+fn request_replay(bus: Bus, partition: usize) -> AbortOnDropHandle<()> {
+    let subject = subject::resync(partition);
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        loop {
+            let is_answered = bus.request(&subject, Default::default()).await.is_ok();
+            sleep(if is_answered { MAX_SILENCE } else { REPLAY_RETRY }).await;
         }
-    }
+    }))
 }

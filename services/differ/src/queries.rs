@@ -5,16 +5,20 @@ use trueup_core::protocol::query::{Answer, Query};
 use trueup_proto::{Wire, subject};
 use trueup_runtime::bus::{Bus, Message};
 
-pub type Asked = (Query, oneshot::Sender<Answer>);
+pub type QuerySender = mpsc::Sender<(Query, oneshot::Sender<Answer>)>;
 
-pub async fn relay(bus: Bus, partition: usize, queries: mpsc::Sender<Asked>) {
+pub async fn relay(bus: Bus, partition: usize, queries: QuerySender) {
     let Ok(mut requests) = bus.serve(&subject::query(partition)).await else { return };
     while let Some(request) = requests.next().await {
-        let ask = async |message: Message| {
-            let (reply, answer) = oneshot::channel();
-            queries.send((Query::decode(message.payload).ok()?, reply)).await.ok()?;
-            answer.await.ok()
-        };
-        let _ = request.answer(async |message| ask(message).await.unwrap_or(Answer::Unknown).encode()).await;
+        let answer = async |message| ask_partition(&queries, message).await.unwrap_or(Answer::Unknown).encode();
+        // The gateway may have stopped waiting.
+        let _ = request.answer(answer).await;
     }
+}
+
+async fn ask_partition(queries: &QuerySender, message: Message) -> Option<Answer> {
+    let query = Query::decode(message.payload).ok()?;
+    let (reply, answer) = oneshot::channel();
+    queries.send((query, reply)).await.ok()?;
+    answer.await.ok()
 }

@@ -1,4 +1,4 @@
-//! Follows Bundles and loads what they declare.
+//! Watches Bundles, and loads what they declare.
 //!
 //! They are loaded one after another, in the order of their changes. So when an object moves from one Bundle to
 //! another, the second is known to declare it before the first is known not to.
@@ -7,102 +7,103 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
-use trueup_core::bundle::{BundleStatus, Options, Packed, Revision};
+use trueup_core::bundle::{BundleStatus, Options, Packed, Revision, read_options};
+use trueup_core::index::{Input, StoredBundle};
 use trueup_core::kubernetes::api_error::Category;
 use trueup_core::kubernetes::backoff::Backoff;
 use trueup_core::kubernetes::object::Document;
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::declaration::Content;
-use trueup_runtime::cluster::{Event, Item, Need, Url, Watch};
+use trueup_core::model::seal::SealingKey;
+use trueup_runtime::Readiness;
+use trueup_runtime::cluster::{Cluster, Event, Item, Need, Url, Watch};
 use trueup_runtime::telemetry::TraceContext;
 
-use crate::feeds::{Feeds, Input};
+use crate::inputs::Inputs;
 
-/// A Bundle as the cluster stores it.
-pub struct Stored {
-    pub id: BundleId,
-    pub generation: i64,
-    pub deleting: bool,
-    pub resource_version: String,
-    pub finalizers: Vec<String>,
-    pub options: Options,
-    pub status: BundleStatus,
-    /// The trace that its author has started for this generation.
-    pub trace: TraceContext,
-    /// Absent if it is the same as before.
-    pub content: Option<Content>,
-}
-
-#[derive(Deserialize)]
-struct Sources<'a> {
-    #[serde(borrow)]
-    resources: Option<Vec<&'a RawValue>>,
-    packed: Option<Packed>,
-}
-
-enum Source {
-    Inline(Vec<Document>),
-    Packed(Revision),
-    Malformed(String),
-}
-
-#[derive(Default)]
-struct Loaded {
-    /// Of the source that the world has the content of.
-    fingerprint: Option<u64>,
-    /// When to try again to read a revision.
-    retry: Option<(Instant, Item)>,
-    backoff: Backoff,
-}
-
-pub async fn follow(feeds: Feeds) {
-    let mut watch = Watch::new(&feeds.cluster, Url::bundles(""));
-    let mut loader = Loader { feeds: &feeds, hasher: RandomState::new(), loaded: HashMap::new() };
-    // A list does not tell in which order its Bundles changed, so they are taken in together.
-    let (mut listed, mut held_back) = (None::<HashSet<BundleId>>, Vec::new());
+pub async fn watch(cluster: Cluster, readiness: Readiness, inputs: Inputs, sealing_key: SealingKey) {
+    let mut watch = Watch::new(&cluster, Url::bundles(""));
+    let mut loader = Loader { cluster, sealing_key, hasher: RandomState::new(), states: HashMap::new() };
+    // The Bundles of the list that is under way, if one is.
+    let mut listed: Option<HashSet<BundleId>> = None;
+    // A list does not show in which order its Bundles changed, so they go to the index together.
+    let mut read = Vec::new();
     loop {
-        let retry =
-            loader.loaded.values().filter_map(|loaded| loaded.retry.as_ref()).min_by_key(|(due, _)| *due).cloned();
-        let event = match retry {
-            Some((due, item)) => tokio::time::timeout_at(due, watch.next()).await.unwrap_or(Event::Changed(item)),
+        let event = match loader.next_retry() {
+            Some(Retry { due, item }) => {
+                tokio::time::timeout_at(due, watch.next()).await.unwrap_or(Event::Changed(item))
+            }
             None => watch.next().await,
         };
-        Need::BUNDLES.note(&event, &feeds.readiness);
+        Need::BUNDLES.note(&event, &readiness);
         match event {
             Event::Listing => listed = Some(HashSet::new()),
             Event::Found(item) => {
                 listed.get_or_insert_default().insert(item.bundle_id());
-                held_back.push(loader.take(item).await);
+                read.push(loader.load(&item).await);
             }
             Event::Listed(_) => {
-                let listed = listed.take().unwrap_or_default();
-                loader.loaded.retain(|id, _| listed.contains(id));
-                feeds.send(Input::BundlesListed(std::mem::take(&mut held_back), listed)).await;
+                let existing = listed.take().unwrap_or_default();
+                loader.states.retain(|id, _| existing.contains(id));
+                inputs.send(Input::BundlesListed { read: std::mem::take(&mut read), existing }).await;
             }
-            Event::Changed(item) if listed.is_some() => held_back.push(loader.take(item).await),
-            Event::Changed(item) => feeds.send(Input::Bundle(Box::new(loader.take(item).await))).await,
+            Event::Changed(item) if listed.is_some() => read.push(loader.load(&item).await),
+            Event::Changed(item) => {
+                let stored = loader.load(&item).await;
+                let trace = item.traceparent().map(TraceContext::from_traceparent).unwrap_or_default();
+                inputs.send_traced(Input::Bundle(Box::new(stored)), trace).await;
+            }
             Event::Deleted(item) => {
-                loader.loaded.remove(&item.bundle_id());
-                feeds.send(Input::BundleGone(item.bundle_id())).await;
+                loader.states.remove(&item.bundle_id());
+                inputs.send(Input::BundleDeleted(item.bundle_id())).await;
             }
             Event::Failing(_) | Event::Resumed => {}
         }
     }
 }
 
-struct Loader<'a> {
-    feeds: &'a Feeds,
-    hasher: RandomState,
-    loaded: HashMap<BundleId, Loaded>,
+/// Where a Bundle's spec says that its objects are.
+enum Source {
+    Inline(Vec<Document>),
+    Packed(Revision),
+    Malformed(String),
 }
 
-impl Loader<'_> {
-    async fn take(&mut self, item: Item) -> Stored {
+struct Loader {
+    cluster: Cluster,
+    sealing_key: SealingKey,
+    hasher: RandomState,
+    states: HashMap<BundleId, LoadState>,
+}
+
+#[derive(Default)]
+struct LoadState {
+    /// The hash of the source whose content the index has.
+    fingerprint: Option<u64>,
+    /// Set while the revision cannot be read.
+    retry: Option<Retry>,
+    backoff: Backoff,
+}
+
+#[derive(Clone)]
+struct Retry {
+    due: Instant,
+    /// The latest state of the Bundle.
+    item: Item,
+}
+
+impl Loader {
+    fn next_retry(&self) -> Option<Retry> {
+        self.states.values().filter_map(|state| state.retry.as_ref()).min_by_key(|retry| retry.due).cloned()
+    }
+
+    async fn load(&mut self, item: &Item) -> StoredBundle {
         let (spec, status) = item.spec_and_status();
-        let (options, source) = read_spec(&item, spec);
-        Stored {
+        let (options, source) = read_spec(item, spec);
+        StoredBundle {
             id: item.bundle_id(),
             generation: item.metadata.generation,
             deleting: item.is_deleting(),
@@ -110,35 +111,35 @@ impl Loader<'_> {
             finalizers: item.metadata.finalizers.clone().unwrap_or_default(),
             options,
             status: read_status(status),
-            trace: item.traceparent().map(TraceContext::from_traceparent).unwrap_or_default(),
-            content: self.load(&item, source).await,
+            content: self.load_content(item, source).await,
         }
     }
 
-    /// The content, unless the world already has it.
-    async fn load(&mut self, item: &Item, source: Source) -> Option<Content> {
+    /// The content, unless the index already has it.
+    async fn load_content(&mut self, item: &Item, source: Source) -> Option<Content> {
         let id = item.bundle_id();
-        let fingerprint = Some(match &source {
-            Source::Inline(entries) => self.hasher.hash_one(entries.iter().map(|entry| &entry.0).collect::<Vec<_>>()),
-            Source::Packed(revision) => self.hasher.hash_one((&revision.digest, &revision.secrets, revision.objects)),
-            Source::Malformed(why) => self.hasher.hash_one(why),
-        });
-        let loaded = self.loaded.entry(id.clone()).or_default();
-        if loaded.fingerprint != fingerprint {
-            *loaded = Loaded { fingerprint, ..Loaded::default() };
-        } else if let Some((_, latest)) = loaded.retry.as_mut().filter(|(due, _)| *due > Instant::now()) {
-            *latest = item.clone();
-            return None;
+        let fingerprint = Some(self.fingerprint(&source));
+        let state = self.states.entry(id.clone()).or_default();
+        if state.fingerprint == fingerprint {
+            match &mut state.retry {
+                None => return None,
+                Some(retry) if retry.due > Instant::now() => {
+                    retry.item = item.clone();
+                    return None;
+                }
+                Some(_) => state.retry = None,
+            }
         } else {
-            loaded.retry.take()?;
+            *state = LoadState { fingerprint, ..LoadState::default() };
         }
+
         let entries = match source {
             Source::Malformed(why) => return Some(Content::unreadable(why)),
             Source::Inline(entries) => entries,
-            Source::Packed(revision) => match read_revision(self.feeds, &id, &revision).await {
+            Source::Packed(revision) => match read_revision(&self.cluster, &id, &revision).await {
                 Ok(entries) => entries,
                 Err(why) => {
-                    loaded.retry = Some((Instant::now() + loaded.backoff.next_delay(), item.clone()));
+                    state.retry = Some(Retry { due: Instant::now() + state.backoff.next_delay(), item: item.clone() });
                     let number = revision.revision;
                     return Some(Content::unreadable(format!(
                         "revision {number} cannot be read: {why}; run `trueup apply` again, or `trueup rollback`"
@@ -146,52 +147,72 @@ impl Loader<'_> {
                 }
             },
         };
-        let key = self.feeds.key.clone();
+        let key = self.sealing_key.clone();
         let read = tokio::task::spawn_blocking(move || Content::read(&entries, &id.namespace, Some(&key))).await;
         Some(read.unwrap_or_else(|error| Content::unreadable(error.to_string())))
+    }
+
+    fn fingerprint(&self, source: &Source) -> u64 {
+        match source {
+            Source::Inline(entries) => self.hasher.hash_one(entries.iter().map(|entry| &entry.0).collect::<Vec<_>>()),
+            Source::Packed(revision) => self.hasher.hash_one((&revision.digest, &revision.secrets, revision.objects)),
+            Source::Malformed(why) => self.hasher.hash_one(why),
+        }
     }
 }
 
 /// A request that fails is tried a few times first, since an unreadable revision makes `trueup apply` fail.
 ///
 /// An outage is waited out. To go on without this revision would prune what another Bundle has just passed to it.
-async fn read_revision(feeds: &Feeds, id: &BundleId, revision: &Revision) -> Result<Vec<Document>, String> {
+async fn read_revision(cluster: &Cluster, id: &BundleId, revision: &Revision) -> Result<Vec<Document>, String> {
     let mut backoff = Backoff::default();
     loop {
-        match feeds.cluster.read_revision(&id.namespace, &id.name, revision).await {
+        let error = match cluster.read_revision(&id.namespace, &id.name, revision).await {
             Ok(read) => return read,
-            Err(error) if backoff.failures() >= 3 && !matches!(error.code(), None | Some(429 | 502..=504)) => {
-                return Err(error.to_string());
-            }
-            Err(_) => tokio::time::sleep(backoff.delay_after(Category::Unavailable)).await,
+            Err(error) => error,
+        };
+        let is_outage = matches!(error.code(), None | Some(429 | 502..=504));
+        if !is_outage && backoff.failures() >= 3 {
+            return Err(error.to_string());
         }
+        tokio::time::sleep(backoff.delay_after(Category::Unavailable)).await;
     }
 }
 
 fn read_spec(item: &Item, spec: &str) -> (Options, Source) {
-    let malformed =
-        |why: String| (Options::inert(), Source::Malformed(format!("the spec cannot be read: {why}; correct it")));
-    match (trueup_core::bundle::read_options(spec), serde_json::from_str::<Sources>(spec)) {
-        (Ok(options), Ok(Sources { resources: Some(entries), packed: None })) => (
-            options,
-            Source::Inline(entries.iter().map(|entry| Document(item.json.slice_ref(entry.get().as_bytes()))).collect()),
-        ),
-        (Ok(options), Ok(Sources { resources: None, packed: Some(packed) })) => {
-            (options, Source::Packed(packed.current))
-        }
-        (Ok(_), Ok(_)) => malformed("it must have exactly one of resources and packed".into()),
-        (Err(error), _) => (Options::inert(), Source::Malformed(error.to_string())),
-        (_, Err(error)) => malformed(trueup_core::text::line(&error.to_string(), 200)),
+    match try_read_spec(item, spec) {
+        Ok(read) => read,
+        Err(why) => (Options::inert(), Source::Malformed(why)),
     }
 }
 
+fn try_read_spec(item: &Item, spec: &str) -> Result<(Options, Source), String> {
+    #[derive(Deserialize)]
+    struct Sources<'a> {
+        #[serde(borrow)]
+        resources: Option<Vec<&'a RawValue>>,
+        packed: Option<Packed>,
+    }
+    let malformed = |why: &str| format!("the spec cannot be read: {}; correct it", trueup_core::text::line(why, 200));
+    let options = read_options(spec).map_err(|error| error.to_string())?;
+    let source = match serde_json::from_str(spec).map_err(|error| malformed(&error.to_string()))? {
+        Sources { resources: Some(entries), packed: None } => {
+            Source::Inline(entries.iter().map(|entry| Document(item.json.slice_ref(entry.get().as_bytes()))).collect())
+        }
+        Sources { resources: None, packed: Some(packed) } => Source::Packed(packed.current),
+        _ => return Err(malformed("it must have exactly one of resources and packed")),
+    };
+    Ok((options, source))
+}
+
 /// Of a status that cannot be read, the parts that cannot be worked out again are kept if they can be.
-fn read_status(status: &str) -> BundleStatus {
-    serde_json::from_str(status).unwrap_or_else(|_| {
-        let (parts, mut status) =
-            (serde_json::from_str::<serde_json::Value>(status).unwrap_or_default(), BundleStatus::default());
-        status.kinds = Deserialize::deserialize(&parts["kinds"]).unwrap_or_default();
-        status.jobs = Deserialize::deserialize(&parts["jobs"]).unwrap_or_default();
-        status
-    })
+fn read_status(json: &str) -> BundleStatus {
+    if let Ok(status) = serde_json::from_str(json) {
+        return status;
+    }
+    let parts: Value = serde_json::from_str(json).unwrap_or_default();
+    let mut status = BundleStatus::default();
+    status.kinds = Deserialize::deserialize(&parts["kinds"]).unwrap_or_default();
+    status.jobs = Deserialize::deserialize(&parts["jobs"]).unwrap_or_default();
+    status
 }

@@ -3,10 +3,9 @@
 use jiff::Timestamp;
 use trueup_core::model::bundle_id::{BundleId, PARTITIONS};
 use trueup_core::protocol::message::Update;
-use trueup_proto::{Body, State, Wire, subject};
+use trueup_core::protocol::stream::Body;
+use trueup_proto::{State, Wire, subject};
 use trueup_runtime::bus::Bus;
-
-pub type News = Vec<(BundleId, Vec<Update>)>;
 
 pub struct Publisher {
     bus: Bus,
@@ -19,26 +18,26 @@ impl Publisher {
         Self { bus, epoch: rand::random(), sequences: [0; PARTITIONS] }
     }
 
-    pub async fn tell(&mut self, news: News, seen_at: Option<Timestamp>) {
-        for (bundle, updates) in news {
-            self.send(bundle.partition(), Body::News(bundle, updates), seen_at).await;
+    pub async fn publish_updates(&mut self, updates: Vec<(BundleId, Vec<Update>)>, seen_at: Option<Timestamp>) {
+        for (bundle, updates) in updates {
+            self.publish(bundle.partition(), Body::Updates(bundle, updates), seen_at).await;
         }
     }
 
-    pub async fn replay(&mut self, partition: usize, news: News) {
-        self.send(partition, Body::ReplayBegins, None).await;
-        self.tell(news, None).await;
-        self.send(partition, Body::ReplayEnds, None).await;
+    pub async fn publish_replay(&mut self, partition: usize, updates: Vec<(BundleId, Vec<Update>)>) {
+        self.publish(partition, Body::ReplayBegins, None).await;
+        self.publish_updates(updates, None).await;
+        self.publish(partition, Body::ReplayEnds, None).await;
     }
 
-    pub async fn heartbeat(&mut self) {
+    pub async fn publish_heartbeats(&mut self) {
         for partition in 0..PARTITIONS {
-            self.send(partition, Body::Heartbeat, None).await;
+            self.publish(partition, Body::Heartbeat, None).await;
         }
     }
 
     /// A message that cannot be sent still takes its number, so the differ sees the gap and asks for a replay.
-    async fn send(&mut self, partition: usize, body: Body, seen_at: Option<Timestamp>) {
+    async fn publish(&mut self, partition: usize, body: Body, seen_at: Option<Timestamp>) {
         self.sequences[partition] += 1;
         let state = State { epoch: self.epoch, sequence: self.sequences[partition], body, seen_at };
         let _ = self.bus.publish(&subject::state(partition), state.encode()).await;

@@ -1,4 +1,4 @@
-//! Whether a command is still valid. The applier asks in the order of this file, and drops it at the first refusal.
+//! Whether a command is still valid. The applier asks in the order of this file, and drops it at the first error.
 
 use jiff::Timestamp;
 use json_patch::jsonptr::PointerBuf;
@@ -13,12 +13,12 @@ use crate::protocol::message::{Action, Command, Write};
 
 const CHANGED: &str = "the Bundle has changed since this was planned";
 
-fn require(holds: bool, why_not: &str) -> Result<(), ApiError> {
-    if holds { Ok(()) } else { Err(ApiError::new(Category::Conflict, why_not)) }
+fn require(condition: bool, why_not: &str) -> Result<(), ApiError> {
+    if condition { Ok(()) } else { Err(ApiError::new(Category::Conflict, why_not)) }
 }
 
 /// Checks a command against the applier's watch of its Bundle, which may be behind.
-pub fn check_view(command: &Command, generation: i64, writes: bool) -> Result<(), ApiError> {
+pub fn check_watched_bundle(command: &Command, generation: i64, writes: bool) -> Result<(), ApiError> {
     require(!command.writes_object() || (generation == command.generation && writes), CHANGED)
 }
 
@@ -29,8 +29,8 @@ pub fn is_delete(command: &Command) -> bool {
 /// Whether the server itself must be asked for the Bundle first: before a delete, and before any write that can put
 /// another declaration on an existing object.
 ///
-/// An object's resourceVersion does not prove the Bundle current, since a watcher's view of objects can be ahead of
-/// its view of Bundles. A create overwrites nothing, and a repair only restores the declaration that the object's
+/// An object's resourceVersion does not prove the Bundle current, since a watch of objects can be ahead of
+/// the watch of Bundles. A create overwrites nothing, and a repair only restores the declaration that the object's
 /// tracking names, so neither pays for the read.
 pub fn needs_fresh_read(command: &Command) -> bool {
     match &command.action {
@@ -70,7 +70,7 @@ pub fn check_fresh_read(command: &Command, stored: Option<(&str, i64)>) -> Resul
 pub fn check_deadline(command: &Command, now: Timestamp) -> Result<(), ApiError> {
     require(
         now <= command.deadline,
-        "its deadline passed before its turn came; if that persists, add appliers or check the clocks",
+        "its deadline passed before an applier could start it; if that persists, add appliers or check the clocks",
     )
 }
 
@@ -96,9 +96,15 @@ mod tests {
             (Write::Delete { uid: "u".into(), resource_version: "7".into() }, false, true),
         ];
         for (row, (write, dry_run, reads)) in table.into_iter().enumerate() {
-            let (resource, namespace, name, bundle, deadline) = Default::default();
-            let action = Action::Object { resource, namespace, name, write, dry_run };
-            assert_eq!(needs_fresh_read(&Command { bundle, generation: 1, deadline, action }), reads, "row {row}");
+            let action = Action::Object {
+                resource: Default::default(),
+                namespace: "ns".into(),
+                name: "a".into(),
+                write,
+                dry_run,
+            };
+            let command = Command { bundle: Default::default(), generation: 1, deadline: Timestamp::MAX, action };
+            assert_eq!(needs_fresh_read(&command), reads, "row {row}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What the services tell each other. The crate `trueup-proto` gives these their form on the bus.
+//! What the services send each other. The crate `trueup-proto` gives these their form on the bus.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,7 @@ use crate::model::declaration::Content;
 use crate::model::kind::Kind;
 use crate::model::live::Snapshot;
 
-/// News about one Bundle, from the watcher.
+/// A change that concerns one Bundle, from the watcher.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Update {
     Desired(Desired),
@@ -23,7 +23,7 @@ pub enum Update {
     Gone,
 }
 
-/// The watch event that some news comes from. The commands that follow from it carry it on.
+/// The watch event that an update comes from. The commands that follow from it carry it on.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Origin {
     /// When the watcher saw it.
@@ -97,7 +97,7 @@ pub enum Presence {
 /// One request to the API server, from the differ.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Command {
-    /// The Bundle as whose account, or to which, the request is made.
+    /// The Bundle as whose ServiceAccount, or to which, the request is made.
     pub bundle: BundleId,
     /// The generation that it was planned from.
     pub generation: i64,

@@ -3,4 +3,4 @@
 pub mod guard;
 pub mod message;
 pub mod query;
-pub mod sequence;
+pub mod stream;

@@ -69,14 +69,17 @@ impl Selection {
         &self,
         ranked: impl Iterator<Item = (&'a ObjectKey, SyncReason, HealthReason)>,
     ) -> (Vec<&'a ObjectKey>, usize) {
-        let (filter, limit) = (Filter::new(&self.filter), self.limit.min(LARGEST_PAGE));
+        let filter = Filter::new(&self.filter);
+        let limit = self.limit.min(LARGEST_PAGE);
         let passing = ranked.filter(|(key, sync, health)| {
             filter.finds(&[&key.name, &key.kind, &key.namespace, sync.name(), health.name()])
         });
         let mut keys: Vec<&ObjectKey> = passing.map(|(key, ..)| key).collect();
         let total = keys.len();
         match &self.start {
-            Start::Rank(skipped) => drop(keys.drain(..total.min(*skipped))),
+            Start::Rank(skipped) => {
+                keys.drain(..total.min(*skipped));
+            }
             Start::After(last) => {
                 keys.retain(|key| *key > last);
                 if keys.len() > limit {

@@ -4,32 +4,42 @@ use std::rc::Rc;
 
 use trueup_core::kubernetes::api_error::{ApiError, Category};
 use trueup_core::protocol::guard;
+use trueup_core::protocol::message::Outcome;
 
 use crate::describe;
 use crate::differ::Planned;
+use crate::guards;
 use crate::promise::Breach;
-use crate::server::{Server, slot, target};
-use crate::teeth::{self, Guard};
-use crate::world::{Step, Time, World, timestamp};
+use crate::server::{slot, target};
+use crate::simulation::{Simulation, Step, Time, timestamp};
 
 #[derive(Default)]
 pub struct Applier {
     /// Rises with each crash, which ends the tasks of the life before.
     pub life: u32,
-    /// Where in the server's history its watch of Bundles is stuck, and until when.
-    pub stall: (usize, Time),
+    /// Until then, its watch of Bundles is stuck at `stalled_at` in the server's history.
+    pub stalled_until: Time,
+    pub stalled_at: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Phase {
-    CheckView,
+    CheckWatch,
     ReadBundle,
     Send,
     /// The request is on its way, and reaches the server whatever becomes of the applier.
-    Land,
+    Arrive,
     Reply,
 }
 
+/// A delay before one phase of a task.
+#[derive(Clone, Copy)]
+pub struct Pause {
+    pub before: Phase,
+    pub length: Time,
+}
+
+/// One command in one applier.
 #[derive(Clone)]
 pub struct Task {
     pub planned: Rc<Planned>,
@@ -37,86 +47,110 @@ pub struct Task {
     pub applier: usize,
     pub life: u32,
     pub phase: Phase,
-    /// The phase before which it is held up, and for how long.
-    pub hold: Option<(Phase, Time)>,
+    pub pause: Option<Pause>,
     /// When it came to its fresh read of the Bundle, whether or not it made one.
     pub read_at: Time,
     pub sent_at: Time,
 }
 
-impl Applier {
-    /// Makes the check of a task's phase, and says which comes next.
-    fn check(&self, task: &Task, server: &Server, without: Option<Guard>, now: Time) -> Result<Phase, ApiError> {
-        let command = &task.planned.command;
-        match task.phase {
-            Phase::CheckView => {
-                let (position, until) = self.stall;
-                let view = if now < until { &server.bundle_history[position] } else { server.bundles() };
-                let named = view.named[slot(&command.bundle)].as_deref();
-                let command = teeth::disguise_command(without, command, named);
-                let bundle =
-                    named.filter(|bundle| bundle.id == command.bundle && bundle.generation >= command.generation);
-                let bundle = bundle.ok_or_else(|| ApiError::new(Category::Conflict, "the Bundle is gone"))?;
-                guard::check_view(&command, bundle.generation, bundle.spec.options.writes())?;
-                Ok(Phase::ReadBundle)
-            }
-            Phase::ReadBundle => {
-                if guard::needs_fresh_read(command) && teeth::keeps_fresh_read(without, command) {
-                    let named = server.bundles().named[slot(&command.bundle)].as_deref();
-                    let stored = named.map(|bundle| (bundle.id.uid.as_str(), bundle.generation));
-                    guard::check_fresh_read(&teeth::disguise_command(without, command, named), stored)?;
-                }
-                Ok(Phase::Send)
-            }
-            Phase::Send | Phase::Land | Phase::Reply => {
-                let command = teeth::disguise_command(without, command, None);
-                guard::check_deadline(&command, timestamp(now)).map(|()| Phase::Land)
-            }
-        }
+impl Task {
+    fn pause_before(&self, phase: Phase) -> Option<Time> {
+        self.pause.filter(|pause| pause.before == phase).map(|pause| pause.length)
     }
 }
 
-impl World {
+impl Simulation {
     /// Takes a task through one phase.
     pub fn work(&mut self, mut task: Task) -> Result<(), Breach> {
-        let (planned, applier) = (task.planned.clone(), task.applier);
-        let (Planned { number, command, .. }, is_alive) = (&*planned, self.appliers[applier].life == task.life);
-        if !is_alive && task.phase != Phase::Land {
-            self.time_out_unless(false, task.differ, *number);
+        if task.phase == Phase::Arrive {
+            return self.arrive(&task);
+        }
+        if !self.is_alive(&task) {
+            self.time_out(task.differ, task.planned.number);
             return Ok(());
         }
-        let outcome = if task.phase == Phase::Land {
-            let before = target(&command.action).and_then(|name| self.server.get(name).cloned());
-            let action = teeth::strip_preconditions(self.without, &command.action);
-            let outcome = self.server.handle(&command.bundle, &action, self.now);
-            self.note(|| format!("the server answers #{number} of applier {applier}: {}", describe::outcome(&outcome)));
-            if outcome.is_ok() {
-                self.judge.after_write(&task, before.as_deref(), &self.server)?;
-            }
-            outcome
-        } else {
-            match self.appliers[applier].check(&task, &self.server, self.without, self.now) {
-                Ok(next) => {
-                    self.note(|| format!("applier {applier} passes {:?} of #{number}", task.phase));
-                    match next {
-                        Phase::Send => task.read_at = self.now,
-                        Phase::Land => task.sent_at = self.now,
-                        _ => {}
-                    }
-                    let hold = task.hold.filter(|(phase, _)| *phase == next).map(|(_, hold)| hold);
-                    let delay = hold.unwrap_or_else(|| self.weather.delay(&mut self.rng));
-                    self.after(delay, Step::Work(Task { phase: next, ..task }));
-                    return Ok(());
+        match self.check(&task) {
+            Ok(next) => {
+                self.note(|| format!("applier {} passes {:?} of #{}", task.applier, task.phase, task.planned.number));
+                match task.phase {
+                    Phase::ReadBundle => task.read_at = self.now,
+                    Phase::Send => task.sent_at = self.now,
+                    _ => {}
                 }
-                Err(refusal) => Err(refusal),
+                let delay = task.pause_before(next).unwrap_or_else(|| self.faults.delay(&mut self.rng));
+                self.after(delay, Step::Work(Task { phase: next, ..task }));
             }
-        };
-        if let Some((Phase::Reply, hold)) = task.hold.filter(|_| is_alive) {
-            self.after(hold, Step::Finish(task.differ, *number, outcome));
-            return Ok(());
+            Err(error) => self.reply(&task, Err(error)),
         }
-        let is_answered = is_alive && self.send(Step::Finish(task.differ, *number, outcome));
-        self.time_out_unless(is_answered, task.differ, *number);
         Ok(())
+    }
+
+    /// Makes the check of a task's phase, and says which phase comes next.
+    fn check(&self, task: &Task) -> Result<Phase, ApiError> {
+        let command = &task.planned.command;
+        match task.phase {
+            Phase::CheckWatch => {
+                let applier = &self.appliers[task.applier];
+                let watched = if self.now < applier.stalled_until {
+                    &self.server.bundle_history[applier.stalled_at]
+                } else {
+                    self.server.bundles()
+                };
+                let named = watched.named[slot(&command.bundle)].as_deref();
+                let command = guards::disguise_command(self.without, command, named);
+                let bundle =
+                    named.filter(|bundle| bundle.id == command.bundle && bundle.generation >= command.generation);
+                let bundle = bundle.ok_or_else(|| ApiError::new(Category::Conflict, "the Bundle is gone"))?;
+                guard::check_watched_bundle(&command, bundle.generation, bundle.spec.options.writes())?;
+                Ok(Phase::ReadBundle)
+            }
+            Phase::ReadBundle => {
+                if guard::needs_fresh_read(command) && guards::keeps_fresh_read(self.without, command) {
+                    let named = self.server.bundles().named[slot(&command.bundle)].as_deref();
+                    let stored = named.map(|bundle| (bundle.id.uid.as_str(), bundle.generation));
+                    guard::check_fresh_read(&guards::disguise_command(self.without, command, named), stored)?;
+                }
+                Ok(Phase::Send)
+            }
+            Phase::Send => {
+                guard::check_deadline(&guards::disguise_command(self.without, command, None), timestamp(self.now))?;
+                Ok(Phase::Arrive)
+            }
+            Phase::Arrive | Phase::Reply => unreachable!("nothing is checked once the request has left"),
+        }
+    }
+
+    fn arrive(&mut self, task: &Task) -> Result<(), Breach> {
+        let Planned { number, command, .. } = &*task.planned;
+        let before = target(&command.action).and_then(|name| self.server.get(name).cloned());
+        let action = guards::strip_preconditions(self.without, &command.action);
+        let outcome = self.server.handle(&command.bundle, &action, self.now);
+        self.note(|| {
+            format!("the server answers #{number} of applier {}: {}", task.applier, describe::outcome(&outcome))
+        });
+        if outcome.is_ok() {
+            self.judge.after_request(task, before.as_deref(), &self.server)?;
+        }
+        self.reply(task, outcome);
+        Ok(())
+    }
+
+    fn reply(&mut self, task: &Task, outcome: Outcome) {
+        let number = task.planned.number;
+        if !self.is_alive(task) {
+            return self.time_out(task.differ, number);
+        }
+        let finish = Step::Finish { differ: task.differ, number, outcome };
+        if let Some(pause) = task.pause_before(Phase::Reply) {
+            return self.after(pause, finish);
+        }
+        let arrives_in_time = self.send(finish);
+        if !arrives_in_time {
+            self.time_out(task.differ, number);
+        }
+    }
+
+    fn is_alive(&self, task: &Task) -> bool {
+        self.appliers[task.applier].life == task.life
     }
 }

@@ -1,12 +1,11 @@
 //! Messages as one line each, for the steps that a failure prints.
 
 use trueup_core::model::bundle_id::BundleId;
-use trueup_core::model::live::Live;
-use trueup_core::model::live::Snapshot;
-use trueup_core::protocol::message::{Action, KindState, Outcome, Presence, Update, Write};
+use trueup_core::model::live::{Live, Snapshot};
+use trueup_core::protocol::message::{Action, Command, KindState, Outcome, Presence, Update, Write};
+use trueup_core::protocol::stream::Body;
 
-use crate::differ::Planned;
-use crate::watcher::Body;
+use crate::watcher::Message;
 
 fn bundle(id: &BundleId) -> String {
     format!("{}:{}", id.name, id.uid)
@@ -23,7 +22,7 @@ fn snapshot(snapshot: &Snapshot) -> String {
 fn update(update: &Update) -> String {
     match update {
         Update::Desired(desired) => format!("generation {}", desired.generation),
-        Update::BundleMeta(standing) => format!("standing {}", standing.resource_version),
+        Update::BundleMeta(meta) => format!("version {} with {:?}", meta.resource_version, meta.finalizers),
         Update::Kind(gvk, KindState::Listed(_)) => format!("{} listed", gvk.kind),
         Update::Kind(gvk, state) => format!("{} {state:?}", gvk.kind),
         Update::Observed(observed) => {
@@ -40,18 +39,19 @@ fn update(update: &Update) -> String {
     }
 }
 
-pub fn body(body: &Body) -> String {
-    match body {
+pub fn message(Message { position, body, .. }: &Message) -> String {
+    let body = match body {
         Body::Heartbeat => "a heartbeat".into(),
         Body::ReplayBegins => "a replay begin".into(),
         Body::ReplayEnds => "a replay end".into(),
-        Body::News(id, updates, _) => {
+        Body::Updates(id, updates) => {
             format!("of {}: {}", bundle(id), updates.iter().map(update).collect::<Vec<_>>().join("; "))
         }
-    }
+    };
+    format!("{}.{} {body}", position.epoch, position.sequence)
 }
 
-pub fn command(Planned { command, .. }: &Planned) -> String {
+pub fn command(command: &Command) -> String {
     let action = match &command.action {
         Action::Object { name, write, dry_run, .. } => {
             let write = match write {
@@ -74,5 +74,5 @@ pub fn command(Planned { command, .. }: &Planned) -> String {
 }
 
 pub fn outcome(outcome: &Outcome) -> String {
-    outcome.as_ref().map_or_else(|refusal| refusal.message.clone(), snapshot)
+    outcome.as_ref().map_or_else(|error| error.message.clone(), snapshot)
 }

@@ -1,112 +1,142 @@
-//! A differ: the thin loop around the real [`Reconciler`]s of one partition.
+//! A differ: the real [`Scheduler`], and the loop that carries out its effects.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use trueup_core::model::bundle_id::BundleId;
-use trueup_core::protocol::message::{Command, Outcome, Update};
-use trueup_core::protocol::sequence::{self, Order, Position};
-use trueup_core::reconcile::{Capacity, CommandTarget, Reconciler};
+use trueup_core::protocol::message::{Command, Outcome};
+use trueup_core::protocol::query::{Answer, Query, Selection, Start};
+use trueup_core::protocol::stream::Body;
+use trueup_core::scheduler::{Effect, InFlight, Outgoing, Scheduler};
 
-use crate::teeth::{self, Guard};
-use crate::watcher::{Body, Knowledge};
-use crate::world::{Time, timestamp};
+use crate::applier::{Phase, Task};
+use crate::describe;
+use crate::guards::{self, Guard, StreamDisguise};
+use crate::known_faults::Memory;
+use crate::simulation::{SILENCE, Simulation, Step, Time, timestamp};
+use crate::watcher::{Message, Progress};
 
 /// A command, with what the judge needs to know of its origin.
 pub struct Planned {
     pub number: u64,
     pub command: Command,
     pub at: Time,
-    pub knowledge: Knowledge,
+    pub received: Received,
 }
 
-struct Member {
-    reconciler: Reconciler,
-    knowledge: Knowledge,
-    told: bool,
-    touched: bool,
+/// What a differ has received about one Bundle. Only the judge reads this.
+#[derive(Clone, Default)]
+pub struct Received {
+    /// That of the last message.
+    pub progress: Progress,
+    pub memory: Memory,
 }
 
 #[derive(Default)]
 pub struct Differ {
-    pub running: bool,
-    pub position: Option<Position>,
-    /// When it last asked for a replay.
-    pub asked_at: Option<Time>,
-    pub alarm: Option<Time>,
-    members: BTreeMap<BundleId, Member>,
-    awaited: BTreeMap<u64, (BundleId, CommandTarget)>,
+    pub is_running: bool,
+    pub scheduler: Scheduler,
+    /// When to ask for a replay, while one is needed.
+    replay_request_due: Option<Time>,
+    /// The earliest [`Step::Wake`] that is scheduled for its timers.
+    alarm: Option<Time>,
+    in_flight: BTreeMap<u64, InFlight>,
+    received: BTreeMap<BundleId, Received>,
+    disguise: StreamDisguise,
 }
 
 impl Differ {
     pub fn started() -> Self {
-        Self { running: true, ..Self::default() }
+        Self { is_running: true, replay_request_due: Some(0), ..Self::default() }
     }
 
-    pub fn receive(&mut self, position: Position, body: Body, without: Option<Guard>) {
-        match teeth::order(without, sequence::order(self.position, position, matches!(body, Body::ReplayBegins))) {
-            Order::Restart => self.forget_observations(),
-            Order::Next => {}
-            Order::Gap(_) => {
-                (self.position, self.asked_at) = (None, None);
-                return self.forget_observations();
-            }
-            Order::Adrift => return,
+    pub fn receive(&mut self, message: Message, without: Option<Guard>) {
+        let expected = self.scheduler.expected_position();
+        let position = guards::disguise_position(without, &message, expected);
+        if expected != Some(position) {
+            return self.scheduler.receive(position, message.body, None);
         }
-        self.position = Some(position);
-        match body {
-            Body::Heartbeat | Body::ReplayBegins => {}
-            Body::ReplayEnds => self.members.retain(|_, member| member.told),
-            Body::News(id, updates, _) if updates.contains(&Update::Gone) => drop(self.members.remove(&id)),
-            Body::News(id, updates, knowledge) => {
-                let new = || Member { reconciler: Reconciler::new(id.clone()), knowledge, told: true, touched: true };
-                let member = self.members.entry(id.clone()).or_insert_with(new);
-                (member.knowledge, member.told, member.touched) = (knowledge, true, true);
-                for update in updates {
-                    member.reconciler.update(teeth::disguise_update(without, &id, update), None);
+        if let Body::Updates(id, updates) = &message.body {
+            let received = self.received.entry(id.clone()).or_default();
+            received.progress = message.progress;
+            received.memory.note(updates);
+        }
+        let ends_replay = message.body == Body::ReplayEnds;
+        self.scheduler.receive(position, self.disguise.body(without, message.body), None);
+        if ends_replay {
+            let selection = Selection { filter: String::new(), start: Start::Rank(0), limit: 0 };
+            let is_known = |id: &BundleId| {
+                self.scheduler.answer(&Query::Objects(id.clone(), selection.clone())) != Answer::Unknown
+            };
+            for (id, received) in &mut self.received {
+                if !is_known(id) {
+                    received.memory = Memory::default();
                 }
             }
         }
     }
 
-    fn forget_observations(&mut self) {
-        for member in self.members.values_mut().filter(|member| member.told) {
-            member.told = false;
-            member.reconciler.forget_observations();
-        }
-    }
-
     /// Takes the first outcome of a command, as a request does on the bus.
     pub fn finish(&mut self, number: u64, outcome: Outcome, now: Time) {
-        let Some((id, ticket)) = self.awaited.remove(&number) else { return };
-        let Some(member) = self.members.get_mut(&id) else { return };
-        member.reconciler.finish(&ticket, outcome, timestamp(now));
-        member.touched = true;
+        if let Some(command) = self.in_flight.remove(&number) {
+            self.scheduler.finish(command, outcome, timestamp(now));
+        }
     }
+}
 
-    /// The commands that are due, numbered on from `numbers`.
-    pub fn poll(&mut self, numbers: &mut u64, now: Time) -> Vec<Planned> {
-        let mut planned = Vec::new();
-        for (id, member) in &mut self.members {
-            let is_due = member.reconciler.next_wake().is_some_and(|wake| wake <= timestamp(now));
-            if !std::mem::take(&mut member.touched) && !is_due {
-                continue;
-            }
-            for dispatch in member.reconciler.poll(timestamp(now), Capacity { repair: 16, bulk: 16 }) {
-                *numbers += 1;
-                self.awaited.insert(*numbers, (id.clone(), dispatch.ticket));
-                planned.push(Planned {
-                    number: *numbers,
-                    command: dispatch.command,
-                    at: now,
-                    knowledge: member.knowledge,
-                });
+impl Simulation {
+    pub fn poll_differ(&mut self, which: usize) {
+        let now = self.now;
+        for effect in self.differs[which].scheduler.poll(timestamp(now), 0) {
+            match effect {
+                Effect::Send(outgoing) => self.send_command(which, outgoing),
+                Effect::RequestReplay(_) => self.differs[which].replay_request_due = Some(now),
+                Effect::ReplayBegan => self.differs[which].replay_request_due = None,
+                // These change no Bundle and no object.
+                Effect::WriteEvent(_) | Effect::PublishRecords(_) | Effect::Report(_) => {}
             }
         }
-        planned
+        if self.differs[which].replay_request_due.is_some_and(|due| due <= now) {
+            self.differs[which].replay_request_due = Some(now + SILENCE / 4);
+            self.send(Step::Replay);
+        }
+
+        let differ = &mut self.differs[which];
+        differ.alarm.take_if(|alarm| *alarm <= now);
+        let Some(wake) = differ.scheduler.next_wake() else { return };
+        let wake = timestamp(0).duration_until(wake).as_millis().max(0) as Time;
+        if differ.alarm.is_none_or(|alarm| wake < alarm) {
+            differ.alarm = Some(wake);
+            self.after(wake.saturating_sub(now), Step::Wake(which));
+        }
     }
 
-    pub fn next_wake(&self) -> Option<Time> {
-        let wakes = self.members.values().filter_map(|member| member.reconciler.next_wake());
-        wakes.min().map(|wake| timestamp(0).duration_until(wake).as_millis().max(0) as Time)
+    fn send_command(&mut self, which: usize, Outgoing { command, in_flight, .. }: Outgoing) {
+        let number = self.next_number();
+        let differ = &mut self.differs[which];
+        let received = differ.received[&in_flight.bundle].clone();
+        differ.in_flight.insert(number, in_flight);
+        let planned = Rc::new(Planned { number, command, at: self.now, received });
+        self.note(|| format!("differ {which} sends #{number}: {}", describe::command(&planned.command)));
+
+        let pause = self.perhaps_pause_write(&planned.command);
+        let delays = self.faults.deliveries(&mut self.rng);
+        if delays.iter().all(|delay| *delay >= SILENCE) {
+            self.time_out(which, number);
+        }
+        for delay in delays {
+            let applier = self.rng.usize(..2);
+            let task = Task {
+                planned: planned.clone(),
+                differ: which,
+                applier,
+                life: self.appliers[applier].life,
+                phase: Phase::CheckWatch,
+                pause,
+                read_at: 0,
+                sent_at: 0,
+            };
+            self.after(delay, Step::Work(task));
+        }
     }
 }

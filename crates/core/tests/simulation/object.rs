@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use trueup_core::bundle::MANAGER;
+use trueup_core::bundle::{MANAGER, PRUNE, WAVE};
 use trueup_core::kubernetes::object::{Gvk, ObjectKey, items, text};
 use trueup_core::model::tracking::ANNOTATION;
 
@@ -20,7 +20,16 @@ pub fn gvk(kind: usize) -> Gvk {
     Gvk::new(KINDS[kind].0, KINDS[kind].1)
 }
 
+/// The index of a kind in [`KINDS`].
+pub fn kind_named(kind: &str) -> usize {
+    KINDS.iter().position(|(_, name)| *name == kind).unwrap()
+}
+
 impl Name {
+    pub fn of(key: &ObjectKey) -> Self {
+        Self(kind_named(&key.kind), key.name.chars().next().unwrap())
+    }
+
     pub fn key(self) -> ObjectKey {
         gvk(self.0).key(NAMESPACE, &self.1.to_string())
     }
@@ -40,12 +49,24 @@ pub enum Field {
     Extra,
     /// Declared by none.
     Added,
+    Wave,
+    /// The mark that protects an object. Its only value here is `false`.
+    Prune,
 }
 
 pub type Fields = BTreeMap<Field, String>;
 
+/// An outsider's value is no revision.
+pub fn revision_of(fields: &Fields) -> Option<u64> {
+    fields.get(&Field::Revision)?.parse().ok()
+}
+
+pub fn wave_of(fields: &Fields) -> i64 {
+    fields.get(&Field::Wave).map_or(0, |wave| wave.parse().unwrap())
+}
+
 impl Field {
-    const ALL: [Self; 4] = [Self::Tracking, Self::Revision, Self::Extra, Self::Added];
+    const ALL: [Self; 6] = [Self::Tracking, Self::Revision, Self::Extra, Self::Added, Self::Wave, Self::Prune];
 
     fn path(self) -> &'static [&'static str] {
         match self {
@@ -53,6 +74,8 @@ impl Field {
             Self::Revision => &["data", "revision"],
             Self::Extra => &["data", "extra"],
             Self::Added => &["data", "added"],
+            Self::Wave => &["metadata", "annotations", WAVE],
+            Self::Prune => &["metadata", "annotations", PRUNE],
         }
     }
 
@@ -62,6 +85,8 @@ impl Field {
             Self::Revision => &["f:data", "f:revision"],
             Self::Extra => &["f:data", "f:extra"],
             Self::Added => &["f:data", "f:added"],
+            Self::Wave => &["f:metadata", "f:annotations", "f:trueup.dev/wave"],
+            Self::Prune => &["f:metadata", "f:annotations", "f:trueup.dev/prune"],
         }
     }
 }
@@ -79,7 +104,9 @@ pub fn read_fields(object: &Value) -> Fields {
 }
 
 pub fn write_fields(fields: &Fields, object: &mut Value) {
-    fields.iter().for_each(|(field, value)| put(object, field.path(), value.as_str().into()));
+    for (field, value) in fields {
+        put(object, field.path(), value.as_str().into());
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -103,20 +130,29 @@ impl Object {
             }
         }
         let owned = applied.keys().copied().collect();
-        self.update(MANAGER, self.fields.clone().into_iter().chain(applied).collect(), false);
+        self.replace_fields(self.fields.clone().into_iter().chain(applied).collect());
         self.managers.insert(applier, owned);
     }
 
-    /// Any other write. Its manager takes the fields that it changes, if it `takes` any.
-    pub fn update(&mut self, manager: &str, fields: Fields, takes: bool) {
-        for field in Field::ALL.into_iter().filter(|field| self.fields.get(field) != fields.get(field)) {
-            self.managers.values_mut().for_each(|owned| owned.retain(|other| *other != field));
-            if takes && fields.contains_key(&field) {
+    /// Any other write. Its manager takes the fields that it changes.
+    pub fn update(&mut self, manager: &str, fields: Fields) {
+        for field in self.replace_fields(fields) {
+            if self.fields.contains_key(&field) {
                 self.managers.entry((manager.into(), false)).or_default().insert(field);
             }
         }
+    }
+
+    /// Returns the fields that have changed, which no manager owns any more.
+    fn replace_fields(&mut self, fields: Fields) -> Vec<Field> {
+        let changed: Vec<Field> =
+            Field::ALL.into_iter().filter(|field| self.fields.get(field) != fields.get(field)).collect();
+        for owned in self.managers.values_mut() {
+            owned.retain(|field| !changed.contains(field));
+        }
         self.managers.retain(|_, owned| !owned.is_empty());
         self.fields = fields;
+        changed
     }
 
     /// Takes on the JSON that a patch of trueup's has left.
@@ -126,7 +162,7 @@ impl Object {
             ((text(&entry["manager"]).into(), entry["operation"] == "Apply"), owned.collect())
         };
         self.managers = items(&object["metadata"]["managedFields"]).iter().map(entry).collect();
-        self.update(MANAGER, read_fields(object), true);
+        self.update(MANAGER, read_fields(object));
     }
 
     pub fn is_managed_by_trueup(&self, field: Field) -> bool {
@@ -141,12 +177,15 @@ impl Object {
         let entry = |((manager, applies), owned): (&(String, bool), &BTreeSet<Field>)| {
             let operation = if *applies { "Apply" } else { "Update" };
             let mut entry = json!({"manager": manager, "operation": operation, "apiVersion": KINDS[name.0].0});
-            owned.iter().for_each(|field| put(&mut entry["fieldsV1"], field.managed_path(), json!({})));
+            for field in owned {
+                put(&mut entry["fieldsV1"], field.managed_path(), json!({}));
+            }
             entry
         };
         let metadata = &mut object["metadata"];
         metadata["managedFields"] = self.managers.iter().map(entry).collect();
-        (metadata["uid"], metadata["resourceVersion"]) = (self.uid.to_string().into(), self.version.to_string().into());
+        metadata["uid"] = self.uid.to_string().into();
+        metadata["resourceVersion"] = self.version.to_string().into();
         if self.has_finalizer {
             metadata["finalizers"] = json!(["example.com/hold"]);
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use jiff::Timestamp;
 use serde_json::Value;
 use trueup_core::bundle::{BundleStatus, MANAGER, Options};
 use trueup_core::kubernetes::api_error::{ApiError, Category};
@@ -13,17 +14,32 @@ use trueup_core::model::live::Snapshot;
 use trueup_core::model::tracking::{ANNOTATION, Tracking};
 use trueup_core::protocol::message::{Action, Outcome, Write};
 
-use crate::object::{Fields, KINDS, Name, Object, gvk, read_fields};
-use crate::teeth::{self, Guard};
-use crate::world::Time;
+use crate::guards::{self, Guard};
+use crate::object::{Fields, KINDS, NAMESPACE, Name, Object, gvk, read_fields, write_fields};
+use crate::simulation::Time;
 
+/// The names of the Bundles. An index into this is a slot.
 pub const BUNDLES: [&str; 2] = ["one", "two"];
+/// What `--cascade=orphan` puts on an object until the garbage collector has seen to it.
+pub const ORPHAN_FINALIZER: &str = "orphan";
 
 #[derive(Default)]
 pub struct Spec {
     pub declared: BTreeMap<Name, Fields>,
     pub content: Content,
     pub options: Options,
+}
+
+impl Spec {
+    pub fn new(declared: BTreeMap<Name, Fields>, options: Options) -> Self {
+        let mut manifests = Vec::new();
+        for (name, fields) in &declared {
+            let mut manifest = name.manifest();
+            write_fields(fields, &mut manifest);
+            manifests.push(Document::new(&manifest));
+        }
+        Self { declared, content: Content::read(&manifests, NAMESPACE, None), options }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -42,6 +58,21 @@ impl Bundle {
         !self.deleting && self.spec.declared.contains_key(&name)
     }
 
+    pub fn holds(&self, name: Name, at: Timestamp) -> bool {
+        self.spec.options.holds.iter().any(|hold| hold.name == name.1.to_string() && at < hold.until)
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == name)
+    }
+
+    pub fn mark_deleted(&mut self) {
+        if !self.deleting {
+            self.deleting = true;
+            self.generation += 1;
+        }
+    }
+
     pub fn stores_kind(&self, kind: usize) -> bool {
         self.status.kinds.iter().any(|stored| stored.kind == KINDS[kind].1)
     }
@@ -52,10 +83,12 @@ impl Bundle {
 pub struct Bundles {
     pub since: Time,
     pub named: [Option<Rc<Bundle>>; 2],
+    /// The slot that has changed at that moment.
+    pub changed: usize,
 }
 
 impl Bundles {
-    pub fn iter(&self) -> impl Iterator<Item = &Rc<Bundle>> {
+    pub fn iter(&self) -> impl Iterator<Item = &Rc<Bundle>> + Clone {
         self.named.iter().flatten()
     }
 
@@ -71,8 +104,17 @@ pub fn slot(id: &BundleId) -> usize {
 pub struct Stored {
     pub object: Object,
     pub snapshot: Snapshot,
-    /// What its annotation says, whoever wrote that.
+    /// Its tracking annotation, whoever wrote that.
+    pub annotation: Option<String>,
+    /// What that says, if it names this object.
     pub tracking: Option<Tracking>,
+}
+
+impl Stored {
+    /// Whether the Bundle that its tracking names has yet to apply it.
+    pub fn is_being_handed_over(&self) -> bool {
+        self.tracking.as_ref().is_some_and(|tracking| tracking.digest.is_empty())
+    }
 }
 
 /// The objects of one kind at one resourceVersion.
@@ -80,6 +122,8 @@ pub struct Stored {
 pub struct Objects {
     pub version: u64,
     pub named: BTreeMap<Name, Rc<Stored>>,
+    /// The object that has changed with this resourceVersion. If it was deleted, this is its last state.
+    pub changed: Option<(Name, Rc<Stored>)>,
 }
 
 pub struct Server {
@@ -101,11 +145,11 @@ fn refuse<T>(category: Category, why: &str) -> Result<T, ApiError> {
 
 /// An empty precondition is none.
 fn check_preconditions(object: &Object, uid: &str, version: &str) -> Result<(), ApiError> {
-    let holds = |wanted: &str, actual: u64| wanted.is_empty() || wanted == actual.to_string();
-    match holds(uid, object.uid) && holds(version, object.version) {
-        true => Ok(()),
-        false => refuse(Category::Conflict, "the object has been modified"),
+    let matches = |wanted: &str, actual: u64| wanted.is_empty() || wanted == actual.to_string();
+    if matches(uid, object.uid) && matches(version, object.version) {
+        return Ok(());
     }
+    refuse(Category::Conflict, "the object has been modified")
 }
 
 fn preconditions(object: &Value) -> [&str; 2] {
@@ -128,6 +172,17 @@ impl Server {
         self.bundle_history.last().unwrap()
     }
 
+    /// The state just before `time`, and all later ones.
+    pub fn bundles_from(&self, time: Time) -> &[Bundles] {
+        let earlier = self.bundle_history.partition_point(|bundles| bundles.since < time);
+        &self.bundle_history[earlier.saturating_sub(1)..]
+    }
+
+    /// Every state that one Bundle has had, oldest first.
+    pub fn history_of<'a>(&'a self, uid: &'a str) -> impl Iterator<Item = &'a Rc<Bundle>> {
+        self.bundle_history.iter().filter_map(move |bundles| bundles.with_uid(uid))
+    }
+
     pub fn objects(&self, kind: usize) -> &Objects {
         self.object_history[kind].last().unwrap()
     }
@@ -138,9 +193,11 @@ impl Server {
 
     pub fn put_bundle(&mut self, mut bundle: Bundle, now: Time) {
         bundle.version = self.next_number();
-        let (mut named, slot) = (self.bundles().named.clone(), slot(&bundle.id));
-        named[slot] = (!bundle.deleting || !bundle.finalizers.is_empty()).then(|| Rc::new(bundle));
-        self.bundle_history.push(Bundles { since: now, named });
+        let changed = slot(&bundle.id);
+        let mut named = self.bundles().named.clone();
+        let is_gone = bundle.deleting && bundle.finalizers.is_empty();
+        named[changed] = if is_gone { None } else { Some(Rc::new(bundle)) };
+        self.bundle_history.push(Bundles { since: now, named, changed });
     }
 
     /// Stores an object, or removes it if nothing keeps it. A write that changes nothing keeps the version.
@@ -149,25 +206,30 @@ impl Server {
             return same.snapshot.clone();
         }
         object.version = self.next_number();
-        let (mut named, json) = (self.objects(name.0).named.clone(), self.json(name, &object));
+        let is_gone = object.terminating && !object.has_finalizer;
+        let json = self.json(name, &object);
         let snapshot = Snapshot { resource_version: object.version.to_string(), object: Document::new(&json) };
-        if object.terminating && !object.has_finalizer {
+        let annotation = annotation(&json, ANNOTATION).map(String::from);
+        let tracking = annotation.as_ref().and_then(|text| Tracking::parse(text, &name.key()));
+        let stored = Rc::new(Stored { object, snapshot: snapshot.clone(), annotation, tracking });
+
+        let mut named = self.objects(name.0).named.clone();
+        if is_gone {
             named.remove(&name);
         } else {
-            let tracking = annotation(&json, ANNOTATION).and_then(|text| Tracking::parse(text, &name.key()));
-            named.insert(name, Rc::new(Stored { object, snapshot: snapshot.clone(), tracking }));
+            named.insert(name, stored.clone());
         }
-        self.object_history[name.0].push(Objects { version: self.version, named });
+        self.object_history[name.0].push(Objects { version: self.version, named, changed: Some((name, stored)) });
         snapshot
     }
 
     fn json(&self, name: Name, object: &Object) -> Value {
         let mut json = object.json(name);
-        teeth::disguise_object(self.without, &mut json);
+        guards::disguise_object(self.without, &mut json);
         json
     }
 
-    pub fn snapshot(&self, name: Name, object: &Object) -> Snapshot {
+    fn snapshot(&self, name: Name, object: &Object) -> Snapshot {
         Snapshot { resource_version: object.version.to_string(), object: Document::new(&self.json(name, object)) }
     }
 
@@ -215,13 +277,13 @@ impl Server {
             (Write::Create(_), Some(_)) => refuse(Category::Exists, "it already exists"),
             (Write::Create(body), None) => {
                 let mut object = new();
-                object.update(MANAGER, read_fields(&body.parse().unwrap()), true);
+                object.update(MANAGER, read_fields(&body.parse().unwrap()));
                 Ok(object)
             }
             (_, None) => refuse(Category::NotFound, "there is no such object"),
             (Write::Patch(patch), Some(mut object)) => {
-                let (patch, mut json): (json_patch::Patch, _) =
-                    (serde_json::from_slice(&patch.0).unwrap(), object.json(name));
+                let patch: json_patch::Patch = serde_json::from_slice(&patch.0).unwrap();
+                let mut json = object.json(name);
                 json_patch::patch(&mut json, &patch).or(refuse(Category::Invalid, "the patch does not fit"))?;
                 let [uid, version] = preconditions(&json);
                 check_preconditions(&object, uid, version)?;

@@ -1,192 +1,292 @@
-//! A watcher. Its watch of Bundles and its watch of each kind fall behind independently.
+//! A watcher: the real [`Index`], fed by watches that fall behind independently.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use trueup_core::index::{Index, Input, KindEvent, RawObject, Request, StoredBundle, WatchId};
 use trueup_core::kubernetes::object::Resource;
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::kind::Kind;
-use trueup_core::model::live::Snapshot;
-use trueup_core::protocol::message::*;
+use trueup_core::model::seal::{KEY_BYTES, SealingKey};
+use trueup_core::protocol::stream::{Body, Position};
 
-use crate::object::{Field, KINDS, Name, Object, gvk};
-use crate::server::{Bundle, Bundles, Objects, Server, Stored};
-use crate::world::Time;
+use crate::object::{KINDS, NAMESPACE, Name, gvk, kind_named};
+use crate::server::{BUNDLES, Bundle, Server, Stored};
+use crate::simulation::{Simulation, Step, Time};
 
-/// A watch of a kind has the index of that kind, and the watch of Bundles the next.
-pub const BUNDLE_WATCH: usize = KINDS.len();
+/// The collections are the kinds, by their index in [`KINDS`], and then the Bundles.
+pub const BUNDLE_COLLECTION: usize = KINDS.len();
 
-#[derive(Clone)]
-pub enum Body {
-    Heartbeat,
-    ReplayBegins,
-    ReplayEnds,
-    News(BundleId, Vec<Update>, Knowledge),
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Watch {
+    Bundles,
+    Kind(WatchId),
 }
 
-/// How far a watcher had come when it spoke. Only the judge reads this.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Knowledge {
-    /// It knew every change to a Bundle before this time.
-    pub bundles_before: Time,
-    /// It knew each kind up to this resourceVersion.
-    pub objects_up_to: [u64; 2],
+impl Watch {
+    fn collection(&self) -> usize {
+        match self {
+            Self::Bundles => BUNDLE_COLLECTION,
+            Self::Kind(id) => kind_named(&id.gvk.kind),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Cursor {
+    /// An index into the server's history of the collection, once there has been a list.
+    position: Option<usize>,
+    is_scheduled: bool,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Watch {
-    /// An index into the server's history, once there has been a list.
-    pub position: Option<usize>,
-    pub stalled_until: Time,
-    /// Whether it goes on with a list, and so misses what has happened in between.
-    pub expired: bool,
-    pub is_due: bool,
+pub struct Stall {
+    pub until: Time,
+    /// Whether the watch goes on with a list, and so misses what has happened in between.
+    pub expires: bool,
 }
 
-/// What a Bundle has last been told.
-#[derive(Default)]
-struct Told {
-    generation: i64,
-    version: u64,
-    listed: [bool; 2],
-    objects: BTreeMap<Name, Sighting>,
+/// How far a watcher's watches had come when it published a message. Only the judge reads this.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Progress {
+    /// It knew every change to a Bundle before this time.
+    pub bundles_before: Time,
+    /// It knew each kind up to this resourceVersion.
+    pub objects_up_to: [u64; KINDS.len()],
 }
 
-struct Sighting {
-    stored: Option<Rc<Stored>>,
-    declared: bool,
-    owner: Option<BundleId>,
-    claimants: Vec<BundleId>,
+#[derive(Clone)]
+pub struct Message {
+    pub position: Position,
+    pub body: Body,
+    pub progress: Progress,
 }
 
-impl Sighting {
-    fn identity(&self) -> impl PartialEq {
-        (self.stored.as_ref().map(Rc::as_ptr), self.declared, &self.owner, &self.claimants)
-    }
+/// The read of one object for a watch, in the watcher that started with the number `life`.
+#[derive(Clone)]
+pub struct Fetch {
+    watcher: usize,
+    life: u64,
+    watch: WatchId,
+    name: Name,
 }
 
-#[derive(Default)]
 pub struct Watcher {
-    pub active: bool,
-    pub epoch: u64,
-    pub sequence: u64,
-    pub watches: [Watch; 3],
-    told: BTreeMap<BundleId, Told>,
+    pub is_active: bool,
+    /// That of its last message.
+    pub position: Position,
+    /// By collection.
+    pub stalls: [Stall; KINDS.len() + 1],
+    life: u64,
+    index: Index,
+    cursors: BTreeMap<Watch, Cursor>,
 }
 
 impl Watcher {
-    pub fn new(active: bool, epoch: u64) -> Self {
-        Self { active, epoch, ..Self::default() }
+    pub fn new(is_active: bool, epoch: u64) -> Self {
+        let mut index = Index::new(SealingKey::new([0; KEY_BYTES]));
+        index.handle(Input::CrdsListed(Default::default()));
+        index.handle(Input::TerminatingNamespaces(Default::default()));
+        Self {
+            is_active,
+            position: Position { epoch, sequence: 0 },
+            stalls: Default::default(),
+            life: epoch,
+            index,
+            cursors: BTreeMap::from([(Watch::Bundles, Cursor::default())]),
+        }
     }
 
-    pub fn replay(&mut self, server: &Server, now: Time) -> Vec<Body> {
-        self.told.clear();
-        [Body::ReplayBegins].into_iter().chain(self.news(server, None, now)).chain([Body::ReplayEnds]).collect()
+    fn can_replay(&self) -> bool {
+        self.is_active && self.index.has_listed_bundles()
     }
 
-    /// What differs from what was last told. `relisted` is a kind that has just been listed.
-    pub fn news(&mut self, server: &Server, relisted: Option<usize>, now: Time) -> Vec<Body> {
-        let Some(position) = self.watches[BUNDLE_WATCH].position else { return Vec::new() };
-        let bundles = &server.bundle_history[position];
-        let kinds = [0, 1].map(|kind| Some(&server.object_history[kind][self.watches[kind].position?]));
-        let knowledge = Knowledge {
-            bundles_before: server.bundle_history.get(position + 1).map_or(now, |next| next.since),
-            objects_up_to: kinds.map(|objects| objects.map_or(0, |objects| objects.version)),
-        };
-        let gone = self.told.extract_if(.., |id, _| bundles.with_uid(&id.uid).is_none());
-        let mut news: Vec<_> = gone.map(|(id, _)| Body::News(id, vec![Update::Gone], knowledge)).collect();
-        for bundle in bundles.iter() {
-            let told = self.told.entry(bundle.id.clone()).or_default();
-            let mut telling = Telling { server, bundles, bundle, told, updates: Vec::new() };
-            telling.bundle();
-            (0..KINDS.len()).for_each(|kind| telling.kind(kind, kinds[kind], relisted == Some(kind)));
-            if !telling.updates.is_empty() {
-                news.push(Body::News(bundle.id.clone(), telling.updates, knowledge));
+    pub fn progress(&self, server: &Server, now: Time) -> Progress {
+        let mut progress = Progress::default();
+        let mut oldest = [None; KINDS.len()];
+        for (watch, cursor) in &self.cursors {
+            let Some(position) = cursor.position else { continue };
+            match watch.collection() {
+                BUNDLE_COLLECTION => {
+                    progress.bundles_before = server.bundle_history.get(position + 1).map_or(now, |next| next.since);
+                }
+                kind => {
+                    let version = server.object_history[kind][position].version;
+                    oldest[kind] = Some(version.min(oldest[kind].unwrap_or(u64::MAX)));
+                }
             }
         }
-        news
+        progress.objects_up_to = oldest.map(Option::unwrap_or_default);
+        progress
     }
 }
 
-/// One message for one Bundle, in the making.
-struct Telling<'a> {
-    server: &'a Server,
-    bundles: &'a Bundles,
-    bundle: &'a Bundle,
-    told: &'a mut Told,
-    updates: Vec<Update>,
-}
-
-fn watches(bundle: &Bundle, kind: usize) -> bool {
-    bundle.stores_kind(kind) || (!bundle.deleting && bundle.spec.declared.keys().any(|name| name.0 == kind))
-}
-
-impl Telling<'_> {
-    fn bundle(&mut self) {
-        let Bundle { generation, version, deleting, ref spec, ref finalizers, ref status, .. } = *self.bundle;
-        if std::mem::replace(&mut self.told.generation, generation) != generation {
-            let (options, content) = (spec.options.clone(), spec.content.clone());
-            self.updates.push(Update::Desired(Desired { generation, deleting, options, content }));
-        }
-        if std::mem::replace(&mut self.told.version, version) != version {
-            self.updates.push(Update::BundleMeta(BundleMeta {
-                resource_version: version.to_string(),
-                finalizers: finalizers.clone(),
-                status: (**status).clone(),
-                ..BundleMeta::default()
-            }));
+impl Simulation {
+    /// Schedules the next event of each watch that is behind the server.
+    pub fn schedule_watches(&mut self) {
+        for which in 0..self.watchers.len() {
+            let Watcher { cursors, stalls, .. } = &mut self.watchers[which];
+            let mut behind = Vec::new();
+            for (watch, cursor) in cursors {
+                let collection = watch.collection();
+                if !cursor.is_scheduled && cursor.position != Some(newest(&self.server, collection)) {
+                    cursor.is_scheduled = true;
+                    behind.push((watch.clone(), stalls[collection].until));
+                }
+            }
+            for (watch, stalled_until) in behind {
+                let delay = stalled_until.saturating_sub(self.now) + self.rng.u64(1..10);
+                self.after(delay, Step::Watch(which, watch));
+            }
         }
     }
 
-    fn kind(&mut self, kind: usize, objects: Option<&Objects>, relisted: bool) {
-        let objects = objects.filter(|_| watches(self.bundle, kind));
-        if self.told.listed[kind] && (objects.is_none() || relisted) {
-            self.told.listed[kind] = false;
-            self.told.objects.retain(|name, _| name.0 != kind);
-            self.updates.push(Update::Kind(gvk(kind), KindState::Pending));
-        }
-        let Some(objects) = objects else { return };
-        if !std::mem::replace(&mut self.told.listed[kind], true) {
-            let resource = Resource { gvk: gvk(kind), plural: KINDS[kind].1.to_lowercase() + "s", namespaced: true };
-            self.updates.push(Update::Kind(gvk(kind), KindState::Listed(Kind { resource, crd: None })));
-        }
-        let names = objects.named.keys().chain(self.bundle.spec.declared.keys()).chain(self.told.objects.keys());
-        for name in names.copied().filter(|name| name.0 == kind).collect::<BTreeSet<_>>() {
-            self.object(name, objects);
-        }
-    }
-
-    fn object(&mut self, name: Name, objects: &Objects) {
-        let (stored, declared) = (objects.named.get(&name), self.bundle.declares(name));
-        let tracker = stored.and_then(|stored| stored.tracking.as_ref()).map(|tracking| &tracking.uid);
-        let concerns = declared || tracker == Some(&self.bundle.id.uid);
-        let last = self.told.objects.remove(&name);
-        if !concerns && last.is_none() {
+    /// Gives the index the next event of a watch, or a whole list.
+    pub fn advance_watch(&mut self, which: usize, watch: Watch) {
+        let newest = newest(&self.server, watch.collection());
+        let Watcher { cursors, stalls, index, .. } = &mut self.watchers[which];
+        let Some(cursor) = cursors.get_mut(&watch) else { return };
+        let stall = &mut stalls[watch.collection()];
+        cursor.is_scheduled = false;
+        if self.now < stall.until || cursor.position == Some(newest) {
             return;
         }
-        let others = || self.bundles.iter().filter(|other| other.id.uid != self.bundle.id.uid);
-        let is_trusted = stored.is_some_and(|stored| stored.object.is_managed_by_trueup(Field::Tracking));
-        let owner = others().find(|other| is_trusted && tracker == Some(&other.id.uid) && watches(other, name.0));
-        let sighting = Sighting {
-            stored: stored.cloned(),
-            declared,
-            owner: owner.map(|owner| owner.id.clone()),
-            claimants: others().filter(|other| other.declares(name)).map(|other| other.id.clone()).collect(),
+        let has_expired = std::mem::take(&mut stall.expires);
+        let next = match cursor.position {
+            Some(position) if !has_expired => Some(position + 1),
+            _ => None,
         };
-        if last.as_ref().is_none_or(|last| last.identity() != sighting.identity()) {
-            let presence = match (stored, last.and_then(|last| last.stored)) {
-                (Some(stored), _) => Presence::Present(stored.snapshot.clone()),
-                (None, Some(last)) => {
-                    let last = Object { version: objects.version, ..last.object.clone() };
-                    Presence::Deleted(self.server.snapshot(name, &last))
+        cursor.position = Some(next.unwrap_or(newest));
+        match (&watch, next) {
+            (Watch::Bundles, Some(position)) => index.handle(bundle_event(&self.server, position)),
+            (Watch::Bundles, None) => index.handle(bundle_list(&self.server)),
+            (Watch::Kind(id), Some(position)) => {
+                index.handle(Input::Kind(id.clone(), object_event(&self.server, watch.collection(), position)));
+            }
+            (Watch::Kind(id), None) => {
+                for event in object_list(&self.server, watch.collection()) {
+                    index.handle(Input::Kind(id.clone(), event));
                 }
-                (None, None) => Presence::Absent { as_of: objects.version.to_string() },
-            };
-            let (owner, claimants) = (sighting.owner.clone(), sighting.claimants.clone());
-            self.updates.push(Update::Observed(Observed { key: name.key(), presence, owner, claimants }));
+            }
         }
-        if concerns {
-            self.told.objects.insert(name, sighting);
+        self.execute_index_effects(which);
+    }
+
+    fn execute_index_effects(&mut self, which: usize) {
+        let effects = self.watchers[which].index.take_effects();
+        for request in effects.requests {
+            let watcher = &mut self.watchers[which];
+            match request {
+                Request::StartWatch { watch, .. } => {
+                    watcher.cursors.insert(Watch::Kind(watch), Cursor::default());
+                }
+                Request::StopWatch(watch) => {
+                    watcher.cursors.remove(&Watch::Kind(watch));
+                }
+                Request::Fetch { watch, key, .. } => {
+                    let fetch = Fetch { watcher: which, life: watcher.life, watch, name: Name::of(&key) };
+                    let delay = self.faults.delay(&mut self.rng);
+                    self.after(delay, Step::Fetch(fetch));
+                }
+            }
         }
+        for (bundle, updates) in effects.updates {
+            self.publish(which, Body::Updates(bundle, updates));
+        }
+    }
+
+    /// The server answers a fetch. If the object has gone, the watch says so.
+    pub fn answer_fetch(&mut self, fetch: Fetch) {
+        let Some(stored) = self.server.get(fetch.name).cloned() else { return };
+        let delay = self.faults.delay(&mut self.rng);
+        self.after(delay, Step::Fetched(fetch, stored));
+    }
+
+    pub fn finish_fetch(&mut self, fetch: Fetch, stored: &Stored) {
+        let watcher = &mut self.watchers[fetch.watcher];
+        if watcher.life == fetch.life {
+            watcher.index.handle(Input::Kind(fetch.watch, KindEvent::Fetched(raw_object(fetch.name, stored))));
+            self.execute_index_effects(fetch.watcher);
+        }
+    }
+
+    /// Has an active watcher replay all Bundles, which here share one stream whatever their partition.
+    pub fn replay(&mut self) {
+        let first = self.rng.usize(..2);
+        let Some(which) = [first, 1 - first].into_iter().find(|which| self.watchers[*which].can_replay()) else {
+            return;
+        };
+        let id = |name: &str| BundleId { namespace: NAMESPACE.into(), name: name.into(), uid: String::new() };
+        for partition in BTreeSet::from(BUNDLES.map(|name| id(name).partition())) {
+            self.watchers[which].index.replay(partition);
+        }
+        self.publish(which, Body::ReplayBegins);
+        self.execute_index_effects(which);
+        self.publish(which, Body::ReplayEnds);
+    }
+}
+
+fn newest(server: &Server, collection: usize) -> usize {
+    match collection {
+        BUNDLE_COLLECTION => server.bundle_history.len() - 1,
+        kind => server.object_history[kind].len() - 1,
+    }
+}
+
+fn bundle_list(server: &Server) -> Input {
+    let bundles = server.bundles();
+    Input::BundlesListed {
+        read: bundles.iter().map(|bundle| stored_bundle(bundle, None)).collect(),
+        existing: bundles.iter().map(|bundle| bundle.id.clone()).collect(),
+    }
+}
+
+fn bundle_event(server: &Server, position: usize) -> Input {
+    let after = &server.bundle_history[position];
+    let before = server.bundle_history[position - 1].named[after.changed].as_deref();
+    match &after.named[after.changed] {
+        Some(bundle) => Input::Bundle(Box::new(stored_bundle(bundle, before))),
+        None => Input::BundleDeleted(before.unwrap().id.clone()),
+    }
+}
+
+fn stored_bundle(bundle: &Bundle, before: Option<&Bundle>) -> StoredBundle {
+    let has_same_content = before.is_some_and(|before| Rc::ptr_eq(&before.spec, &bundle.spec));
+    StoredBundle {
+        id: bundle.id.clone(),
+        generation: bundle.generation,
+        deleting: bundle.deleting,
+        resource_version: bundle.version.to_string(),
+        finalizers: bundle.finalizers.clone(),
+        options: bundle.spec.options.clone(),
+        status: (*bundle.status).clone(),
+        content: if has_same_content { None } else { Some(bundle.spec.content.clone()) },
+    }
+}
+
+fn object_list(server: &Server, kind: usize) -> Vec<KindEvent> {
+    let objects = server.objects(kind);
+    let resource = Resource { gvk: gvk(kind), plural: KINDS[kind].1.to_lowercase() + "s", namespaced: true };
+    let mut events = vec![KindEvent::Served(Kind { resource, crd: None }), KindEvent::ListStarted];
+    events.extend(objects.named.iter().map(|(name, stored)| KindEvent::ListItem(raw_object(*name, stored))));
+    events.push(KindEvent::ListEnded { resource_version: objects.version.to_string() });
+    events
+}
+
+fn object_event(server: &Server, kind: usize, position: usize) -> KindEvent {
+    let objects = &server.object_history[kind][position];
+    let (name, stored) = objects.changed.as_ref().unwrap();
+    let object = raw_object(*name, stored);
+    if objects.named.contains_key(name) { KindEvent::Changed(object) } else { KindEvent::Deleted(object) }
+}
+
+fn raw_object(name: Name, stored: &Stored) -> RawObject {
+    RawObject {
+        namespace: NAMESPACE.into(),
+        name: name.1.into(),
+        uid: stored.object.uid.to_string(),
+        resource_version: stored.snapshot.resource_version.clone(),
+        tracking: stored.annotation.clone(),
+        json: stored.snapshot.object.clone(),
     }
 }

@@ -1,0 +1,281 @@
+//! Keeps track of what each Bundle declares, which watches it uses and what it waits for.
+
+use std::collections::BTreeSet;
+
+use super::Index;
+use super::claims::{BundleUid, Declared};
+use super::input::StoredBundle;
+use crate::bundle::{BundleStatus, CRD_NAME, READY};
+use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey};
+use crate::model::bundle_id::BundleId;
+use crate::model::declaration::Content;
+use crate::protocol::message::{BundleMeta, Desired, Update};
+
+pub(super) struct IndexedBundle {
+    /// Its `content` has moved to the field below.
+    pub stored: StoredBundle,
+    content: Content,
+    /// The objects that it claims. A Bundle that is being deleted has none.
+    pub declared: Declared,
+    declared_kinds: BTreeSet<Gvk>,
+    /// The watches from which it gets updates.
+    pub watches: BTreeSet<Gvk>,
+    /// The last `BundleMeta` that was queued for it, without the status.
+    last_meta: Option<BundleMeta>,
+}
+
+impl IndexedBundle {
+    fn new(mut stored: StoredBundle) -> Self {
+        Self {
+            content: stored.content.take().unwrap_or_else(|| Content::unreadable("it has not been read".into())),
+            stored,
+            declared: Declared::new(),
+            declared_kinds: BTreeSet::new(),
+            watches: BTreeSet::new(),
+            last_meta: None,
+        }
+    }
+
+    /// Takes a newer state of the Bundle. Returns whether what it desires has changed.
+    fn replace(&mut self, mut stored: StoredBundle) -> bool {
+        let mut changed = stored.generation != self.stored.generation || stored.deleting != self.stored.deleting;
+        if let Some(content) = stored.content.take()
+            && content != self.content
+        {
+            self.content = content;
+            changed = true;
+        }
+        self.stored = stored;
+        changed
+    }
+
+    pub fn id(&self) -> &BundleId {
+        &self.stored.id
+    }
+
+    fn is_ready(&self) -> bool {
+        !self.stored.deleting && self.stored.status.is(READY, self.stored.generation)
+    }
+
+    fn depends_on(&self, name: &str) -> bool {
+        self.stored.options.depends_on.iter().any(|dependency| dependency.name == name)
+    }
+
+    /// Its watches of a kind, one for each version.
+    pub fn watches_of<'a>(&'a self, kind: &'a GroupKind) -> impl Iterator<Item = &'a Gvk> {
+        self.watches.range(kind.in_any_version()..).take_while(|gvk| gvk.group == kind.group && gvk.kind == kind.kind)
+    }
+
+    pub fn watches_kind(&self, kind: &GroupKind) -> bool {
+        self.watches_of(kind).next().is_some()
+    }
+
+    /// Whether it sees an object through this watch: that of the version it declares, or else any that it has.
+    pub fn sees_through(&self, gvk: &Gvk, key: &ObjectKey) -> bool {
+        match self.declared.get(key) {
+            Some(version) => *version == gvk.version,
+            None => self.watches.contains(gvk),
+        }
+    }
+}
+
+impl Index {
+    pub(super) fn put_bundle(&mut self, stored: StoredBundle) {
+        let id = stored.id.clone();
+        let uid = BundleUid::from(id.uid.as_str());
+        let name = (id.namespace.clone(), id.name.clone());
+        if let Some(namesake) = self.by_name.get(&name).cloned()
+            && namesake != uid
+        {
+            self.remove_bundle(&namesake);
+        }
+        self.by_name.insert(name, uid.clone());
+
+        let was_ready = self.is_ready(&uid);
+        let desired_changed = match self.bundles.get_mut(&uid) {
+            Some(bundle) => bundle.replace(stored),
+            None => {
+                self.bundles.insert(uid.clone(), IndexedBundle::new(stored));
+                true
+            }
+        };
+        if desired_changed {
+            self.refresh_desired(&uid);
+        } else {
+            // The kinds in its status may have changed.
+            self.refresh_watches(&uid);
+        }
+        self.refresh_meta(&uid);
+        if self.is_ready(&uid) != was_ready {
+            self.refresh_dependents(&id);
+        }
+    }
+
+    pub(super) fn remove_bundle(&mut self, uid: &str) {
+        let Some((uid, bundle)) = self.bundles.remove_entry(uid) else { return };
+        let id = bundle.id();
+        self.by_name.remove(&(id.namespace.clone(), id.name.clone()));
+        self.deleted_bundles.push(id.clone());
+
+        let mut affected = self.claims.replace(&uid, &bundle.declared, &Declared::new());
+        self.drop_unclaimed_content(&affected);
+        // What it tracked is now free for others to adopt.
+        for gvk in &bundle.watches {
+            if let Some(watched) = self.kinds.get(gvk) {
+                affected.extend(watched.store.tracked_by(&uid, gvk));
+            }
+        }
+        for key in &affected {
+            self.queue_object_for_others(&uid, key);
+        }
+        for gvk in &bundle.watches {
+            self.leave_watch(gvk, &uid);
+        }
+        self.refresh_dependents(id);
+    }
+
+    /// Queues all that is known of a Bundle and its objects.
+    pub(super) fn replay_bundle(&mut self, uid: &BundleUid) {
+        let Some(desired) = self.desired(uid) else { return };
+        let Some(bundle) = self.bundles.get_mut(uid) else { return };
+        bundle.last_meta = None;
+        let kinds: BTreeSet<GroupKind> = bundle.watches.iter().map(Gvk::group_kind).collect();
+        self.queue_update(uid, Update::Desired(desired));
+        self.refresh_meta(uid);
+        for kind in &kinds {
+            self.queue_kind(uid, kind);
+        }
+    }
+
+    /// Updates a Bundle's claims, and queues its spec and every object whose claims have changed.
+    pub(super) fn refresh_desired(&mut self, uid: &BundleUid) {
+        let Some(desired) = self.desired(uid) else { return };
+        let Some(bundle) = self.bundles.get_mut(uid) else { return };
+        let declared = claims_of(&desired, &bundle.declared);
+        let changed = self.claims.replace(uid, &bundle.declared, &declared);
+        bundle.declared_kinds = declared.iter().map(|(key, version)| key.at_version(version)).collect();
+        bundle.declared = declared;
+        self.drop_unclaimed_content(&changed);
+
+        self.queue_update(uid, Update::Desired(desired));
+        let queued_kinds = self.refresh_watches(uid);
+        for key in &changed {
+            if !queued_kinds.contains(&key.group_kind()) {
+                self.queue_object(uid, key);
+            }
+            self.queue_object_for_others(uid, key);
+        }
+    }
+
+    fn desired(&self, uid: &BundleUid) -> Option<Desired> {
+        let IndexedBundle { stored, content, .. } = self.bundles.get(uid)?;
+        Some(Desired {
+            generation: stored.generation,
+            deleting: stored.deleting,
+            options: stored.options.clone(),
+            content: content.scoped(|gvk| self.cluster_scoped.contains(&gvk.group_kind())),
+        })
+    }
+
+    /// Has a Bundle watch the kinds that it declares, and those of which its status says that it may have objects left.
+    /// Returns the kinds whose watches have changed. All of the Bundle's objects of those have been queued.
+    pub(super) fn refresh_watches(&mut self, uid: &BundleUid) -> BTreeSet<GroupKind> {
+        let Some(bundle) = self.bundles.get(uid) else { return BTreeSet::new() };
+        let mut wanted = bundle.declared_kinds.clone();
+        let declared_kinds: BTreeSet<GroupKind> = wanted.iter().map(Gvk::group_kind).collect();
+        for kind in &bundle.stored.status.kinds {
+            if !declared_kinds.contains(kind) {
+                wanted.insert(self.watch_for_leftovers(kind, &bundle.watches));
+            }
+        }
+        let added: Vec<Gvk> = wanted.difference(&bundle.watches).cloned().collect();
+        let removed: Vec<Gvk> = bundle.watches.difference(&wanted).cloned().collect();
+        if let Some(bundle) = self.bundles.get_mut(uid) {
+            bundle.watches = wanted;
+        }
+
+        for gvk in &added {
+            self.join_watch(gvk, uid);
+        }
+        for gvk in &removed {
+            self.leave_watch(gvk, uid);
+        }
+        let changed: BTreeSet<GroupKind> = added.iter().chain(&removed).map(Gvk::group_kind).collect();
+        for kind in &changed {
+            self.queue_kind(uid, kind);
+        }
+        changed
+    }
+
+    pub(super) fn refresh_meta_where(&mut self, matches: impl Fn(&BundleId) -> bool) {
+        for uid in self.bundles_where(|bundle| matches(bundle.id())) {
+            self.refresh_meta(&uid);
+        }
+    }
+
+    /// Refreshes the Bundles whose `dependsOn` names this one.
+    fn refresh_dependents(&mut self, id: &BundleId) {
+        let from_namespace = self.by_name.range((id.namespace.clone(), String::new())..);
+        let dependents: Vec<BundleUid> = from_namespace
+            .take_while(|((namespace, _), _)| *namespace == id.namespace)
+            .map(|(_, uid)| uid)
+            .filter(|uid| self.bundles.get(*uid).is_some_and(|bundle| bundle.depends_on(&id.name)))
+            .cloned()
+            .collect();
+        for uid in &dependents {
+            self.refresh_meta(uid);
+        }
+    }
+
+    /// Queues a Bundle's `BundleMeta`, if that has changed.
+    fn refresh_meta(&mut self, uid: &BundleUid) {
+        let Some(meta) = self.meta_without_status(uid) else { return };
+        let Some(bundle) = self.bundles.get_mut(uid) else { return };
+        // The resourceVersion changes whenever the status does, so that need be neither compared nor kept twice.
+        if bundle.last_meta.as_ref() == Some(&meta) {
+            return;
+        }
+        bundle.last_meta = Some(meta.clone());
+        let status = bundle.stored.status.clone();
+        self.queue_update(uid, Update::BundleMeta(BundleMeta { status, ..meta }));
+    }
+
+    fn meta_without_status(&self, uid: &BundleUid) -> Option<BundleMeta> {
+        let stored = &self.bundles.get(uid)?.stored;
+        let namespace = &stored.id.namespace;
+        let mut unready = Vec::new();
+        for dependency in &stored.options.depends_on {
+            let found = self.by_name.get(&(namespace.clone(), dependency.name.clone()));
+            if !found.is_some_and(|uid| self.is_ready(uid)) {
+                unready.push(dependency.name.clone());
+            }
+        }
+        let bundle_crd = self.crds.as_ref().and_then(|crds| crds.get(CRD_NAME));
+        Some(BundleMeta {
+            resource_version: stored.resource_version.clone(),
+            finalizers: stored.finalizers.clone(),
+            status: BundleStatus::default(),
+            unready,
+            namespace_terminating: self.terminating_namespaces.as_ref().is_some_and(|all| all.contains(namespace)),
+            uninstalling: bundle_crd.is_some_and(|crd| crd.deleting),
+        })
+    }
+
+    fn is_ready(&self, uid: &BundleUid) -> bool {
+        self.bundles.get(uid).is_some_and(IndexedBundle::is_ready)
+    }
+}
+
+/// The objects that a spec claims, given those that the Bundle claimed before.
+fn claims_of(desired: &Desired, before: &Declared) -> Declared {
+    if desired.deleting {
+        return Declared::new();
+    }
+    let declarations = desired.content.declarations.iter();
+    let declared = declarations.map(|declaration| (declaration.key.clone(), declaration.version.clone()));
+    if desired.content.flaws.is_empty() {
+        return declared.collect();
+    }
+    // A part that cannot be read may still declare all that was declared before.
+    before.clone().into_iter().chain(declared).collect()
+}

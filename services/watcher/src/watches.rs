@@ -1,0 +1,165 @@
+//! Runs the watches and fetches that the index asks for, and turns their events into inputs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use trueup_core::index::{self, Input, KindEvent, RawObject, WatchId};
+use trueup_core::kubernetes::api_error::Category;
+use trueup_core::kubernetes::backoff::Backoff;
+use trueup_core::kubernetes::object::{Document, Gvk, ObjectKey, Resource};
+use trueup_core::model::kind::Kind;
+use trueup_runtime::cluster::{Cluster, Error, Event, Item, Request, Url, Watch};
+
+use crate::inputs::Inputs;
+
+const MAX_CONCURRENT_FETCHES: usize = 16;
+
+pub struct Watches {
+    cluster: Cluster,
+    inputs: Inputs,
+    fetch_permits: Arc<Semaphore>,
+    /// Each watch with its fetches, which all end when their set is dropped.
+    tasks: BTreeMap<WatchId, JoinSet<()>>,
+}
+
+impl Watches {
+    pub fn new(cluster: Cluster, inputs: Inputs) -> Self {
+        let fetch_permits = Arc::new(Semaphore::new(MAX_CONCURRENT_FETCHES));
+        Self { cluster, inputs, fetch_permits, tasks: BTreeMap::new() }
+    }
+
+    pub fn execute(&mut self, requests: Vec<index::Request>) {
+        for request in requests {
+            match request {
+                index::Request::StartWatch { watch, from_crd } => {
+                    let task = self.reader(&watch).watch(from_crd);
+                    self.tasks.entry(watch).or_default().spawn(task);
+                }
+                index::Request::StopWatch(watch) => {
+                    self.tasks.remove(&watch);
+                }
+                index::Request::Fetch { watch, resource, key } => {
+                    let task = self.reader(&watch).fetch(resource, key, self.fetch_permits.clone());
+                    if let Some(tasks) = self.tasks.get_mut(&watch) {
+                        tasks.spawn(task);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Frees the memory of the fetches that have ended.
+    pub fn reap_fetches(&mut self) {
+        for tasks in self.tasks.values_mut() {
+            while tasks.try_join_next().is_some() {}
+        }
+    }
+
+    fn reader(&self, watch: &WatchId) -> KindReader {
+        KindReader { cluster: self.cluster.clone(), inputs: self.inputs.clone(), id: watch.clone() }
+    }
+}
+
+struct KindReader {
+    cluster: Cluster,
+    inputs: Inputs,
+    id: WatchId,
+}
+
+impl KindReader {
+    /// Watches the kind. One that has no CRD is looked for by discovery, for as long as it takes.
+    async fn watch(self, from_crd: Option<Kind>) {
+        let mut backoff = Backoff::default();
+        loop {
+            let found = match &from_crd {
+                Some(kind) => Ok(Some(kind.clone())),
+                None => discover_built_in(&self.cluster, &self.id.gvk).await,
+            };
+            let failure = match found {
+                Ok(Some(kind)) => {
+                    self.watch_while_served(kind).await;
+                    Category::Unavailable
+                }
+                Ok(None) => {
+                    self.send(KindEvent::NotServed).await;
+                    Category::NotFound
+                }
+                Err(error) => {
+                    self.send(failed(&error)).await;
+                    error.refusal(false).category
+                }
+            };
+            tokio::time::sleep(backoff.delay_after(failure)).await;
+        }
+    }
+
+    async fn watch_while_served(&self, kind: Kind) {
+        let mut watch = Watch::new(&self.cluster, Url::of(&kind.resource, ""));
+        self.send(KindEvent::Served(kind)).await;
+        loop {
+            let event = match watch.next().await {
+                Event::Changed(item) => KindEvent::Changed(raw_object(item)),
+                Event::Deleted(item) => KindEvent::Deleted(raw_object(item)),
+                Event::Listing => KindEvent::ListStarted,
+                Event::Found(item) => KindEvent::ListItem(raw_object(item)),
+                Event::Listed(resource_version) => KindEvent::ListEnded { resource_version },
+                // A server may take a moment to serve a new CRD. Any other kind has gone.
+                Event::Failing(error) if error.code() == Some(404) => return,
+                Event::Failing(error) => failed(&error),
+                Event::Resumed => KindEvent::Resumed,
+            };
+            self.send(event).await;
+        }
+    }
+
+    /// Reads one object. If it has gone, the watch says so.
+    async fn fetch(self, resource: Resource, key: ObjectKey, permits: Arc<Semaphore>) {
+        let ObjectKey { kind, namespace, name, .. } = key;
+        let mut backoff = Backoff::default();
+        loop {
+            let permit = permits.acquire().await;
+            let reply = self.cluster.send(Request::get(Url::of(&resource, &namespace).join(&name))).await;
+            let failure = match reply.map(Item::new) {
+                Ok(Ok(item)) => return self.send(KindEvent::Fetched(raw_object(item))).await,
+                Ok(Err(_)) => Category::Invalid,
+                Err(error) if error.code() == Some(404) => return,
+                Err(error) => {
+                    tracing::warn!(kind, namespace, name, "an object cannot be read yet: {error}");
+                    error.refusal(false).category
+                }
+            };
+            drop(permit);
+            tokio::time::sleep(backoff.delay_after(failure)).await;
+        }
+    }
+
+    async fn send(&self, event: KindEvent) {
+        self.inputs.send(Input::Kind(self.id.clone(), event)).await;
+    }
+}
+
+/// A custom kind is left to the watch of CRDs, since without its schema its health would be misread.
+async fn discover_built_in(cluster: &Cluster, gvk: &Gvk) -> Result<Option<Kind>, Error> {
+    let Some(resource) = cluster.discover(gvk).await? else { return Ok(None) };
+    if cluster.is_custom(&resource).await? {
+        return Ok(None);
+    }
+    Ok(Some(Kind { resource, crd: None }))
+}
+
+fn raw_object(item: Item) -> RawObject {
+    RawObject {
+        tracking: item.tracking().map(String::from),
+        namespace: item.metadata.namespace,
+        name: item.metadata.name,
+        uid: item.metadata.uid,
+        resource_version: item.metadata.resource_version,
+        json: Document(item.json),
+    }
+}
+
+fn failed(error: &Error) -> KindEvent {
+    KindEvent::Failed { code: error.code(), message: error.refusal(false).message }
+}
