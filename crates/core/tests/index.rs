@@ -333,6 +333,11 @@ fn each_bundle_learns_who_else_owns_or_declares_its_objects() {
                 &["one: gone", "two: left at 6"],
             ),
             (
+                "an owner stops watching the kind",
+                vec![declare("two", 1, &["left"]), declare_with("one", 2, &[], stores_kind), declare("one", 2, &[])],
+                &["one: pending", "two: left at 6"],
+            ),
+            (
                 "a Bundle is made again under the same name",
                 vec![declare("two", 1, &["b"]), declare("one.again", 1, &["a"])],
                 &["one: gone", "one.again: generation 1, listed, a at 5, meta"],

@@ -190,8 +190,20 @@ impl Index {
         }
         let added: Vec<Gvk> = wanted.difference(&bundle.watches).cloned().collect();
         let removed: Vec<Gvk> = bundle.watches.difference(&wanted).cloned().collect();
-        if let Some(bundle) = self.bundles.get_mut(uid) {
-            bundle.watches = wanted;
+        let Some(bundle) = self.bundles.get_mut(uid) else { return BTreeSet::new() };
+        bundle.watches = wanted;
+
+        // What it still tracks of a kind that it no longer watches is now free for others to adopt.
+        let mut abandoned = BTreeSet::new();
+        for gvk in &removed {
+            if !bundle.watches_kind(&gvk.group_kind())
+                && let Some(watched) = self.kinds.get(gvk)
+            {
+                abandoned.extend(watched.store.tracked_by(uid, gvk));
+            }
+        }
+        for key in &abandoned {
+            self.queue_object_for_others(uid, key);
         }
 
         for gvk in &added {
