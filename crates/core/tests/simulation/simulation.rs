@@ -42,6 +42,7 @@ pub enum Step {
     /// Something happens to an object while a write of the Bundle in this slot is paused.
     Interfere(usize, Name),
     FailOver,
+    RestartAll,
     /// The garbage collector removes the `orphan` finalizer of the Bundle in this slot.
     RemoveOrphanFinalizer(usize),
     Heartbeat,
@@ -131,10 +132,11 @@ impl Simulation {
 
     fn take(&mut self, step: Step) -> Result<(), Breach> {
         match step {
-            Step::Interfere(..) | Step::FailOver if self.faults.ended_at.is_some() => {}
+            Step::Interfere(..) | Step::FailOver | Step::RestartAll if self.faults.ended_at.is_some() => {}
             Step::Disturb(left) => self.disturb(left),
             Step::Interfere(slot, name) => self.interfere(slot, name),
             Step::FailOver => self.fail_over(),
+            Step::RestartAll => self.restart_all(),
             Step::RemoveOrphanFinalizer(slot) => self.remove_orphan_finalizer(slot),
             Step::Heartbeat => self.heartbeat(),
             Step::Watch(watcher, watch) => self.advance_watch(watcher, watch),

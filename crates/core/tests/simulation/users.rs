@@ -176,6 +176,10 @@ impl Simulation {
         let longest = self.pick(&[30, 30, 3000]);
         let delay = self.rng.u64(1..longest);
         self.after(delay, Step::RemoveOrphanFinalizer(slot));
+        if self.rng.bool() {
+            let delay = self.rng.u64(30..100);
+            self.after(delay, Step::RestartAll);
+        }
     }
 
     pub fn remove_orphan_finalizer(&mut self, slot: usize) {
