@@ -101,8 +101,9 @@ async fn each_service_has_only_its_own_rights_and_removing_the_chart_deletes_not
     assert_eq!(service["spec"]["ports"][0]["name"], monitor["spec"]["endpoints"][0]["port"]);
     assert_eq!(monitor["metadata"]["labels"]["release"], "a");
 
+    let mut audit = world.audit()?;
     world.helm("uninstall trueup")?.ok().await?;
-    world.audit()?.expect_none(|call| call.verb == "delete").await?;
+    audit.expect_none(|call| call.verb == "delete").await?;
     assert_eq!(space.field("bundles.trueup.dev/app", "/metadata/deletionTimestamp").await?, None);
     assert_eq!(space.field("configmap/kept", "/metadata/uid").await?, uid);
     world.install_chart("").await

@@ -126,6 +126,7 @@ async fn a_bundle_is_operated_from_apply_to_delete_under_trueup_run() -> Result<
     space.trueup("suspend shop").ok().await?;
     space.kubectl("delete service shop").ok().await?;
     world.trueup("status -A").ok().await?.says(&["NAMESPACE", "Suspended"])?;
+    world.audit()?.expect_none(|call| call.is_object_write()).await?;
     ensure!(space.find("service/shop").await?.is_none());
     space.trueup("resume shop -o json").ok().await?.json()?;
     space.has("service/shop", "/kind", "Service").await?;

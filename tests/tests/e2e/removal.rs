@@ -68,12 +68,13 @@ async fn a_bundle_does_not_keep_its_namespace_and_an_unreadable_revision_prunes_
     let (space, objects) =
         (world.existing_space("doomed"), [config_map("one", json!({})), config_map("two", json!({}))]);
     space.trueup("apply app -f -").objects(&objects).ok().await?;
+    let mut audit = world.audit()?;
     space.kubectl("delete secrets --field-selector type=trueup.dev/revision").ok().await?;
     world.services[0].stop().await?;
     world.services[0].server.restart()?;
     let status = space.reports("app", "Synced", "Invalid").await?;
     ensure!(status.to_string().contains("run `trueup apply` again"), "{status}");
-    world.audit()?.expect_none(|call| call.verb == "delete").await?;
+    audit.expect_none(|call| call.verb == "delete").await?;
     space.trueup("apply app -f -").objects(&objects).ok().await?.says(&["0 created, 0 changed, 0 pruned"])?;
 
     space.kubectl("delete rolebinding trueup").ok().await?;

@@ -189,7 +189,11 @@ async fn services_wait_for_what_they_lack_and_say_what_it_is() -> Result<()> {
     let mut lost = Service::start(run, &folder)?;
     lost.readyz_says("there is no kubeconfig at /nonexistent").await?;
     lost.stop().await?;
-    lost.server.log().lines().try_for_each(|line| serde_json::from_str::<Value>(line).map(drop))?;
+    let log = lost.server.log();
+    ensure!(log.contains("/nonexistent"), "the log does not say what is lacking: {log}");
+    for line in log.lines() {
+        serde_json::from_str::<Value>(line)?;
+    }
 
     world.control_plane.api_server.kill();
     world.services[0].readyz_says("cannot reach the cluster").await?;

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use trueup_core::kubernetes::object::Document;
 use trueup_e2e::{Proxy, Run, Service, World, binary, config_map, eventually};
 use trueup_runtime::cluster::{Cluster, Event, Request, Settings, Url, Watch};
+use trueup_sandbox::Signal;
 
 #[tokio::test]
 async fn a_watch_and_writes_get_past_silent_connections() -> Result<()> {
@@ -41,22 +42,36 @@ async fn no_command_is_left_to_the_silent_connection_of_an_applier() -> Result<(
     let host = world.nats.url.rsplit_once(':').context("it has no port")?.0;
     run.command.env("TRUEUP_NATS_URL", format!("{host}:{}", proxy.port));
     let applier = Service::start(run, &world.folder)?;
-    let apply = |round: usize| {
+    let apply = |round: usize, flags: &str| {
         let objects: Vec<_> =
             (0..40).map(|n| config_map(&format!("map-{n}"), json!({"round": round.to_string()}))).collect();
-        space.trueup("apply app -f -").objects(&objects).ok()
+        space.trueup(&format!("apply app -f - {flags}")).objects(&objects).ok()
     };
-    apply(0).await?;
+    apply(0, "").await?;
 
+    // While it is frozen it cannot reconnect, so these commands are sure to be lost.
+    applier.server.signal(Signal::STOP)?;
     ensure!(proxy.silence());
-    eventually(async || applier.server.log().contains("available again").then_some(()).context("it is cut off"))
-        .await?;
+    apply(1, "--wait=none").await?;
+    let lost = || world.logs().matches("has gone silent").count();
+    eventually(async || {
+        ensure!(lost() > 0, "no log tells of a lost command");
+        Ok(())
+    })
+    .await?;
+    applier.server.signal(Signal::CONT)?;
+    eventually(async || {
+        ensure!(applier.server.log().contains("available again"), "it is cut off");
+        Ok(())
+    })
+    .await?;
+
     // It leaves its silent connection behind a moment after it has a new one. NATS alone would take minutes.
-    let (lost, mut round) = (|| world.logs().matches("has gone silent").count(), 0);
+    let mut round = 1;
     eventually(async || {
         let before = lost();
         round += 1;
-        apply(round).await?;
+        apply(round, "").await?;
         ensure!(lost() == before, "commands still go to the silent connection");
         Ok(())
     })

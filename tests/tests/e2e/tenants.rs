@@ -1,12 +1,13 @@
 //! What must stay hidden: the values of Secrets, and the objects of other tenants.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use trueup_e2e::{World, config_map};
+use trueup_e2e::{Call, Space, World, config_map, eventually};
 
 const CANARY: &str = "canary-of-the-coal-mine-";
 
@@ -14,6 +15,36 @@ fn secret(name: &str, fields: Value) -> Value {
     let mut secret = fields;
     (secret["apiVersion"], secret["kind"], secret["metadata"]) = ("v1".into(), "Secret".into(), json!({"name": name}));
     secret
+}
+
+async fn losing_the_key_rewrites_only_the_tracking_of_secrets(world: &World, space: &Space) -> Result<()> {
+    let before = space.get("secret/adopted").await?;
+    let mut audit = world.audit()?;
+    world.kubectl("delete secret -n trueup-system trueup-sealing-key --wait=false").ok().await?;
+    let after = eventually(async || {
+        let after = space.get("secret/adopted").await?;
+        ensure!(after["metadata"]["annotations"] != before["metadata"]["annotations"], "no new key is in use");
+        Ok(after)
+    })
+    .await?;
+    eventually(async || world.audit()?.expect_none(Call::is_object_write).await).await?;
+
+    for change in trueup_core::diff::changes(&before, &after) {
+        let path = change.path.to_string();
+        let is_bookkeeping = path == "/metadata/resourceVersion" || path.starts_with("/metadata/managedFields");
+        ensure!(is_bookkeeping || path == "/metadata/annotations/trueup.dev~1tracking", "{path} has changed");
+    }
+    let mut written = HashSet::new();
+    for call in audit.calls()?.iter().filter(|call| call.is_object_write()) {
+        ensure!(call.verb == "patch", "the loss of the key has cost {call:?}");
+        match call.target.resource.as_str() {
+            "secrets" => ensure!(written.insert(&call.target), "{:?} was written twice", call.target),
+            // The inner Bundle holds a Secret, and so its tracking depends on the key too.
+            "bundles" => assert_eq!(space.get("bundles.trueup.dev/inner").await?["metadata"]["generation"], 1),
+            _ => bail!("the loss of the key has cost {call:?}"),
+        }
+    }
+    Ok(())
 }
 
 #[tokio::test]
@@ -39,6 +70,7 @@ async fn a_secret_value_is_on_no_bus_in_no_log_and_in_no_status() -> Result<()> 
         .ok()
         .await?;
     let objects = json!([
+        config_map("plain", json!({"key": "public"})),
         secret("adopted", json!({"data": {"key": encoded}})),
         secret("frozen", json!({"immutable": true, "stringData": {"key": CANARY}})),
         secret("not-base64", json!({"data": {"key": format!("{CANARY}!")}})),
@@ -52,12 +84,13 @@ async fn a_secret_value_is_on_no_bus_in_no_log_and_in_no_status() -> Result<()> 
     space.has("bundles.trueup.dev/vault", "/status/objects/name=misspelt/sync", "FieldsDropped").await?;
     space.has("secret/inner", "/data/key", encoded.clone()).await?;
 
-    // Neither a repair nor the loss of the key shows a value, and the second costs nothing.
-    for round in 0..2 {
+    // Neither a repair nor the loss of the key shows a value.
+    for round in 1..=2 {
         space.edit("secret/adopted", json!({"stringData": {"key": format!("{CANARY}{round}")}})).await?;
         space.has("secret/adopted", "/data/key", encoded.clone()).await?;
-        world.existing_space("trueup-system").has("secret/trueup-sealing-key", "/type", "Opaque").await?;
-        world.kubectl("delete secret -n trueup-system trueup-sealing-key --wait=false").ok().await?;
+        space.has("bundles.trueup.dev/vault", "/status/repairs/count", round).await?;
+        losing_the_key_rewrites_only_the_tracking_of_secrets(&world, &space).await?;
+        assert_eq!(space.status("vault").await?["repairs"]["count"], round);
     }
     space.edit("secret/adopted", json!({"immutable": true, "stringData": {"key": format!("{CANARY}stuck")}})).await?;
     space.has("bundles.trueup.dev/vault", "/status/objects/name=adopted/sync", "Immutable").await?;

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 use trueup_e2e::browser::Browser;
-use trueup_e2e::{GATEWAY, World, config_map, project};
+use trueup_e2e::{GATEWAY, World, config_map, eventually, project};
 
 const MARKUP: &str = "<script>window.hacked = true</script><img src=x onerror='window.hacked = true'>";
 
@@ -45,7 +45,13 @@ async fn the_page_shows_a_repair_as_it_happens_and_markup_as_text() -> Result<()
     let trace = shop.status("storefront").await?["repairs"]["recent"][0]["traceId"].take();
     let link = browser.evaluate("document.querySelector('#timeline [data-type=Repaired] a.trace').href").await?;
     assert_eq!(link, format!("http://127.0.0.1:1/trace/{}", trueup_core::kubernetes::object::text(&trace)));
-    browser.shows("[data-bundle='shop/storefront'] tr", &["storefront", "2"]).await?;
+    let repairs = "document.querySelector(\"[data-bundle='shop/storefront'] [data-label=Repairs]\").textContent";
+    eventually(async || {
+        let shown = browser.evaluate(repairs).await?;
+        ensure!(shown == "2", "the row should show 2 repairs, and shows {shown}");
+        Ok(())
+    })
+    .await?;
     browser.screenshots("bundles").await?;
 
     let failed = json!({"status": {"conditions": [{"type": "Failed", "status": "True", "message": MARKUP}]}});
