@@ -8,8 +8,8 @@ use trueup_client::wait::{self, Goal};
 use trueup_client::{Bundle, Handle};
 
 #[expect(dead_code, reason = "the compiler makes the check")]
-fn operations_are_send(handle: Handle, bundle: Bundle) -> impl Future<Output = anyhow::Result<()>> + Send {
-    async move {
+fn operations_are_send(handle: Handle, bundle: Bundle) {
+    tokio::spawn(async move {
         publish::publish(&handle, Some(&bundle), &[], &OptionChanges::default()).await?;
         let target = HoldTarget::find(handle.cluster.clone(), "shop", "deployment", "web", None).await?;
         actions::hold(&target, jiff::Timestamp::MAX).await?;
@@ -17,6 +17,6 @@ fn operations_are_send(handle: Handle, bundle: Bundle) -> impl Future<Output = a
         actions::roll_back(&handle, None).await?;
         actions::delete(&handle, None).await?;
         wait::wait(&handle, bundle, Goal::Deleted, Duration::ZERO, |_, _| {}).await?;
-        Ok(())
-    }
+        anyhow::Ok(())
+    });
 }
