@@ -43,13 +43,13 @@ fn bundle(uid: &str, generation: i64, objects: &[&str]) -> StoredBundle {
 }
 
 fn declare(uid: &str, generation: i64, objects: &[&str]) -> Step {
-    Put(bundle(uid, generation, objects))
+    Put(Box::new(bundle(uid, generation, objects)))
 }
 
 fn declare_with(uid: &str, generation: i64, objects: &[&str], edit: impl FnOnce(&mut StoredBundle)) -> Step {
     let mut stored = bundle(uid, generation, objects);
     edit(&mut stored);
-    Put(stored)
+    Put(Box::new(stored))
 }
 
 fn stores_kind(stored: &mut StoredBundle) {
@@ -109,7 +109,7 @@ fn failed(code: Option<u16>) -> Step {
 }
 
 enum Step {
-    Put(StoredBundle),
+    Put(Box<StoredBundle>),
     Delete(&'static str),
     /// A complete list of the kind, at the resourceVersion 9.
     List(Vec<RawObject>),
@@ -142,7 +142,7 @@ impl Watcher {
     /// Takes a step, and returns its effects in words.
     fn take(&mut self, step: Step) -> Vec<String> {
         match step {
-            Put(stored) => self.index.handle(Input::Bundle(Box::new(stored))),
+            Put(stored) => self.index.handle(Input::Bundle(stored)),
             Delete(uid) => self.index.handle(Input::BundleDeleted(id(uid))),
             List(objects) => {
                 let start = [served(true), KindEvent::ListStarted];

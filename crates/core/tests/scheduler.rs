@@ -144,6 +144,26 @@ impl Differ {
         objects
     }
 
+    /// Lets all commands succeed and all timers fire, up to `end`. Returns which Bundle wrote an object, and when.
+    fn run_until(&mut self, end: Timestamp) -> Vec<(BundleId, Timestamp)> {
+        let mut writes = Vec::new();
+        for _ in 0..100 {
+            if let Some(outgoing) = self.object_commands.pop_front().or_else(|| self.bundle_writes.pop_front()) {
+                if outgoing.command.writes_object() {
+                    writes.push((outgoing.in_flight.bundle.clone(), self.now));
+                }
+                self.succeed(outgoing);
+                continue;
+            }
+            match self.scheduler.next_wake() {
+                Some(wake) if wake <= end => self.now = wake,
+                _ => return writes,
+            }
+            self.poll();
+        }
+        panic!("it does not come to rest");
+    }
+
     fn in_flight(&self, bundle: &str, lane: Lane) -> usize {
         let in_flight = self.object_commands.iter().map(|outgoing| &outgoing.in_flight);
         in_flight.filter(|command| command.bundle == id(bundle) && command.lane == lane).count()
@@ -319,25 +339,15 @@ fn each_bundle_wakes_at_its_own_time_and_a_timer_that_has_moved_is_gone() {
         updates
     };
     let mut differ = Differ::new();
-    for (name, until) in [("late", 300), ("early", 200), ("moved", 100), ("moved", 400)] {
+    for (name, until, next_wake) in [("late", 300, 300), ("early", 200, 200), ("moved", 100, 100), ("moved", 400, 200)]
+    {
         differ.update(name, held_until(second(until)));
+        // Once its status is written, the end of the hold is the Bundle's only timer.
+        assert_eq!(differ.run_until(second(50)), []);
+        assert_eq!(differ.scheduler.next_wake(), Some(second(next_wake)), "once {name} is held until {until}");
     }
-    let mut created = Vec::new();
-    let mut wakes = Vec::new();
-    for _ in 0..50 {
-        while let Some(outgoing) = differ.object_commands.pop_front().or_else(|| differ.bundle_writes.pop_front()) {
-            if outgoing.command.writes_object() {
-                created.push((outgoing.in_flight.bundle.clone(), differ.now));
-            }
-            differ.succeed(outgoing);
-        }
-        let Some(wake) = differ.scheduler.next_wake() else { break };
-        wakes.push(wake);
-        differ.now = wake;
-        differ.poll();
-    }
+    let created = differ.run_until(second(1000));
     assert_eq!(created, [(id("early"), second(200)), (id("late"), second(300)), (id("moved"), second(400))]);
-    assert!(!wakes.contains(&second(100)), "{wakes:?}");
     assert_eq!(differ.scheduler.next_wake(), None);
 }
 

@@ -7,6 +7,7 @@ use trueup_runtime::telemetry::TraceContext;
 
 const CAPACITY: usize = 256;
 
+#[expect(clippy::large_enum_variant, reason = "nearly all are inputs, and a box would cost each an allocation")]
 pub enum Queued {
     Input(Received),
     /// A differ has asked for a replay of this partition.

@@ -73,6 +73,9 @@ fn each_known_fault_still_occurs() {
         vec![KnownFault::OrphanFinalizerForgotten, KnownFault::OrphanFinalizerMissed, KnownFault::ProtectionForgotten];
     for seed in 0..crate::MAX_SEARCHED_SEEDS {
         let mut simulation = Simulation::new(seed, None);
+        if !simulation.features.orphaning && !simulation.features.protection {
+            continue;
+        }
         assert_eq!(crate::play(&mut simulation), Ok(()), "SEED={seed}");
         for fault in unseen.extract_if(.., |fault| simulation.judge.excused.contains(fault)) {
             println!("seed {seed} shows {fault:?}");

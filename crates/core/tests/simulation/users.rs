@@ -19,9 +19,9 @@ pub struct Features {
     waves: bool,
     holds: bool,
     /// `deletionPolicy: Orphan` and `--cascade=orphan`.
-    orphaning: bool,
+    pub orphaning: bool,
     /// `trueup.dev/prune: "false"`.
-    protection: bool,
+    pub protection: bool,
 }
 
 impl Features {
