@@ -177,7 +177,7 @@ impl Run {
             _ => Presence::Present(self.snapshot(dice, written)),
         };
         let key = self.gvk.key("ns", NAMES[index]);
-        Update::Observed(Observed { key, presence, owner: None, claimants: Vec::new() })
+        Update::Observed(Observed::new(key, presence))
     }
 
     fn answer(&mut self, dice: &mut Dice) {

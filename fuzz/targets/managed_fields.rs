@@ -6,7 +6,7 @@ use trueup_core::diff::{Settled, changes};
 use trueup_core::kubernetes::object::{Document, items};
 use trueup_core::model::declaration::Content;
 use trueup_core::model::live::Live;
-use trueup_core::plan::apply::Plan;
+use trueup_core::plan::apply::{History, Plan};
 use trueup_fuzz::{Dice, applied, bundle, deployment, options, stored};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -47,7 +47,7 @@ fn hand_over(live: &Live) {
 
 fn plan(dice: &mut Dice, declared: &Value, live: &Live, reply: &Live) {
     let content = Content::read(&[Document::new(declared)], "ns", None);
-    let plan = Plan::new(&content.declarations[0], &bundle(), &options(dice, "Deployment"), None, Some(live)).unwrap();
+    let plan = Plan::new(&content.declarations[0], &bundle(), &options(dice, "Deployment"), None, Some(live), History::default()).unwrap();
     assert_eq!(plan.body()["metadata"]["name"], "a");
     let before = dice.flip().then(|| trueup_core::diff::FieldSet::parse(&dice.value(3)));
     for target in [plan.rewrite(live, before.as_ref()).target, plan.preview(live, Some(reply), true).target] {

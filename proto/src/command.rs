@@ -31,8 +31,8 @@ impl Wire for Command {
                     Write::Apply(body) => object_write::Write::Apply(body.0),
                     Write::Patch(patch) => object_write::Write::Patch(patch.0),
                     Write::Create(body) => object_write::Write::Create(body.0),
-                    Write::Delete { uid, resource_version } => {
-                        object_write::Write::Delete(v1::Delete { uid, resource_version })
+                    Write::Delete { uid, resource_version, orphan } => {
+                        object_write::Write::Delete(v1::Delete { uid, resource_version, orphan })
                     }
                 });
                 command::Action::Object(v1::ObjectWrite {
@@ -66,8 +66,8 @@ impl Wire for Command {
                     object_write::Write::Apply(body) => Write::Apply(Document(body)),
                     object_write::Write::Patch(patch) => Write::Patch(Document(patch)),
                     object_write::Write::Create(body) => Write::Create(Document(body)),
-                    object_write::Write::Delete(v1::Delete { uid, resource_version }) => {
-                        Write::Delete { uid, resource_version }
+                    object_write::Write::Delete(v1::Delete { uid, resource_version, orphan }) => {
+                        Write::Delete { uid, resource_version, orphan }
                     }
                 };
                 Action::Object {

@@ -6,7 +6,7 @@ use prost::Message;
 use trueup_core::kubernetes::object::Document;
 use trueup_core::model::declaration::{Content, Declaration};
 use trueup_core::model::kind::Kind;
-use trueup_core::protocol::message::{BundleMeta, Desired, KindState, Observed, Presence, Update};
+use trueup_core::protocol::message::{BundleMeta, Desired, KindState, Observed, Occupant, Presence, Update};
 pub use trueup_core::protocol::stream::Body;
 
 use crate::common::{each, kept, required};
@@ -76,6 +76,7 @@ impl From<Update> for v1::Update {
                 unready,
                 namespace_terminating,
                 uninstalling,
+                orphaning,
             }) => {
                 let status = Document::new(&status).0;
                 update::Update::Standing(v1::Standing {
@@ -85,6 +86,7 @@ impl From<Update> for v1::Update {
                     unready,
                     namespace_terminating,
                     uninstalling,
+                    orphaning,
                 })
             }
             Update::Kind(gvk, state) => {
@@ -99,7 +101,7 @@ impl From<Update> for v1::Update {
                 };
                 update::Update::Kind(v1::Kind { gvk: Some(gvk.into()), state })
             }
-            Update::Observed(Observed { key, presence, owner, claimants }) => {
+            Update::Observed(Observed { key, presence, owner, claimants, unreadable, occupant }) => {
                 let presence = Some(match presence {
                     Presence::Absent { as_of } => observed::Presence::Absent(v1::Absent { as_of }),
                     Presence::Present(snapshot) => observed::Presence::Present(snapshot.into()),
@@ -111,6 +113,11 @@ impl From<Update> for v1::Update {
                     presence,
                     owner: owner.map(Into::into),
                     claimants: each(claimants),
+                    unreadable_bundles: each(unreadable),
+                    occupant: occupant.map(|occupant| v1::Occupant {
+                        bundle: Some(occupant.bundle.into()),
+                        object: Some(occupant.object.into()),
+                    }),
                 })
             }
         };
@@ -138,6 +145,10 @@ fn read_declaration(declaration: v1::Declaration) -> Result<Declaration, Malform
     })
 }
 
+fn read_occupant(v1::Occupant { bundle, object }: v1::Occupant) -> Result<Box<Occupant>, Malformed> {
+    Ok(Box::new(Occupant { bundle: required(bundle, "Bundle")?.into(), object: required(object, "key")?.into() }))
+}
+
 fn read_update(update: v1::Update) -> Result<Update, Malformed> {
     Ok(match required(update.update, "update")? {
         update::Update::Gone(_) => Update::Gone,
@@ -147,7 +158,7 @@ fn read_update(update: v1::Update) -> Result<Update, Malformed> {
                 generation,
                 deleting,
                 options: serde_json::from_slice(&options)?,
-                content: Content { declarations, flaws },
+                content: Content { declarations, flaws, ..Content::default() },
             })
         }
         update::Update::Standing(v1::Standing {
@@ -157,6 +168,7 @@ fn read_update(update: v1::Update) -> Result<Update, Malformed> {
             unready,
             namespace_terminating,
             uninstalling,
+            orphaning,
         }) => {
             let status = serde_json::from_slice(&status)?;
             Update::BundleMeta(BundleMeta {
@@ -166,6 +178,7 @@ fn read_update(update: v1::Update) -> Result<Update, Malformed> {
                 unready,
                 namespace_terminating,
                 uninstalling,
+                orphaning,
             })
         }
         update::Update::Kind(v1::Kind { gvk, state }) => {
@@ -180,7 +193,7 @@ fn read_update(update: v1::Update) -> Result<Update, Malformed> {
             };
             Update::Kind(required(gvk, "kind")?.into(), state)
         }
-        update::Update::Observed(v1::Observed { key, presence, owner, claimants }) => {
+        update::Update::Observed(v1::Observed { key, presence, owner, claimants, unreadable_bundles, occupant }) => {
             let presence = match required(presence, "presence")? {
                 observed::Presence::Absent(v1::Absent { as_of }) => Presence::Absent { as_of },
                 observed::Presence::Present(snapshot) => Presence::Present(snapshot.into()),
@@ -192,6 +205,8 @@ fn read_update(update: v1::Update) -> Result<Update, Malformed> {
                 presence,
                 owner: owner.map(Into::into),
                 claimants: each(claimants),
+                unreadable: each(unreadable_bundles),
+                occupant: occupant.map(read_occupant).transpose()?,
             })
         }
     })

@@ -80,11 +80,16 @@ fn news_of_a_bundle_opens() {
         recreate: !deletable,
         flaw: deletable.then(|| "its flaw".into()),
     };
-    let content = Content { declarations: vec![declaration(true), declaration(false)], flaws: vec!["a flaw".into()] };
+    let content = Content {
+        declarations: vec![declaration(true), declaration(false)],
+        flaws: vec!["a flaw".into()],
+        is_outage: false,
+    };
     let options = serde_json::from_value(released_bundle()["spec"].take()).unwrap();
     opens("state-desired", news(Update::Desired(Desired { generation: 3, deleting: true, options, content })));
     for (name, uninstalling) in [("state-standing-terminating", false), ("state-standing-uninstalling", true)] {
         let standing = BundleMeta {
+            orphaning: false,
             resource_version: "40".into(),
             finalizers: vec!["example.com/keep".into()],
             status: status(),
@@ -130,7 +135,10 @@ fn news_of_an_object_opens() {
     ];
     for (name, presence) in table {
         let (key, owner, claimants) = (resource().gvk.key("ns", "a"), Some(bundle("owner")), vec![bundle("claimant")]);
-        opens(&format!("state-observed-{name}"), news(Update::Observed(Observed { key, presence, owner, claimants })));
+        opens(
+            &format!("state-observed-{name}"),
+            news(Update::Observed(Observed { owner, claimants, ..Observed::new(key, presence) })),
+        );
     }
 }
 
@@ -147,7 +155,7 @@ fn commands_open() {
         ("apply", write(Write::Apply(object()), false)),
         ("patch", write(Write::Patch(Document::new(&json!([{"op": "remove", "path": "/spec"}]))), false)),
         ("create", write(Write::Create(object()), true)),
-        ("delete", write(Write::Delete { uid: "object".into(), resource_version: "41".into() }, false)),
+        ("delete", write(Write::Delete { uid: "object".into(), resource_version: "41".into(), orphan: false }, false)),
         ("status", Action::Status { resource_version: "40".into(), status: status().into() }),
         ("finalizers", Action::Finalizers { resource_version: "40".into(), finalizers: vec!["a/b".into()] }),
         ("event", Action::Event { record: record().into(), left_out: 2 }),

@@ -196,7 +196,7 @@ fn describe(update: &Update) -> String {
         Update::Kind(_, KindState::Unknown) => "unknown".into(),
         Update::Kind(_, KindState::Failing(_)) => "failing".into(),
         Update::Kind(_, KindState::Listed(_)) => "listed".into(),
-        Update::Observed(Observed { key, presence, owner, claimants }) => {
+        Update::Observed(Observed { key, presence, owner, claimants, .. }) => {
             let mut words = vec![if key.namespace.is_empty() { format!("/{}", key.name) } else { key.name.clone() }];
             words.push(match presence {
                 Presence::Absent { as_of } => format!("absent at {as_of}"),

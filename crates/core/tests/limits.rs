@@ -21,7 +21,7 @@ use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::declaration::{Content, flatten};
 use trueup_core::model::live::Live;
 use trueup_core::model::revision::{MAX_OBJECTS, pack, unpack};
-use trueup_core::plan::apply::Plan;
+use trueup_core::plan::apply::{History, Plan};
 use trueup_core::plan::conflict_search::ConflictSearch;
 use trueup_core::plan::preview::Preview;
 
@@ -53,7 +53,8 @@ fn owned(mut object: Value, manager: &str, spec: Value) -> Value {
 
 fn plan<'a>(declared: &Value, live: &'a Live) -> Plan<'a> {
     let content = Content::read(&[Document::new(declared)], "", None);
-    Plan::new(&content.declarations[0], &BundleId::default(), &Options::default(), None, Some(live)).unwrap()
+    Plan::new(&content.declarations[0], &BundleId::default(), &Options::default(), None, Some(live), History::default())
+        .unwrap()
 }
 
 fn numbered(count: usize, name: impl Fn(usize) -> String, value: Value) -> Value {

@@ -13,7 +13,7 @@ use trueup_core::kubernetes::object::{Document, items, text};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::declaration::Content;
 use trueup_core::model::live::Live;
-use trueup_core::plan::apply::Plan;
+use trueup_core::plan::apply::{History, Plan};
 
 /// Names in order, with their values. Those that start with `d` are the declaration's, and those with `x` others'.
 type Entries = Vec<(String, u8)>;
@@ -64,7 +64,7 @@ fn tracked(before: &Entries, live: &Entries, co_owner: Value) -> Live {
 fn rewritten(declared: &Value, live: &Live, bundle_uid: &str) -> Value {
     let content = Content::read(&[Document::new(declared)], "", None);
     let bundle = BundleId { uid: bundle_uid.into(), ..BundleId::default() };
-    Plan::new(&content.declarations[0], &bundle, &Options::default(), None, Some(live))
+    Plan::new(&content.declarations[0], &bundle, &Options::default(), None, Some(live), History::default())
         .unwrap()
         .rewrite(live, None)
         .target

@@ -30,7 +30,7 @@ fn second(second: i64) -> Timestamp {
 }
 
 fn observed(name: &str, presence: Presence) -> Update {
-    Update::Observed(Observed { key: gvk().key("ns", name), presence, owner: None, claimants: Vec::new() })
+    Update::Observed(Observed::new(gvk().key("ns", name), presence))
 }
 
 fn snapshot(mut object: Value, version: u64) -> Snapshot {

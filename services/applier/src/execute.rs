@@ -194,8 +194,9 @@ fn request_for(
             .manager(MANAGER)
             .with("fieldValidation", "Strict"),
         Write::Create(body) => Request::create(collection, unseal(body, key, sealing_key)?).manager(MANAGER),
-        Write::Delete { uid, resource_version } => {
-            Request::delete(url, json!({"uid": uid, "resourceVersion": resource_version}))
+        Write::Delete { uid, resource_version, orphan } => {
+            let preconditions = json!({"uid": uid, "resourceVersion": resource_version});
+            if orphan { Request::delete_alone(url, preconditions) } else { Request::delete(url, preconditions) }
         }
     })
 }

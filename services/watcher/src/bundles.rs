@@ -138,12 +138,13 @@ impl Loader {
             Source::Inline(entries) => entries,
             Source::Packed(revision) => match read_revision(&self.cluster, &id, &revision).await {
                 Ok(entries) => entries,
-                Err(why) => {
+                Err(Unreadable { why, is_outage }) => {
                     state.retry = Some(Retry { due: Instant::now() + state.backoff.next_delay(), item: item.clone() });
                     let number = revision.revision;
-                    return Some(Content::unreadable(format!(
+                    let flaw = format!(
                         "revision {number} cannot be read: {why}; run `trueup apply` again, or `trueup rollback`"
-                    )));
+                    );
+                    return Some(Content { is_outage, ..Content::unreadable(flaw) });
                 }
             },
         };
@@ -161,19 +162,25 @@ impl Loader {
     }
 }
 
+struct Unreadable {
+    why: String,
+    /// Whether a request has failed, as opposed to the revision being lost or damaged.
+    is_outage: bool,
+}
+
 /// A request that fails is tried a few times first, since an unreadable revision makes `trueup apply` fail.
 ///
-/// An outage is waited out. To go on without this revision would prune what another Bundle has just passed to it.
-async fn read_revision(cluster: &Cluster, id: &BundleId, revision: &Revision) -> Result<Vec<Document>, String> {
+/// While the server is down, no other Bundle can be read either, so that is waited out.
+async fn read_revision(cluster: &Cluster, id: &BundleId, revision: &Revision) -> Result<Vec<Document>, Unreadable> {
     let mut backoff = Backoff::default();
     loop {
         let error = match cluster.read_revision(&id.namespace, &id.name, revision).await {
-            Ok(read) => return read,
+            Ok(read) => return read.map_err(|why| Unreadable { why, is_outage: false }),
             Err(error) => error,
         };
-        let is_outage = matches!(error.code(), None | Some(429 | 502..=504));
-        if !is_outage && backoff.failures() >= 3 {
-            return Err(error.to_string());
+        let is_down = matches!(error.code(), None | Some(429 | 502..=504));
+        if !is_down && backoff.failures() >= 3 {
+            return Err(Unreadable { why: error.to_string(), is_outage: true });
         }
         tokio::time::sleep(backoff.delay_after(Category::Unavailable)).await;
     }

@@ -76,8 +76,7 @@ fn create_and_repair(length: usize) -> usize {
         object["metadata"]["managedFields"] = json!([owner("trueup", 0..length), owner(manager, numbers)]);
         Snapshot { resource_version: version.to_string(), object: Document::new(&object) }
     };
-    let observed =
-        |presence| Update::Observed(Observed { key: gvk.key("ns", "a"), presence, owner: None, claimants: Vec::new() });
+    let observed = |presence| Update::Observed(Observed::new(gvk.key("ns", "a"), presence));
     let mut standing = BundleMeta { finalizers: vec![trueup_core::bundle::FINALIZER.into()], ..BundleMeta::default() };
     standing.status.kinds.push(gvk.group_kind());
     let kind = Kind { resource: Resource { gvk: gvk.clone(), plural: "tables".into(), namespaced: true }, crd: None };

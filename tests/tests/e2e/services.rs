@@ -267,7 +267,7 @@ async fn the_applier_drops_commands_that_are_out_of_date() -> Result<()> {
         resource: Resource { gvk: Gvk::new("v1", "ConfigMap"), plural: "configmaps".into(), namespaced: true },
         namespace: "app".into(),
         name: "target".into(),
-        write: Write::Delete { uid: text(uid).into(), resource_version: resource_version.into() },
+        write: Write::Delete { uid: text(uid).into(), resource_version: resource_version.into(), orphan: false },
         dry_run: false,
     };
     let valid = Command {

@@ -9,7 +9,7 @@ use anyhow::anyhow;
 use serde_json::Value;
 use trueup_core::kubernetes::object::{Document, ObjectKey, annotation, text};
 use trueup_core::manifest::Reader;
-use trueup_core::model::declaration::{check_identity, flatten, is_deletable};
+use trueup_core::model::declaration::{check_identity, flatten, keep_of};
 use trueup_core::model::revision::{MAX_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS};
 
 pub use self::files::documents;
@@ -129,7 +129,7 @@ impl Collected {
                 MAX_BYTES >> 20
             ));
         }
-        if has_keep_annotation(object) && is_deletable(&key, object) {
+        if has_keep_annotation(object) && keep_of(&key, object).is_none() {
             self.kept_by_other_tools.push(key.clone());
         }
         match self.first_seen.get(&key) {

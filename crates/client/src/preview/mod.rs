@@ -21,7 +21,7 @@ use trueup_core::model::declaration::{Content, Declaration};
 use trueup_core::model::kind::Kind;
 use trueup_core::model::live::Live;
 use trueup_core::model::tracking;
-use trueup_core::plan::apply::Plan;
+use trueup_core::plan::apply::{History, Plan};
 use trueup_core::plan::conflict_search::ConflictSearch;
 use trueup_core::plan::job::{self, Sighting};
 use trueup_core::plan::ownership::{self, Ownership};
@@ -147,7 +147,8 @@ impl<'a> Previewer<'a> {
         if let Ownership::Other(other) = ownership::verdict(&self.id, live.as_ref(), holder) {
             return said(Effect::Blocked, Reason::OwnedElsewhere(other.to_string()).to_string());
         }
-        let plan = Plan::new(declaration, &self.id, &self.options, kind.crd.as_deref(), live.as_ref())?;
+        let plan =
+            Plan::new(declaration, &self.id, &self.options, kind.crd.as_deref(), live.as_ref(), History::default())?;
         let reply = self.dry_runs.send(Request::apply(url, Document::new(&plan.body())), key, &kind.resource).await?;
         let mut previewed = match (&live, reply) {
             (Some(live), reply) => self.existing(declaration, &kind.resource, &plan, live, reply).await?,
@@ -269,12 +270,20 @@ impl<'a> Previewer<'a> {
                 .await?
                 .is_err_and(|create| recreate::is_valid(&create, plan, live))
             {
-                return Ok(match recreate::verdict(declaration, live, refusal) {
-                    recreate::Verdict::Recreate => {
-                        (Effect::Recreate, format!("it cannot be changed in place: {}", refusal.message))
-                    }
-                    recreate::Verdict::Refuse(reason) => (Effect::Blocked, reason.to_string()),
-                });
+                return Ok(
+                    match recreate::verdict(recreate::Refused {
+                        declaration,
+                        live,
+                        bundle_uid: &self.id.uid,
+                        error: refusal,
+                        is_new_declaration: !plan.is_current,
+                    }) {
+                        recreate::Verdict::Recreate => {
+                            (Effect::Recreate, format!("it cannot be changed in place: {}", refusal.message))
+                        }
+                        recreate::Verdict::Refuse(reason) => (Effect::Blocked, reason.to_string()),
+                    },
+                );
             }
         }
         Ok((if is_final(refusal) { Effect::Blocked } else { Effect::Change }, describe(refusal)))
@@ -306,7 +315,10 @@ impl<'a> Previewer<'a> {
                     bundle: &self.id,
                     options: &self.options,
                     occasion: Occasion::Dropped,
-                    was_protected: false,
+                    declared_keep: None,
+                    unreadable: &[],
+                    denied: &[],
+                    occupant: None,
                     claimants: &[],
                 };
                 let verdict =
@@ -314,7 +326,7 @@ impl<'a> Previewer<'a> {
                 previews.push(match verdict {
                     prune::Verdict::Delete => Previewed::new(&key, Effect::Delete, self.hold(&key)),
                     prune::Verdict::Contains(inner) => {
-                        Previewed::new(&key, Effect::None, Some(Reason::Contains(Box::new(inner)).to_string()))
+                        Previewed::new(&key, Effect::None, Some(Reason::containing(inner, &self.id).to_string()))
                     }
                     _ => {
                         Previewed::new(&key, Effect::None, Some("it is no longer declared, and is not deleted".into()))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use trueup_core::kubernetes::object::{Document, ObjectKey};
-use trueup_core::model::declaration::{flatten, is_deletable};
+use trueup_core::model::declaration::{flatten, keep_of};
 
 use crate::Bundle;
 
@@ -19,7 +19,7 @@ pub struct Difference {
 
 struct Declared {
     name: String,
-    is_deletable: bool,
+    keep_of: bool,
 }
 
 impl Difference {
@@ -38,7 +38,7 @@ impl Difference {
             if only_new.contains_key(&key) {
                 continue;
             }
-            if object.is_deletable && bundle.spec.options.prune {
+            if object.keep_of && bundle.spec.options.prune {
                 difference.removed.push(object.name);
             } else {
                 difference.kept.push(object.name);
@@ -55,7 +55,7 @@ fn unmatched(documents: &[Document], others: &[Document], default_namespace: &st
     let mut objects = BTreeMap::new();
     for object in documents.filter_map(|document| document.parse().ok()).flat_map(flatten) {
         let mut key = ObjectKey::of(&object);
-        let declared = Declared { name: key.to_string(), is_deletable: is_deletable(&key, &object) };
+        let declared = Declared { name: key.to_string(), keep_of: keep_of(&key, &object).is_none() };
         if key.namespace.is_empty() {
             key.namespace = default_namespace.into();
         }

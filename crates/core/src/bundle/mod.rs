@@ -1,12 +1,14 @@
 //! The Bundle resource: its spec, its status and the CRD generated from them.
 
 mod definition;
+mod record;
 mod spec;
 mod status;
 mod strict;
 mod tolerant;
 
 pub use definition::definition;
+pub use record::{Facts, Keep, ObjectRecord};
 pub use spec::*;
 pub use status::*;
 #[doc(hidden)]
@@ -22,6 +24,9 @@ pub const KIND: &str = kinds::BUNDLE_KIND;
 pub const PLURAL: &str = "bundles";
 pub const CRD_NAME: &str = "bundles.trueup.dev";
 pub const FINALIZER: &str = "trueup.dev/objects";
+
+/// The finalizer by which Kubernetes notes `--cascade=orphan`, until the garbage collector removes it.
+pub(crate) const ORPHAN_FINALIZER: &str = "orphan";
 
 /// The field manager of every write to a declared object.
 pub const MANAGER: &str = "trueup";

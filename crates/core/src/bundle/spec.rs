@@ -3,6 +3,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::kubernetes::kinds;
 use crate::kubernetes::object::ObjectKey;
 
 /// The objects to keep, and how to keep them.
@@ -45,6 +46,10 @@ pub struct Options {
     /// Fields that are set when their object is created, and then left alone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignore: Vec<Ignore>,
+    /// Field managers that trueup takes over from, besides kubectl, Helm, Argo CD and Flux.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub supersedes: Vec<String>,
     /// Rules that replace the built-in ones for the health of a kind.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
@@ -70,6 +75,7 @@ impl Default for Options {
             deletion_policy: DeletionPolicy::Delete,
             manual_additions: ManualAdditions::Keep,
             ignore: Vec::new(),
+            supersedes: Vec::new(),
             health: Vec::new(),
             depends_on: Vec::new(),
             service_account_name: DEFAULT_ACCOUNT.into(),
@@ -117,7 +123,7 @@ pub enum ManualAdditions {
 /// One object that is not written for a while.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Hold {
-    /// The object's kind.
+    /// The object's kind, as Kind or Kind.group.
     pub kind: String,
     /// The object's name.
     pub name: String,
@@ -133,7 +139,7 @@ impl Hold {
     #[doc(hidden)]
     pub fn covers(&self, key: &ObjectKey) -> bool {
         let anywhere = key.namespace.is_empty();
-        self.kind.eq_ignore_ascii_case(&key.kind)
+        kinds::is_named(&self.kind, &key.group, &key.kind)
             && self.name == key.name
             && self
                 .namespace
@@ -145,7 +151,7 @@ impl Hold {
 /// Fields of one kind, or of one object, that are left alone.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ignore {
-    /// The kind that the rule is for.
+    /// The kind that the rule is for, as Kind or Kind.group.
     pub kind: String,
     /// The object that the rule is for. Without it, all objects of the kind.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -158,7 +164,7 @@ pub struct Ignore {
 /// The health of one kind, as CEL expressions over the object as `self`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HealthRule {
-    /// The kind that the rule is for.
+    /// The kind that the rule is for, as Kind or Kind.group.
     pub kind: String,
     /// True when the object is healthy. While it is false or reads a missing field, the object is progressing.
     #[schemars(length(min = 1, max = 2048))]

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::record::{ObjectRecord, is_default};
 use super::tolerant::{self, UnknownParts};
 use crate::kubernetes::object::{GroupKind, ObjectKey};
 
@@ -38,6 +39,15 @@ pub struct BundleStatus {
     /// The Jobs with a time to live that have been started, so that none runs twice.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<JobRecord>,
+    /// What trueup must remember of some objects, and cannot read from them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub records: Vec<ObjectRecord>,
+    /// The last generation that left no replaced workload behind. What is created after it may be such a replacement.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pruned_generation: i64,
+    /// Whether the Bundle was deleted with `--cascade=orphan`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub orphaning: bool,
     /// The fields that this version does not know, which are written back as they were read.
     #[serde(flatten)]
     #[schemars(skip)]

@@ -7,14 +7,15 @@ use super::mask::Mask;
 use super::owners::Owners;
 use super::path::{Found, Path, Trail};
 use super::settled::{Node, Settled};
-use crate::kubernetes::kinds::{NEVER_MANUAL, is_noise, is_predecessor};
+use crate::kubernetes::defaults::is_noise;
+use crate::kubernetes::kinds::NEVER_MANUAL;
 
 /// The first undeclared fields of `live` that only predecessors own.
 pub(crate) fn additions(settled: &Settled, live: &Value, owners: &Owners, mask: &Mask) -> Vec<Path> {
-    let manual = owners.union(|owner| is_predecessor(&owner.manager) && owner.subresource != "status");
+    let manual = owners.union(|owner| owner.is_predecessor && owner.subresource != "status");
     let mut found = Found::few();
     if !manual.is_empty() {
-        let rest = owners.union(|owner| !is_predecessor(&owner.manager));
+        let rest = owners.union(|owner| !owner.is_predecessor);
         walk(live, Some(&settled.0), &manual, &rest, mask, Trail::Root, &mut found);
     }
     found.paths

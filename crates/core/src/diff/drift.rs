@@ -31,7 +31,17 @@ pub(crate) struct Enforced {
 
 /// Undoes drift. What `mask` covers is not drift, and drift at exactly a path in `spared` is left in place.
 pub(crate) fn enforce(settled: &Settled, live: &Value, owners: &Owners, mask: &Mask, spared: &[Path]) -> Enforced {
-    let mut walk = Walk { spared, drifted: Found::few(), count: 0, is_trial: false };
+    let walk = Walk { spared, within: None, drifted: Found::few(), count: 0, is_trial: false };
+    run(walk, settled, live, owners, mask)
+}
+
+/// `live` with only that drift undone which is at or below one of `paths`.
+pub(crate) fn enforce_within(settled: &Settled, live: &Value, owners: &Owners, mask: &Mask, paths: &[Path]) -> Value {
+    let walk = Walk { spared: &[], within: Some(paths), drifted: Found::few(), count: 0, is_trial: false };
+    run(walk, settled, live, owners, mask).target
+}
+
+fn run(mut walk: Walk, settled: &Settled, live: &Value, owners: &Owners, mask: &Mask) -> Enforced {
     let others = owners.union(|owner: &Owner| !owner.is_trueup());
     let mut target = Some(live.clone());
     walk.node(&settled.0, &mut target, &others, mask, Trail::Root);
@@ -40,6 +50,7 @@ pub(crate) fn enforce(settled: &Settled, live: &Value, owners: &Owners, mask: &M
 
 struct Walk<'a> {
     spared: &'a [Path],
+    within: Option<&'a [Path]>,
     drifted: Found,
     /// How many places have drifted, including those for which `drifted` has no room.
     count: usize,
@@ -54,7 +65,11 @@ impl Walk<'_> {
         if self.is_trial {
             return false;
         }
-        self.drifted.add(trail).is_none_or(|path| !self.spared.contains(path))
+        match (self.drifted.add(trail), self.within) {
+            (Some(path), Some(within)) => within.iter().any(|outer| path.starts_with(outer)),
+            (Some(path), None) => !self.spared.contains(path),
+            (None, within) => within.is_none(),
+        }
     }
 
     fn set(&mut self, live: &mut Option<Value>, wanted: Option<&Value>, mask: &Mask, trail: Trail) {
@@ -166,7 +181,7 @@ impl Walk<'_> {
                 continue;
             }
             let is_intact = |slot: &usize| {
-                let mut trial = Walk { spared: &[], drifted: Found::few(), count: 0, is_trial: true };
+                let mut trial = Walk { spared: &[], within: None, drifted: Found::few(), count: 0, is_trial: true };
                 trial.node(&item.node, &mut Some(live[*slot].clone()), others, &mask, trail);
                 trial.count == 0
             };
@@ -176,7 +191,7 @@ impl Walk<'_> {
             } else {
                 copies[0]
             };
-            if copies.len() > 1 && self.record_drift(trail) {
+            if copies.len() > item.copies && self.record_drift(trail) {
                 for &slot in copies {
                     if slot != kept {
                         slots[slot] = None;

@@ -21,6 +21,8 @@ pub(crate) struct Owner {
     /// Whether it applies these fields, as opposed to having updated them once.
     pub applies: bool,
     pub subresource: String,
+    /// Whether it is a tool that trueup takes over from, or a person who uses one.
+    pub is_predecessor: bool,
     api_version: String,
     time: Value,
     pub fields: FieldSet,
@@ -33,7 +35,7 @@ impl Owner {
 
     /// Neither trueup nor a tool that it replaces.
     pub fn is_controller(&self) -> bool {
-        !self.is_trueup() && !is_predecessor(&self.manager)
+        !self.is_trueup() && !self.is_predecessor
     }
 
     fn encode(&self) -> Value {
@@ -59,6 +61,7 @@ impl Owners {
     pub fn parse(managed_fields: &Value) -> Self {
         let owner = |entry: &Value| Owner {
             manager: text(&entry["manager"]).into(),
+            is_predecessor: is_predecessor(text(&entry["manager"])),
             applies: entry["operation"] == "Apply",
             subresource: text(&entry["subresource"]).into(),
             api_version: text(&entry["apiVersion"]).into(),
@@ -66,6 +69,15 @@ impl Owners {
             fields: FieldSet { member: false, ..FieldSet::parse(&entry["fieldsV1"]) },
         };
         Self(items(managed_fields).iter().map(owner).collect())
+    }
+
+    /// Counts these managers among the predecessors.
+    pub(crate) fn supersede(&mut self, managers: &[String]) {
+        for owner in &mut self.0 {
+            if !owner.is_trueup() && managers.contains(&owner.manager) {
+                owner.is_predecessor = true;
+            }
+        }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Owner> {
@@ -97,22 +109,45 @@ impl Owners {
         writers.peek().is_some() && !writers.any(Owner::is_trueup)
     }
 
+    /// The owners of the value at `path`, or of the atomic value that it is part of.
+    pub(crate) fn owning(&self, object: &Value, path: &Path) -> Vec<&Owner> {
+        let Some(route) = route(object, path) else { return Vec::new() };
+        let all = self.all();
+        let mut known = &*all;
+        let mut steps = 0;
+        while let Some((step, item)) = route.get(steps)
+            && !known.is_leaf()
+        {
+            known = descend(known, step, *item);
+            steps += 1;
+        }
+        self.0.iter().filter(|owner| !follow(&owner.fields, &route[..steps]).is_empty()).collect()
+    }
+
+    /// Whether an entry was written under another version of the object's kind.
+    pub(crate) fn include_other_version(&self, api_version: &str) -> bool {
+        self.0.iter().any(|owner| owner.api_version != api_version)
+    }
+
+    /// The `managedFields` with every entry under one version.
+    pub(crate) fn under_version(&self, api_version: &str) -> Value {
+        // The server keeps one entry for each manager, operation and subresource of a version.
+        let mut merged: BTreeMap<(&str, bool, &str), Owner> = BTreeMap::new();
+        for owner in &self.0 {
+            let entry = merged.entry((&owner.manager, owner.applies, &owner.subresource));
+            entry
+                .or_insert_with(|| Owner { api_version: api_version.into(), ..owner.clone() })
+                .fields
+                .add(&owner.fields);
+        }
+        merged.values().map(Owner::encode).collect()
+    }
+
     /// The manager that changed the value at `path`. A removal or a reordering leaves no trace, and has none.
     pub(crate) fn last_writer(&self, object: &Value, path: &Path) -> Option<&str> {
-        // The values are found once, since there may be thousands of owners.
-        let mut route = Vec::new();
-        let mut value = object;
-        for step in path.steps() {
-            let is_item = value.is_array();
-            value = if is_item { &value[position(items(value), step)?] } else { value.get(step)? };
-            route.push((step, is_item.then_some(value)));
-        }
+        let route = route(object, path)?;
         let wrote = |owner: &&Owner| {
-            let fields = route.iter().fold(&owner.fields, |fields, (step, item)| match (item, &fields.keying) {
-                (Some(item), Some(keying)) => fields.item(&keying.id(item)),
-                (Some(_), None) => FieldSet::nothing(),
-                (None, _) => fields.field(step),
-            });
+            let fields = follow(&owner.fields, &route);
             !fields.is_empty() && fields.items.is_empty()
         };
         let writers = self.0.iter().filter(|owner| !owner.is_trueup()).filter(wrote);
@@ -133,5 +168,32 @@ impl Owners {
                 .add(&owner.fields);
         }
         theirs.into_iter().chain(renamed.values()).map(Owner::encode).collect()
+    }
+}
+
+/// A step of a path, with the list item that it picks.
+type RouteStep<'a> = (&'a String, Option<&'a Value>);
+
+/// The values along a path are found once, since there may be thousands of owners.
+fn route<'a>(object: &'a Value, path: &'a Path) -> Option<Vec<RouteStep<'a>>> {
+    let mut route = Vec::new();
+    let mut value = object;
+    for step in path.steps() {
+        let is_item = value.is_array();
+        value = if is_item { &value[position(items(value), step)?] } else { value.get(step)? };
+        route.push((step, is_item.then_some(value)));
+    }
+    Some(route)
+}
+
+fn follow<'a>(fields: &'a FieldSet, route: &[RouteStep]) -> &'a FieldSet {
+    route.iter().fold(fields, |fields, (step, item)| descend(fields, step, *item))
+}
+
+fn descend<'a>(fields: &'a FieldSet, step: &str, item: Option<&Value>) -> &'a FieldSet {
+    match (item, &fields.keying) {
+        (Some(item), Some(keying)) => fields.item(&keying.id(item)),
+        (Some(_), None) => FieldSet::nothing(),
+        (None, _) => fields.field(step),
     }
 }

@@ -49,6 +49,8 @@ pub(super) struct List {
 pub(super) struct Item {
     pub id: String,
     pub step: String,
+    /// How many items the server stores under this key. Admission can repeat the name of an env entry.
+    pub copies: usize,
     pub node: Node,
 }
 
@@ -61,6 +63,11 @@ impl Settled {
     pub(crate) fn new(declared: &Value, reply: &Value, owners: &Owners) -> Self {
         let ours = owners.union(|owner: &Owner| owner.is_trueup() && owner.applies);
         Self(settle(declared, Source::Reply(Some(reply), &ours), &owners.all()))
+    }
+
+    /// Takes `stored` as what the server makes of `declared`, whoever owns its fields. `known` tells its structure.
+    pub(crate) fn observed(declared: &Value, stored: &Value, known: &FieldSet) -> Self {
+        Self(settle(declared, Source::Reply(Some(stored), FieldSet::nothing()), known))
     }
 
     /// Assumes that the server stores `declared` unchanged, for when it cannot be asked.
@@ -200,6 +207,12 @@ fn settle_list(declared: &[Value], source: Source, all: &FieldSet, keying: Keyin
         }
         Source::Assumed(live) => items(live).iter().collect(),
     };
+    let mut copies: HashMap<String, usize> = HashMap::new();
+    if matches!(source, Source::Reply(..)) && candidates.len() > declared.len() {
+        for candidate in &candidates {
+            *copies.entry(keying.id(candidate)).or_default() += 1;
+        }
+    }
     let mut settled = Vec::new();
     for (index, (item, found)) in declared.iter().zip(keying.pair(declared, &candidates)).enumerate() {
         let stored = found.map(|found| candidates[found]);
@@ -211,7 +224,8 @@ fn settle_list(declared: &[Value], source: Source, all: &FieldSet, keying: Keyin
             (Source::Assumed(_), _) => (index, Source::Assumed(stored.unwrap_or(&Value::Null))),
         };
         let node = with_keys(settle(item, inner, all.item(&id)), keyed, &keying);
-        settled.push((order, Item { step: keying.step(keyed), id, node }));
+        settled
+            .push((order, Item { step: keying.step(keyed), copies: copies.get(&id).copied().unwrap_or(1), id, node }));
     }
     settled.sort_by_key(|(order, _)| *order);
     let mut seen = HashSet::new();

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use super::Index;
 use super::claims::{BundleUid, Declared};
 use super::input::StoredBundle;
-use crate::bundle::{BundleStatus, CRD_NAME, READY};
+use crate::bundle::{BundleStatus, CRD_NAME, ORPHAN_FINALIZER, READY};
 use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey};
 use crate::model::bundle_id::BundleId;
 use crate::model::declaration::Content;
+use crate::plan::prune::Unreadable;
 use crate::protocol::message::{BundleMeta, Desired, Update};
 
 pub(super) struct IndexedBundle {
@@ -22,12 +23,15 @@ pub(super) struct IndexedBundle {
     pub watches: BTreeSet<Gvk>,
     /// The last `BundleMeta` that was queued for it, without the status.
     last_meta: Option<BundleMeta>,
+    /// Whether it has been seen with the `orphan` finalizer, which may be gone before a differ asks for a replay.
+    orphaning: bool,
 }
 
 impl IndexedBundle {
     fn new(mut stored: StoredBundle) -> Self {
         Self {
             content: stored.content.take().unwrap_or_else(|| Content::unreadable("it has not been read".into())),
+            orphaning: is_orphaning(&stored),
             stored,
             declared: Declared::new(),
             declared_kinds: BTreeSet::new(),
@@ -45,12 +49,25 @@ impl IndexedBundle {
             self.content = content;
             changed = true;
         }
+        self.orphaning |= is_orphaning(&stored);
         self.stored = stored;
         changed
     }
 
     pub fn id(&self) -> &BundleId {
         &self.stored.id
+    }
+
+    /// A Bundle that is being deleted declares nothing, whatever its spec holds.
+    pub fn as_unreadable(&self) -> Option<Unreadable<'_>> {
+        if self.content.flaws.is_empty() || self.stored.deleting {
+            return None;
+        }
+        Some(Unreadable {
+            namespace: &self.id().namespace,
+            status: &self.stored.status,
+            is_outage: self.content.is_outage,
+        })
     }
 
     fn is_ready(&self) -> bool {
@@ -92,6 +109,7 @@ impl Index {
         self.by_name.insert(name, uid.clone());
 
         let was_ready = self.is_ready(&uid);
+        let was_outage = self.outage_of(&uid);
         let desired_changed = match self.bundles.get_mut(&uid) {
             Some(bundle) => bundle.replace(stored),
             None => {
@@ -101,6 +119,7 @@ impl Index {
         };
         if desired_changed {
             self.refresh_desired(&uid);
+            self.refresh_neighbours(&uid, was_outage);
         } else {
             // The kinds in its status may have changed.
             self.refresh_watches(&uid);
@@ -112,6 +131,7 @@ impl Index {
     }
 
     pub(super) fn remove_bundle(&mut self, uid: &str) {
+        let was_outage = self.outage_of(uid);
         let Some((uid, bundle)) = self.bundles.remove_entry(uid) else { return };
         let id = bundle.id();
         self.by_name.remove(&(id.namespace.clone(), id.name.clone()));
@@ -131,6 +151,7 @@ impl Index {
         for gvk in &bundle.watches {
             self.leave_watch(gvk, &uid);
         }
+        self.refresh_neighbours(&uid, was_outage);
         self.refresh_dependents(id);
     }
 
@@ -253,7 +274,7 @@ impl Index {
     }
 
     fn meta_without_status(&self, uid: &BundleUid) -> Option<BundleMeta> {
-        let stored = &self.bundles.get(uid)?.stored;
+        let IndexedBundle { stored, orphaning, .. } = self.bundles.get(uid)?;
         let namespace = &stored.id.namespace;
         let mut unready = Vec::new();
         for dependency in &stored.options.depends_on {
@@ -270,12 +291,17 @@ impl Index {
             unready,
             namespace_terminating: self.terminating_namespaces.as_ref().is_some_and(|all| all.contains(namespace)),
             uninstalling: bundle_crd.is_some_and(|crd| crd.deleting),
+            orphaning: *orphaning,
         })
     }
 
     fn is_ready(&self, uid: &BundleUid) -> bool {
         self.bundles.get(uid).is_some_and(IndexedBundle::is_ready)
     }
+}
+
+fn is_orphaning(stored: &StoredBundle) -> bool {
+    stored.deleting && stored.finalizers.iter().any(|finalizer| finalizer == ORPHAN_FINALIZER)
 }
 
 /// The objects that a spec claims, given those that the Bundle claimed before.

@@ -21,7 +21,7 @@ pub(super) struct WatchedKind {
     has_complete_list: bool,
     pub store: Store,
     /// The Bundles that use this watch. It stops when the last one leaves.
-    bundles: BTreeSet<BundleUid>,
+    pub bundles: BTreeSet<BundleUid>,
 }
 
 impl WatchedKind {

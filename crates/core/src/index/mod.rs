@@ -11,10 +11,11 @@ mod claims;
 mod effects;
 mod input;
 mod kinds;
+mod neighbours;
 mod objects;
 mod store;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use self::bundles::IndexedBundle;
 use self::claims::{BundleUid, Claims};
@@ -39,6 +40,8 @@ pub struct Index {
     /// The same Bundles by namespace and name.
     by_name: BTreeMap<(String, String), BundleUid>,
     claims: Claims,
+    /// The Bundles of whose declaration some or all cannot be read.
+    unreadable: BTreeSet<BundleUid>,
     /// One watch for each kind in use, however many Bundles use it.
     kinds: BTreeMap<Gvk, WatchedKind>,
     last_watch_serial: u64,
@@ -59,6 +62,7 @@ impl Index {
             bundles: HashMap::new(),
             by_name: BTreeMap::new(),
             claims: Claims::default(),
+            unreadable: BTreeSet::new(),
             kinds: BTreeMap::new(),
             last_watch_serial: 0,
             cluster_scoped: HashSet::new(),

@@ -83,7 +83,14 @@ impl Index {
             Some(tracker) if tracker.uid != **uid && has_genuine_tracking(&presence) => Some(tracker.clone()),
             _ => None,
         };
-        self.queue_update(uid, Update::Observed(Observed { key: key.clone(), presence, owner, claimants }));
+        let mut observed = Observed { owner, claimants, ..Observed::new(key.clone(), presence) };
+        if let Some(bundle) = self.bundles.get(uid)
+            && !bundle.declared.contains_key(key)
+        {
+            observed.unreadable = self.unreadable_for(bundle.id(), key);
+            observed.occupant = self.occupant_of(bundle.id(), key).map(Box::new);
+        }
+        self.queue_update(uid, Update::Observed(observed));
     }
 
     /// The Bundle that an object's tracking names, if it exists and watches the kind, and so can let go of the object.

@@ -42,6 +42,10 @@ pub struct Cause {
 }
 
 impl Cause {
+    fn added(reason: &str, detail: &str) -> Self {
+        Self { field: String::new(), reason: reason.into(), detail: line(detail, LONGEST) }
+    }
+
     pub fn is_duplicate(&self) -> bool {
         self.reason == "FieldValueDuplicate"
     }
@@ -49,8 +53,15 @@ impl Cause {
 
 const LONGEST: usize = 600;
 
-/// The reason of the cause that trueup adds to a denial by RBAC, for which the server itself gives no cause.
+// The reasons of the causes that trueup adds, for what the server says only in its message. They name no field.
 const RBAC_DENIED: &str = "RbacDenied";
+/// Its detail is the name of a webhook, a policy, a policy's binding or a quota.
+const REFUSED_BY: &str = "RefusedBy";
+const CALLED_IMMUTABLE: &str = "CalledImmutable";
+/// Its detail is `requested: …, used: …, limited: …`.
+const QUOTA_EXCEEDED: &str = "QuotaExceeded";
+const VERSION_GONE: &str = "VersionGone";
+const OWNER_GONE: &str = "OwnerGone";
 
 impl ApiError {
     pub fn new(category: Category, message: impl AsRef<str>) -> Self {
@@ -59,7 +70,51 @@ impl ApiError {
 
     /// Whether the user lacks an RBAC permission. A quota or Pod Security answers 403 too, and no permission helps then.
     pub fn is_rbac_denial(&self) -> bool {
-        self.causes.iter().any(|cause| cause.reason == RBAC_DENIED)
+        self.has_cause(RBAC_DENIED)
+    }
+
+    /// The names of the webhook, the policy and its binding, or the quota that the error comes from.
+    pub fn sources(&self) -> impl Iterator<Item = &str> {
+        self.details(REFUSED_BY)
+    }
+
+    /// Whether admission has denied the request because something is immutable.
+    pub fn calls_immutable(&self) -> bool {
+        self.has_cause(CALLED_IMMUTABLE)
+    }
+
+    /// What was requested, is used and is allowed, if a quota has refused the request.
+    pub fn exceeded_quota(&self) -> Option<&str> {
+        self.details(QUOTA_EXCEEDED).next()
+    }
+
+    /// Whether the server could not convert the object to or from a version that its CRD no longer has.
+    pub fn is_version_gone(&self) -> bool {
+        self.has_cause(VERSION_GONE)
+    }
+
+    /// The applier's answer to a create of an object that the garbage collector would delete at once.
+    pub fn owner_gone(owner: &str) -> Self {
+        Self { causes: vec![Cause::added(OWNER_GONE, "")], ..Self::new(Category::Denied, owner) }
+    }
+
+    pub fn is_owner_gone(&self) -> bool {
+        self.has_cause(OWNER_GONE)
+    }
+
+    /// What the server would say of a change to a field, if it did not ignore that change in silence.
+    pub fn ignored_change(field: &str) -> Self {
+        let detail = "the server accepts the change, and ignores it";
+        let cause = Cause { field: field.into(), reason: "FieldValueInvalid".into(), detail: detail.into() };
+        Self { causes: vec![cause], ..Self::new(Category::Invalid, format!("{field}: {detail}")) }
+    }
+
+    fn has_cause(&self, reason: &'static str) -> bool {
+        self.details(reason).next().is_some()
+    }
+
+    fn details(&self, reason: &'static str) -> impl Iterator<Item = &str> {
+        self.causes.iter().filter(move |cause| cause.reason == reason).map(|cause| cause.detail.as_str())
     }
 
     /// Reads the body of a failed request. For a `confidential` object, only the code and field paths get through.
@@ -102,7 +157,7 @@ impl ApiError {
         let message = match category {
             Category::UnknownField => some_of(&unknown_fields(server_message)),
             Category::Forbidden if let Some((_, denial)) = server_message.split_once(" is forbidden: User ") => {
-                causes.push(Cause { field: String::new(), reason: RBAC_DENIED.into(), detail: String::new() });
+                causes.push(Cause::added(RBAC_DENIED, ""));
                 format!("user {denial}")
             }
             Category::Invalid if !faults.is_empty() => some_of(&faults),
@@ -113,8 +168,39 @@ impl ApiError {
             _ if server_message.is_empty() => format!("the API server answered {code}"),
             _ => server_message.into(),
         };
+        // A failed validation quotes values, which could pass for any of these.
+        if category != Category::Invalid {
+            causes.extend(causes_in_message(category, server_message));
+        }
         Self { causes, ..Self::new(category, message) }
     }
+}
+
+fn causes_in_message(category: Category, server_message: &str) -> Vec<Cause> {
+    // What follows "denied" is the webhook's or the policy's own text.
+    let (introduction, denial) = server_message.split_once(" denied ").unwrap_or((server_message, ""));
+    let mut causes = Vec::new();
+    for (before, quote) in [("webhook \"", '"'), ("olicy '", '\''), ("with binding '", '\'')] {
+        if let Some((_, rest)) = introduction.split_once(before)
+            && let Some((name, _)) = rest.split_once(quote)
+        {
+            causes.push(Cause::added(REFUSED_BY, name));
+        }
+    }
+    if category == Category::Denied && denial.to_lowercase().contains("immutable") {
+        causes.push(Cause::added(CALLED_IMMUTABLE, ""));
+    }
+    if category == Category::Forbidden
+        && let Some((_, rest)) = introduction.split_once("exceeded quota: ")
+        && let Some((name, amounts)) = rest.split_once(", ")
+    {
+        causes.push(Cause::added(REFUSED_BY, name));
+        causes.push(Cause::added(QUOTA_EXCEEDED, amounts));
+    }
+    if introduction.contains("an invalid group/version") {
+        causes.push(Cause::added(VERSION_GONE, ""));
+    }
+    causes
 }
 
 /// The fields that an apply, or a strictly decoded request, says the schema lacks.

@@ -1,10 +1,6 @@
 //! All that trueup knows about particular kinds, apart from their health.
 
-use std::sync::LazyLock;
-
-use serde_json::{Value, json};
-
-use crate::kubernetes::object::{ObjectKey, items};
+use crate::kubernetes::object::ObjectKey;
 
 /// The ways in which a kind is unlike the others.
 #[derive(Debug, Clone, Copy)]
@@ -23,6 +19,14 @@ pub struct Traits {
     pub shared_list: Option<&'static str>,
     /// It is deleted `spec.ttlSecondsAfterFinished` after it finishes.
     pub expires: bool,
+    /// It switches admission on, and so can refuse other objects.
+    pub admission: bool,
+    /// It is a ServiceAccount or part of RBAC.
+    pub access: bool,
+    /// The path of a size that may grow, and cannot shrink again.
+    pub size: Option<&'static str>,
+    /// Its pods and claims stay when it is recreated, and the new object takes them over.
+    pub keeps_dependents: bool,
 }
 
 const PLAIN: Traits = Traits {
@@ -33,30 +37,52 @@ const PLAIN: Traits = Traits {
     aggregated: None,
     shared_list: None,
     expires: false,
+    admission: false,
+    access: false,
+    size: None,
+    keeps_dependents: false,
 };
 
 pub const BUNDLE_GROUP: &str = "trueup.dev";
 pub const BUNDLE_KIND: &str = "Bundle";
+pub const ADMISSION_GROUP: &str = "admissionregistration.k8s.io";
+pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 pub const CRD_GROUP: &str = "apiextensions.k8s.io";
 pub const CRD_KIND: &str = "CustomResourceDefinition";
 
 pub fn traits(key: &ObjectKey) -> Traits {
     match (key.group.as_str(), key.kind.as_str()) {
         ("", "Namespace") | (CRD_GROUP, CRD_KIND) => Traits { container: true, precious: true, ..PLAIN },
-        ("", "PersistentVolume" | "PersistentVolumeClaim") => Traits { precious: true, ..PLAIN },
+        ("", "PersistentVolume") => Traits { precious: true, size: Some("/spec/capacity/storage"), ..PLAIN },
+        ("", "PersistentVolumeClaim") => {
+            Traits { precious: true, size: Some("/spec/resources/requests/storage"), ..PLAIN }
+        }
         _ if is_secret(key) => Traits { sealed: &["data", "*"], ..PLAIN },
         // A Bundle may list a Secret inline.
         (BUNDLE_GROUP, BUNDLE_KIND) => Traits { sealed: &["spec", "resources"], ..PLAIN },
-        ("", "ServiceAccount") => Traits { shared_list: Some("imagePullSecrets"), ..PLAIN },
-        ("", "ReplicationController") | ("apps", "Deployment" | "ReplicaSet" | "StatefulSet") => {
-            Traits { scalable: true, ..PLAIN }
-        }
+        ("", "ServiceAccount") => Traits { shared_list: Some("imagePullSecrets"), access: true, ..PLAIN },
+        ("apps", "StatefulSet") => Traits { scalable: true, keeps_dependents: true, ..PLAIN },
+        ("", "ReplicationController") | ("apps", "Deployment" | "ReplicaSet") => Traits { scalable: true, ..PLAIN },
         ("batch", "Job") => Traits { expires: true, ..PLAIN },
-        ("rbac.authorization.k8s.io", "ClusterRole") => {
-            Traits { aggregated: Some(("aggregationRule", "rules")), ..PLAIN }
+        (RBAC_GROUP, "ClusterRole") => Traits { aggregated: Some(("aggregationRule", "rules")), access: true, ..PLAIN },
+        (RBAC_GROUP, _) => Traits { access: true, ..PLAIN },
+        (ADMISSION_GROUP, kind) if kind.ends_with("WebhookConfiguration") || kind.ends_with("PolicyBinding") => {
+            Traits { admission: true, ..PLAIN }
         }
         _ => PLAIN,
     }
+}
+
+/// Whether `name` names a kind, in any case: as `Kind`, `Kind.group` or `Kind.version.group`, as kubectl takes them.
+///
+/// A bare `Kind` names that kind in every group, and `Kind.` the one in the core group.
+pub fn is_named(name: &str, group: &str, kind: &str) -> bool {
+    let Some((named_kind, qualifier)) = name.split_once('.') else { return name.eq_ignore_ascii_case(kind) };
+    let is_version =
+        |text: &str| text.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    let (first, rest) = qualifier.split_once('.').unwrap_or((qualifier, ""));
+    let is_group = qualifier.eq_ignore_ascii_case(group) || (is_version(first) && rest.eq_ignore_ascii_case(group));
+    is_group && named_kind.eq_ignore_ascii_case(kind)
 }
 
 /// Whether an object is a Secret. One whose apiVersion or kind is mistyped counts, since it is just as confidential.
@@ -72,6 +98,38 @@ pub fn is_confidential(key: &ObjectKey) -> bool {
 /// A field, in any kind, that an injector fills in when it is declared with one of these values.
 pub const PLACEHOLDER: (&str, [&str; 2]) = ("caBundle", ["", "Cg=="]);
 
+/// Annotations that the control plane keeps up to date. An object exported from a cluster has them.
+pub const CONTROL_PLANE_ANNOTATIONS: [&str; 17] = [
+    "autoscaling.alpha.kubernetes.io/conditions",
+    "autoscaling.alpha.kubernetes.io/current-metrics",
+    "batch.kubernetes.io/job-tracking",
+    "control-plane.alpha.kubernetes.io/leader",
+    "deployment.kubernetes.io/desired-replicas",
+    "deployment.kubernetes.io/max-replicas",
+    "deployment.kubernetes.io/revision",
+    "deployment.kubernetes.io/revision-history",
+    "deprecated.daemonset.template.generation",
+    "endpoints.kubernetes.io/last-change-trigger-time",
+    "kubernetes.io/service-account.uid",
+    "pv.kubernetes.io/bind-completed",
+    "pv.kubernetes.io/bound-by-controller",
+    "volume.beta.kubernetes.io/storage-provisioner",
+    "volume.kubernetes.io/selected-node",
+    "volume.kubernetes.io/storage-provisioner",
+    "volume.kubernetes.io/storage-resizer",
+];
+
+/// The key by which Argo Rollouts narrows a Service's selector to one revision.
+pub const ROLLOUTS_SELECTOR_KEY: &str = "rollouts-pod-template-hash";
+
+pub fn is_service(key: &ObjectKey) -> bool {
+    key.group.is_empty() && key.kind == "Service"
+}
+
+pub fn is_bundle(key: &ObjectKey) -> bool {
+    key.group == BUNDLE_GROUP && key.kind == BUNDLE_KIND
+}
+
 /// Two names for one field of a pod: the server restores either from the other.
 pub const TWINS: [&str; 2] = ["serviceAccountName", "serviceAccount"];
 
@@ -86,27 +144,6 @@ pub const STRING_MAPS: [&str; 4] = ["labels", "annotations", "data", "binaryData
 
 /// What a person adds with kubectl, but never as a change to the declared state.
 pub const NEVER_MANUAL: [&str; 2] = ["finalizers", "kubectl.kubernetes.io/restartedAt"];
-
-/// Whether a field that a predecessor owns is only the server's usual default, or the tool's own bookkeeping.
-pub fn is_noise(field: &str, value: &Value) -> bool {
-    static DEFAULTS: LazyLock<Value> = LazyLock::new(|| {
-        json!({
-            "dnsPolicy": ["ClusterFirst"], "restartPolicy": ["Always"], "schedulerName": ["default-scheduler"],
-            "terminationGracePeriodSeconds": [30], "terminationMessagePath": ["/dev/termination-log"],
-            "terminationMessagePolicy": ["File"], "imagePullPolicy": ["IfNotPresent"], "defaultMode": [420],
-            "timeoutSeconds": [1], "periodSeconds": [10], "successThreshold": [1], "failureThreshold": [3],
-            "scheme": ["HTTP"], "protocol": ["TCP"], "apiVersion": ["v1"], "type": ["ClusterIP", "Opaque", "RollingUpdate"],
-            "progressDeadlineSeconds": [600], "revisionHistoryLimit": [10], "maxSurge": ["25%"], "maxUnavailable": ["25%"],
-            "sessionAffinity": ["None"], "internalTrafficPolicy": ["Cluster"], "app.kubernetes.io/managed-by": ["Helm"],
-        })
-    });
-    const BOOKKEEPING: [&str; 3] =
-        ["meta.helm.sh/", "argocd.argoproj.io/tracking-id", "kustomize.toolkit.fluxcd.io/name"];
-    match value {
-        Value::Object(fields) => fields.iter().all(|(field, value)| is_noise(field, value)),
-        _ => items(&DEFAULTS[field]).contains(value) || BOOKKEEPING.iter().any(|prefix| field.starts_with(prefix)),
-    }
-}
 
 /// Whether a field manager is one of the tools that trueup takes over from: kubectl, Helm, Argo CD or Flux.
 pub fn is_predecessor(manager: &str) -> bool {

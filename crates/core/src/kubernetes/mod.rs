@@ -2,5 +2,8 @@
 
 pub mod api_error;
 pub mod backoff;
+pub mod defaults;
 pub mod kinds;
 pub mod object;
+pub mod pods;
+pub mod quantity;

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::diff::{Owners, Path};
-use crate::kubernetes::object::{Document, Gvk, ObjectKey, annotation, as_map, map_at, text};
+use crate::kubernetes::object::{Document, Gvk, ObjectKey, annotation, as_map, items, map_at, text};
 use crate::model::seal::SealingKey;
 use crate::model::tracking::{self, Tracking};
 
@@ -73,6 +73,12 @@ impl Live {
         document.parse().map(Self::new)
     }
 
+    /// The object as a Bundle sees it that supersedes these field managers.
+    pub fn superseding(mut self, managers: &[String]) -> Self {
+        self.owners.supersede(managers);
+        self
+    }
+
     pub fn uid(&self) -> &str {
         text(&self.object["metadata"]["uid"])
     }
@@ -89,6 +95,28 @@ impl Live {
         self.tracking.as_ref().filter(|tracking| tracking.uid == bundle_uid)
     }
 
+    /// The digest in its tracking annotation, whoever wrote that.
+    pub fn claimed_digest(&self) -> Option<String> {
+        let annotation = annotation(&self.object, tracking::ANNOTATION)?;
+        Some(Tracking::parse(annotation, &ObjectKey::of(&self.object))?.digest)
+    }
+
+    pub fn trueup_owns(&self, path: &Path) -> bool {
+        self.owners.owning(&self.object, path).iter().any(|owner| owner.is_trueup())
+    }
+
+    /// The owner that controls the object, unless it is one that trueup has set, or the Bundle itself.
+    pub fn foreign_controller(&self, bundle_uid: &str) -> Option<String> {
+        let mut references = items(&self.object["metadata"]["ownerReferences"]).iter();
+        let controller = references.find(|reference| reference["controller"] == true)?;
+        let uid = text(&controller["uid"]);
+        let path = Path::of(["metadata", "ownerReferences", &format!("uid={uid}"), "controller"]);
+        if uid == bundle_uid || self.trueup_owns(&path) {
+            return None;
+        }
+        Some(format!("{} {}", text(&controller["kind"]), text(&controller["name"])))
+    }
+
     /// Finds the field manager that last wrote each path.
     pub fn blame(&self, paths: impl IntoIterator<Item = Path>) -> Drift {
         paths
@@ -102,6 +130,14 @@ impl Live {
         let guards = [("uid", self.uid()), ("resourceVersion", self.resource_version())]
             .map(|(field, value)| json!({"op": "replace", "path": format!("/metadata/{field}"), "value": value}));
         crate::diff::patch(&self.object, target).0.iter().map(|operation| json!(operation)).chain(guards).collect()
+    }
+
+    /// The patch that puts every entry of `managedFields` under the version in which the object was read.
+    pub fn version_migrating_patch(&self) -> Value {
+        let mut target = self.object.clone();
+        let entries = self.owners.under_version(text(&self.object["apiVersion"]));
+        map_at(&mut target, &["metadata"]).insert("managedFields".into(), entries);
+        self.patch_to(&target)
     }
 
     /// The patch that puts trueup's fields under another manager's name, so that no later apply removes them.

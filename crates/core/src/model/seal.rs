@@ -92,6 +92,11 @@ impl SealingKey {
     }
 }
 
+/// Whether a sealed value is the empty string. Its length shows that: two quotes and the cipher's 16 bytes, in base64.
+pub fn is_empty(sealed: &str) -> bool {
+    sealed.len() == 24 && !sealed.ends_with('=')
+}
+
 /// Calls `act` with the name and value of each field below `value` that `pattern` leads to.
 fn visit<E>(
     value: &mut Value,

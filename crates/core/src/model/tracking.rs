@@ -3,12 +3,19 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::bundle::Keep;
+use crate::diff::Path;
 use crate::kubernetes::object::{ObjectKey, map_at};
 
 pub const ANNOTATION: &str = "trueup.dev/tracking";
 pub const FORMAT: u32 = 1;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// Where an object has its tracking.
+pub fn path() -> Path {
+    Path::of(["metadata", "annotations", ANNOTATION])
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Tracking {
     #[serde(rename = "v")]
@@ -26,6 +33,24 @@ pub struct Tracking {
     /// The declared names in a list that others add to, to see when one is dropped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pull_secrets: Vec<String>,
+    /// How the declaration protects the object. That holds even if somebody removes the mark.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep: Option<Keep>,
+    /// For a workload or a custom object, the Bundle's generation at which it was created or adopted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<i64>,
+    /// For a workload that has been changed, what its earlier pods name and its new ones do not, as `Kind/name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub used: Option<Vec<String>>,
+    /// The uids of the declared owners, whose references are not set a second time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owners: Vec<String>,
+    /// The paths at which live values were applied instead of the declared ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub carried: Vec<String>,
+    /// The paths of changes that the server has accepted and ignored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<String>,
 }
 
 impl Tracking {

@@ -8,10 +8,12 @@
 //! | Is it recreated, or is the change refused? | [`recreate`] |
 //! | Has this Job run? | [`job`] |
 //! | In which order are objects written? | [`order`] |
+//! | Is a refusal caused by an object that awaits pruning? | [`culprit`] |
 //! | How is the answer worded? | [`reason`] |
 
 pub mod apply;
 pub mod conflict_search;
+pub mod culprit;
 pub mod job;
 pub mod order;
 pub mod ownership;
@@ -19,3 +21,4 @@ pub mod preview;
 pub mod prune;
 pub mod reason;
 pub mod recreate;
+pub mod scalers;

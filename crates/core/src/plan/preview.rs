@@ -21,7 +21,7 @@ impl Preview {
     pub fn new(plan: &Plan, live: &Live, reply: Option<&Live>, additions: ManualAdditions) -> Self {
         let Rewrite { mut target, mut declared, retired: mut removed, .. } = plan.rewrite(live, None);
         if let Some(reply) = reply {
-            declared = Settled::new(&plan.body(), &reply.object, &reply.owners);
+            (declared, _) = plan.settle(&plan.as_stored(reply.clone()));
             target = diff::enforce(&declared, &live.object, &live.owners, &plan.mask(), &[]).target;
             for path in &removed {
                 path.remove_from(&mut target);

@@ -3,12 +3,13 @@
 //! This says what becomes of the object. When that happens is up to the reconciler, which waits for holds and gates.
 //! Apart from [`super::recreate`], nothing else allows a delete.
 
-use crate::bundle::{API_VERSION, KIND, Options, PRUNE};
+use crate::bundle::{API_VERSION, BundleStatus, KIND, Keep, Options, PRUNE};
 use crate::kubernetes::kinds;
-use crate::kubernetes::object::{Gvk, ObjectKey, text};
+use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey, text};
 use crate::model::bundle_id::BundleId;
-use crate::model::declaration::is_deletable;
+use crate::model::declaration::{keep_marks, keep_of};
 use crate::model::live::Live;
+use crate::protocol::message::Occupant;
 
 /// An object that carries a Bundle's tracking, and that the Bundle does not declare or is being deleted with.
 pub struct Leftover<'a> {
@@ -17,10 +18,16 @@ pub struct Leftover<'a> {
     pub bundle: &'a BundleId,
     pub options: &'a Options,
     pub occasion: Occasion,
-    /// Whether its last declaration forbade deleting it. The object does not show that if it was never applied.
-    pub was_protected: bool,
-    /// The other Bundles that declare it, less those whose ServiceAccount may not write it.
+    /// How its last declaration protected it. The object does not show that if that was never applied.
+    pub declared_keep: Option<Keep>,
+    /// The other Bundles that declare it.
     pub claimants: &'a [BundleId],
+    /// The other Bundles that cannot be read, and that [`Unreadable::may_declare`] it.
+    pub unreadable: &'a [BundleId],
+    /// The Bundles whose ServiceAccount has turned out not to be allowed to write it. They never count.
+    pub denied: &'a [BundleId],
+    /// For a Namespace or CRD, something of another Bundle's that is in it.
+    pub occupant: Option<&'a Occupant>,
 }
 
 /// Why an object is left over.
@@ -45,29 +52,41 @@ pub enum Verdict {
     Orphan(Protection),
     /// It stays with its tracking, so that it is pruned once `prune` is turned on.
     KeepTracked,
-    /// It is a Namespace or CRD, and deleting it would delete this declared object.
-    Contains(ObjectKey),
+    /// It is a Namespace or CRD, and deleting it would delete what this Bundle or another declares.
+    Contains(Occupant),
+    /// It stays while this Bundle, which may well declare it, cannot be read.
+    InDoubt(BundleId),
 }
 
 /// What keeps an object from ever being deleted.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Protection {
     /// The Bundle is to leave all of its objects.
     Orphaning,
     /// The Bundle's `prune` is false.
     PruneOff,
-    /// An annotation protects it, or its kind does.
-    Marked,
+    /// With the name of the label or annotation.
+    Mark(&'static str),
+    /// Deleting an object of its kind loses data.
+    Kind,
+    /// It has no mark, but its last declaration had.
+    LastDeclaration,
+    /// It has gained this controller.
+    Controller(String),
 }
 
 /// `find_declared` gives an object that the Bundle declares and that passes a test.
+///
+/// A verdict that names another Bundle as a claimant or as in doubt holds only if that Bundle's ServiceAccount may write
+/// the object. If a dry run shows that it may not, the caller adds it to `denied` and asks again.
 pub fn verdict(
     leftover: &Leftover,
     find_declared: impl FnOnce(&dyn Fn(&ObjectKey) -> bool) -> Option<ObjectKey>,
 ) -> Verdict {
+    let counts = |other: &&BundleId| !leftover.denied.contains(other);
     let protection = protection(leftover);
     if protection != Some(Protection::Orphaning)
-        && let Some(claimant) = leftover.claimants.first()
+        && let Some(claimant) = leftover.claimants.iter().find(counts)
     {
         return Verdict::HandOver(claimant.clone());
     }
@@ -76,41 +95,126 @@ pub fn verdict(
         Some(protection) => return Verdict::Orphan(protection),
         None => {}
     }
-    if !kinds::traits(leftover.key).container {
-        return Verdict::Delete;
+    if let Some(occupant) = occupant(leftover, find_declared) {
+        return Verdict::Contains(occupant);
     }
-    let is_inside = |inner: &ObjectKey| contains(leftover, inner);
-    if let Some(declared) = find_declared(&is_inside) {
-        return Verdict::Contains(declared);
+    match leftover.unreadable.iter().find(counts) {
+        Some(other) => Verdict::InDoubt(other.clone()),
+        None => Verdict::Delete,
     }
-    let bundle = Gvk::new(API_VERSION, KIND).key(&leftover.bundle.namespace, &leftover.bundle.name);
-    if leftover.occasion == Occasion::Dropped && is_inside(&bundle) {
-        return Verdict::Contains(bundle);
-    }
-    Verdict::Delete
 }
 
 pub fn protection(leftover: &Leftover) -> Option<Protection> {
-    let Leftover { key, live, options, occasion, was_protected, .. } = *leftover;
+    let Leftover { key, live, bundle, options, occasion, declared_keep, .. } = *leftover;
     match occasion {
         Occasion::BundleOrphaning => return Some(Protection::Orphaning),
         // What a Bundle dropped while it did not prune is not deleted along with it either.
         Occasion::Dropped | Occasion::DroppedBeforeDeletion if !options.prune => return Some(Protection::PruneOff),
         _ => {}
     }
-    // Anyone may protect an object, but only its declaration can lift the protection of its kind.
-    let is_lifted_by_hand = kinds::traits(key).precious && live.owners.only_others_wrote_annotation(PRUNE);
-    if was_protected || !is_deletable(key, &live.object) || is_lifted_by_hand {
-        return Some(Protection::Marked);
+    let protects = |keep: Keep| match keep {
+        Keep::OnPrune => occasion != Occasion::BundleDeleted,
+        Keep::OnDeletion => occasion != Occasion::Dropped,
+        Keep::Always => true,
+    };
+    if let Some(mark) = keep_marks(&live.object).into_iter().find(|mark| protects(mark.keep)) {
+        return Some(Protection::Mark(mark.name));
     }
-    None
+    // Anyone may protect an object, but only its declaration can lift the protection of its kind.
+    let is_lifted =
+        live.object["metadata"]["annotations"][PRUNE] == "true" && !live.owners.only_others_wrote_annotation(PRUNE);
+    if kinds::traits(key).precious && !is_lifted {
+        return Some(Protection::Kind);
+    }
+    let applied_keep = live.tracking.as_ref().and_then(|tracking| tracking.keep);
+    if [declared_keep, applied_keep].into_iter().flatten().any(protects) {
+        return Some(Protection::LastDeclaration);
+    }
+    live.foreign_controller(&bundle.uid).map(Protection::Controller)
 }
 
-/// Whether deleting a Namespace or CRD would delete `inner` too.
-fn contains(container: &Leftover, inner: &ObjectKey) -> bool {
-    if container.key.kind != kinds::CRD_KIND {
-        return inner.namespace == container.key.name;
+/// The part of a declaration's protection that the live object does not show, and that must be remembered elsewhere.
+pub fn unshown_keep(key: &ObjectKey, declared: Option<Keep>, live: &Live) -> Option<Keep> {
+    declared?;
+    let shown = Keep::combined([keep_of(key, &live.object), live.tracking.as_ref().and_then(|tracking| tracking.keep)]);
+    if Keep::combined([shown, declared]) == shown { None } else { declared }
+}
+
+fn occupant(
+    leftover: &Leftover,
+    find_declared: impl FnOnce(&dyn Fn(&ObjectKey) -> bool) -> Option<ObjectKey>,
+) -> Option<Occupant> {
+    let container = Container::of(leftover.key, &leftover.live.object)?;
+    let is_inside = |inner: &ObjectKey| container.contains(inner);
+    let own = |object| Occupant { bundle: leftover.bundle.clone(), object };
+    if let Some(declared) = find_declared(&is_inside) {
+        return Some(own(declared));
     }
-    let spec = &container.live.object["spec"];
-    inner.group == text(&spec["group"]) && inner.kind == text(&spec["names"]["kind"])
+    let bundle = Gvk::new(API_VERSION, KIND).key(&leftover.bundle.namespace, &leftover.bundle.name);
+    if leftover.occasion == Occasion::Dropped && is_inside(&bundle) {
+        return Some(own(bundle));
+    }
+    leftover.occupant.cloned()
+}
+
+/// An object whose deletion deletes others.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Container {
+    Namespace(String),
+    Crd(GroupKind),
+}
+
+impl Container {
+    pub fn of(key: &ObjectKey, object: &serde_json::Value) -> Option<Self> {
+        if !kinds::traits(key).container {
+            return None;
+        }
+        if key.kind != kinds::CRD_KIND {
+            return Some(Self::Namespace(key.name.clone()));
+        }
+        let spec = &object["spec"];
+        Some(Self::Crd(GroupKind { group: text(&spec["group"]).into(), kind: text(&spec["names"]["kind"]).into() }))
+    }
+
+    pub fn contains(&self, inner: &ObjectKey) -> bool {
+        match self {
+            Self::Namespace(name) => inner.namespace == *name,
+            Self::Crd(kind) => inner.group == kind.group && inner.kind == kind.kind,
+        }
+    }
+
+    /// What of another Bundle's is in it: an object that this declares, or the Bundle itself.
+    pub fn occupant<'a>(
+        &self,
+        bundle: &BundleId,
+        mut declared: impl Iterator<Item = &'a ObjectKey>,
+    ) -> Option<Occupant> {
+        let itself = Gvk::new(API_VERSION, KIND).key(&bundle.namespace, &bundle.name);
+        let object = declared.find(|key| self.contains(key)).cloned().or(self.contains(&itself).then_some(itself))?;
+        Some(Occupant { bundle: bundle.clone(), object })
+    }
+}
+
+/// A Bundle of whose declaration some or all cannot be read.
+pub struct Unreadable<'a> {
+    pub namespace: &'a str,
+    pub status: &'a BundleStatus,
+    /// Whether a request for its revision has failed, as opposed to that being lost or malformed.
+    pub is_outage: bool,
+}
+
+impl Unreadable<'_> {
+    /// Whether it may well declare an object that a Bundle in `holder_namespace` has, or something in that object.
+    ///
+    /// An outage ends by itself, so meanwhile the Bundle may declare anything. A flaw may last, and then holds up only
+    /// the Bundle's neighbours and what its status names, so that one broken Bundle cannot stop all pruning for good.
+    pub fn may_declare(&self, key: &ObjectKey, container: Option<&Container>, holder_namespace: &str) -> bool {
+        if self.is_outage || self.namespace == key.namespace || self.namespace == holder_namespace {
+            return true;
+        }
+        let listed = self.status.objects.iter().map(|listed| &listed.object);
+        let mut named = listed.chain(self.status.records.iter().map(|record| &record.object)).map(ObjectKey::from);
+        let uses_kind = matches!(container, Some(Container::Crd(kind)) if self.status.kinds.contains(kind));
+        uses_kind || named.any(|named| named == *key || container.is_some_and(|container| container.contains(&named)))
+    }
 }

@@ -4,9 +4,12 @@ use std::fmt;
 
 use jiff::Timestamp;
 
+use super::prune::Protection;
 use crate::bundle::{HealthReason, PRUNE, RECREATE, SyncReason};
 use crate::diff::Path;
 use crate::kubernetes::object::ObjectKey;
+use crate::model::bundle_id::BundleId;
+use crate::protocol::message::Occupant;
 use crate::text::some_of;
 
 /// A `String` in a variant is the API server's own message, unless the variant says otherwise.
@@ -21,6 +24,8 @@ pub enum Reason {
     AboutToWrite,
     Writing,
     ContainersFirst,
+    AdmissionLast,
+    AwaitingCrd,
     RequestFailed(String),
     WriteOvertaken(String),
     ChangedMeanwhile,
@@ -59,6 +64,9 @@ pub enum Reason {
     OwnedElsewhere(String),
     Contested(Box<Contest>),
     TrackingRestored,
+    VersionsNotMigrated,
+    /// With the kind and name of the declared owner.
+    OwnerGone(String),
 
     // Differences that are only reported.
     Drifted(Difference),
@@ -71,8 +79,19 @@ pub enum Reason {
     LeftAsOrphan,
     PruneAwaitsReadable,
     PruneAwaitsApplied,
-    PruneAwaitsHigherWaves,
+    PruneAwaitsEarlierDeletes,
+    PruneAwaitsOthers,
+    /// With the workload whose old pods may need it.
+    KeptForPods(Box<ObjectKey>),
+    KeptForSuccessors,
+    KeptWithOthers,
+    Protected(Box<Protection>),
+    /// With the Bundle that takes it over.
+    HandedOver(String),
     Contains(Box<ObjectKey>),
+    ContainsOthers(Box<Occupant>),
+    /// With the Bundle that may declare it.
+    InDoubt(String),
     /// With the object's finalizers.
     AwaitingDeletion(Vec<String>),
     DeleteRefused(String),
@@ -86,7 +105,14 @@ pub enum Reason {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum NotRecreated {
     NotAsked,
+    /// The object has changed, and the declaration has not.
+    Drift,
+    /// It is a Namespace or CRD.
+    Container,
     Protected,
+    /// With the name of another tool's label or annotation.
+    Marked(&'static str),
+    Controlled,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -133,22 +159,37 @@ pub struct UnlistedKind {
 }
 
 impl Reason {
+    /// Why `bundle` does not delete a Namespace or CRD.
+    pub fn containing(occupant: Occupant, bundle: &BundleId) -> Self {
+        if occupant.bundle == *bundle {
+            Self::Contains(Box::new(occupant.object))
+        } else {
+            Self::ContainsOthers(Box::new(occupant))
+        }
+    }
+
     /// The word under which the status shows it.
     pub fn sync(&self) -> SyncReason {
         use Reason::*;
         match self {
-            InSync | Kept | KeptSincePruneIsOff | LeftAsOrphan => SyncReason::InSync,
+            InSync | Kept | KeptSincePruneIsOff | LeftAsOrphan | KeptForPods(_) | KeptForSuccessors
+            | KeptWithOthers | Protected(_) | HandedOver(_) => SyncReason::InSync,
             Suspended => SyncReason::Suspended,
             Held(_) | HeldDifference(_) => SyncReason::Held,
-            Checking | AboutToWrite | Writing | ContainersFirst | RequestFailed(_) | WriteOvertaken(_)
-            | ChangedMeanwhile | KindNotWatched(_) | CheckingClaim(_) | KindNotListed(_) => SyncReason::Progressing,
+            Checking | AboutToWrite | Writing | ContainersFirst | AdmissionLast | AwaitingCrd | RequestFailed(_)
+            | WriteOvertaken(_) | ChangedMeanwhile | KindNotWatched(_) | CheckingClaim(_) | KindNotListed(_) => {
+                SyncReason::Progressing
+            }
             AwaitingDependencies(_)
             | AwaitingLowerWaves(_)
             | AwaitingNamespace(_)
             | AwaitingRecreation(_)
             | PruneAwaitsReadable
             | PruneAwaitsApplied
-            | PruneAwaitsHigherWaves
+            | PruneAwaitsEarlierDeletes
+            | PruneAwaitsOthers
+            | ContainsOthers(_)
+            | InDoubt(_)
             | Contains(_)
             | AwaitingDeletion(_) => SyncReason::Waiting,
             Flawed(_)
@@ -158,6 +199,8 @@ impl Reason {
             | ObjectUnreadable(_)
             | ReplyUnreadable
             | TrackingRestored
+            | VersionsNotMigrated
+            | OwnerGone(_)
             | DeleteRefused(_)
             | HealthRuleInvalid(_) => SyncReason::Invalid,
             KindUnknown(_) => SyncReason::KindUnknown,
@@ -182,6 +225,8 @@ impl Reason {
             AboutToWrite => "it is about to be written".into(),
             Writing => "it is being written".into(),
             ContainersFirst => "Namespaces and CRDs go first".into(),
+            AdmissionLast => "webhooks and policy bindings go last".into(),
+            AwaitingCrd => "it waits until the cluster serves its kind, whose CRD the Bundle declares".into(),
             RequestFailed(message) => format!("a request failed, and is being retried: {message}"),
             WriteOvertaken(message) => format!("a write is being retried: {message}"),
             ChangedMeanwhile => "a write is being retried: the object has changed meanwhile".into(),
@@ -224,6 +269,13 @@ impl Reason {
                 format!("it is already managed by Bundle {bundle}; remove it from one of the two Bundles")
             }
             Contested(contest) => contest.to_string(),
+            OwnerGone(owner) => format!(
+                "it is not created, since its declared owner {owner} is gone and the garbage collector would delete it; \
+                 correct its ownerReferences, or stop declaring it"
+            ),
+            VersionsNotMigrated => {
+                "its managedFields name a version that the server cannot convert to; remove those entries".into()
+            }
             TrackingRestored => "admission puts its tracking annotation back; exempt that annotation".into(),
 
             Drifted(difference @ (Difference::Missing | Difference::At(_))) => {
@@ -239,7 +291,26 @@ impl Reason {
                 "it seems no longer declared, and is kept until all of the declaration can be read".into()
             }
             PruneAwaitsApplied => "it is no longer declared, and is kept until every declared object is applied".into(),
-            PruneAwaitsHigherWaves => "it is no longer declared, and is deleted once the higher waves are gone".into(),
+            PruneAwaitsEarlierDeletes => {
+                "it is no longer declared, and is deleted once what goes before it is gone".into()
+            }
+            PruneAwaitsOthers => "it gives the Bundle's ServiceAccount its permissions, and so is deleted last".into(),
+            KeptForPods(workload) => {
+                format!("it is no longer declared, and is kept while old pods of {workload} may need it")
+            }
+            KeptForSuccessors => "it is no longer declared, and is kept until what came in its place is healthy".into(),
+            KeptWithOthers => "it is no longer declared, and is kept along with what old pods still need".into(),
+            Protected(protection) => format!("it is not deleted, since {protection}"),
+            HandedOver(bundle) => format!("it is handed over to the Bundle {bundle}, which declares it"),
+            ContainsOthers(occupant) => format!(
+                "it is no longer declared, but deleting it would delete {}, which belongs to the Bundle {}; \
+                 remove that first, or declare this again",
+                occupant.object, occupant.bundle
+            ),
+            InDoubt(bundle) => format!(
+                "it is no longer declared here, and is kept while the Bundle {bundle}, which may declare it, \
+                 cannot be read; correct or delete that Bundle"
+            ),
             Contains(inner) => format!(
                 "it is no longer declared, but deleting it would delete {inner}; drop that too, or declare it again"
             ),
@@ -273,9 +344,28 @@ impl fmt::Display for NotRecreated {
                     "undo the change, or annotate it with {RECREATE}: \"true\" to have it deleted and created anew"
                 )
             }
+            Self::Drift => {
+                write!(f, "the declaration has not changed, so declare what the object has, or delete it by hand")
+            }
+            Self::Container => write!(f, "undo the change, since deleting it would delete all that is in it"),
+            Self::Marked(mark) => write!(f, "{mark} protects it from deletion, so remove that, or undo the change"),
+            Self::Controlled => write!(f, "another object controls it, so it is not deleted; undo the change"),
             Self::Protected => {
                 write!(f, "it is protected from deletion, so annotate it with {PRUNE}: \"true\" as well")
             }
+        }
+    }
+}
+
+impl fmt::Display for Protection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Orphaning => write!(f, "the Bundle leaves its objects as orphans"),
+            Self::PruneOff => write!(f, "`prune` is false"),
+            Self::Mark(name) => write!(f, "{name} protects it"),
+            Self::Kind => write!(f, "objects of its kind are deleted only if declared with {PRUNE}: \"true\""),
+            Self::LastDeclaration => write!(f, "its last declaration protects it"),
+            Self::Controller(owner) => write!(f, "{owner} now controls it"),
         }
     }
 }

@@ -93,7 +93,7 @@ mod tests {
             (patch("/metadata/annotations/trueup.dev~1tracking"), false, true),
             (patch("/metadata/annotations"), false, true),
             (Write::Patch(Document::default()), false, true),
-            (Write::Delete { uid: "u".into(), resource_version: "7".into() }, false, true),
+            (Write::Delete { uid: "u".into(), resource_version: "7".into(), orphan: false }, false, true),
         ];
         for (row, (write, dry_run, reads)) in table.into_iter().enumerate() {
             let action = Action::Object {

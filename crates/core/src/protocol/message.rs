@@ -56,6 +56,8 @@ pub struct BundleMeta {
     pub namespace_terminating: bool,
     /// Whether the CRD of Bundles is being deleted.
     pub uninstalling: bool,
+    /// Whether it has been seen with the finalizer that `--cascade=orphan` adds.
+    pub orphaning: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -79,6 +81,25 @@ pub struct Observed {
     pub owner: Option<BundleId>,
     /// The other Bundles that declare it.
     pub claimants: Vec<BundleId>,
+    /// If the Bundle does not declare it: the other Bundles that cannot be read, and may well declare it.
+    pub unreadable: Vec<BundleId>,
+    /// If the Bundle does not declare it, and it is a Namespace or CRD: something of another Bundle's that is in it.
+    pub occupant: Option<Box<Occupant>>,
+}
+
+impl Observed {
+    /// An object with which no other Bundle has to do.
+    pub fn new(key: ObjectKey, presence: Presence) -> Self {
+        Self { key, presence, owner: None, claimants: Vec::new(), unreadable: Vec::new(), occupant: None }
+    }
+}
+
+/// An object that would be deleted along with a Namespace or CRD.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Occupant {
+    /// The Bundle that declares the object, or that is the object.
+    pub bundle: BundleId,
+    pub object: ObjectKey,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -151,6 +172,8 @@ pub enum Write {
     Delete {
         uid: String,
         resource_version: String,
+        /// Whether the objects that it owns stay.
+        orphan: bool,
     },
 }
 

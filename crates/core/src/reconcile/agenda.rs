@@ -59,9 +59,9 @@ impl Agenda {
     }
 
     /// The next object to evaluate. Gates are tried only once nothing is due, since what is due may close them.
-    pub fn pop(&mut self, capacity: &mut Capacity, is_open: impl Fn(Gate) -> bool) -> Option<Key> {
+    pub fn pop(&mut self, capacity: &mut Capacity, is_open: impl Fn(&Gate) -> bool) -> Option<Key> {
         if self.due.is_empty() {
-            for (_, keys) in self.gated.extract_if(.., |gate, _| is_open(*gate)) {
+            for (_, keys) in self.gated.extract_if(.., |gate, _| is_open(gate)) {
                 self.due.extend(keys);
             }
         }

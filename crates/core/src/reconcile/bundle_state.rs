@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::Timestamp;
 
 use super::after;
+use super::declared::{Declared, LastDeclared};
 use super::dispatch::DEADLINE;
-use crate::bundle::{BundleStatus, DeletionPolicy, FINALIZER, Options};
+use crate::bundle::{BundleStatus, DeletionPolicy, FINALIZER, ORPHAN_FINALIZER, Options};
 use crate::health::Rule;
 use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey, is_older};
 use crate::model::bundle_id::BundleId;
 use crate::model::declaration::Declaration;
 use crate::model::kind::Kind;
+use crate::plan::order;
 use crate::plan::prune::Occasion;
 use crate::protocol::message::{Action, BundleMeta, Command, Desired, KindState};
 
@@ -24,11 +26,11 @@ pub(super) struct BundleState {
     kinds: BTreeMap<Gvk, KindState>,
     /// The CRD generation with which each kind was last listed, which outlasts a replay.
     crd_generations: HashMap<Gvk, Option<i64>>,
-    declared_kinds: BTreeSet<GroupKind>,
-    /// What a Bundle that is being deleted declared at the end.
-    last_declared: HashMap<ObjectKey, Declaration>,
-    /// Whether it was deleted with `--cascade=orphan`, whose finalizer the garbage collector soon removes.
+    declared: Declared,
+    last_declared: LastDeclared,
+    /// Whether it was deleted with `--cascade=orphan`. The status keeps that, since Kubernetes does not.
     told_to_orphan: bool,
+    pruned_generation: i64,
     health_rules: Vec<CompiledRule>,
 }
 
@@ -70,9 +72,10 @@ impl BundleState {
             received: Received::default(),
             kinds: BTreeMap::new(),
             crd_generations: HashMap::new(),
-            declared_kinds: BTreeSet::new(),
-            last_declared: HashMap::new(),
+            declared: Declared::default(),
+            last_declared: LastDeclared::default(),
             told_to_orphan: false,
+            pruned_generation: 0,
             health_rules: Vec::new(),
         }
     }
@@ -97,14 +100,12 @@ impl BundleState {
                 self.health_rules.push(CompiledRule { kind: source.kind.clone(), rule });
             }
         }
-        self.declared_kinds.clear();
-        self.last_declared.clear();
-        for declaration in declarations {
-            if desired.deleting {
-                self.last_declared.insert(declaration.key.clone(), declaration.clone());
-            } else {
-                self.declared_kinds.insert(declaration.key.group_kind());
-            }
+        if desired.deleting {
+            self.declared = Declared::default();
+            self.last_declared =
+                LastDeclared::of(declarations, &self.id.namespace, &desired.options.service_account_name);
+        } else {
+            self.declared = Declared::of(declarations);
         }
         self.desired = desired;
         self.received.desired = true;
@@ -113,10 +114,13 @@ impl BundleState {
 
     /// Says whether anything has changed that decisions about objects rest on.
     pub fn set_meta(&mut self, mut new: BundleMeta) -> bool {
-        self.told_to_orphan |= new.finalizers.iter().any(|finalizer| finalizer == "orphan");
-        let mut concerns_objects = false;
+        let is_orphaning =
+            new.orphaning || new.status.orphaning || new.finalizers.iter().any(|name| name == ORPHAN_FINALIZER);
+        let mut concerns_objects = is_orphaning && !self.told_to_orphan;
+        self.told_to_orphan |= is_orphaning;
+        self.pruned_generation = self.pruned_generation.max(new.status.pruned_generation);
         if let Some(old) = self.meta.take() {
-            concerns_objects = old.unready != new.unready
+            concerns_objects |= old.unready != new.unready
                 || old.namespace_terminating != new.namespace_terminating
                 || old.uninstalling != new.uninstalling;
             // The reply to our own write can be ahead of the watch.
@@ -219,7 +223,31 @@ impl BundleState {
 
     /// The declaration that a Bundle which is being deleted had of an object.
     pub fn last_declaration(&self, key: &ObjectKey) -> Option<&Declaration> {
-        self.last_declared.get(key)
+        self.last_declared.declarations.get(key)
+    }
+
+    pub fn declared(&self) -> &Declared {
+        &self.declared
+    }
+
+    /// Whether an object gives the Bundle's own ServiceAccount its permissions.
+    pub fn is_own_permission(&self, key: &ObjectKey, object: &serde_json::Value) -> bool {
+        self.last_declared.own_roles.contains(key)
+            || order::binds(key, object, &self.id.namespace, &self.options().service_account_name)
+    }
+
+    pub fn was_told_to_orphan(&self) -> bool {
+        self.told_to_orphan && self.is_deleting()
+    }
+
+    /// What was created after this generation may have come in the place of a workload that is still there.
+    pub fn pruned_generation(&self) -> i64 {
+        self.pruned_generation.min(self.generation())
+    }
+
+    /// Notes that this generation is applied, and has left no replaced workload behind.
+    pub fn pruned(&mut self) {
+        self.pruned_generation = self.generation();
     }
 
     /// Why an object that the Bundle tracks and does not declare is left over.
@@ -229,7 +257,7 @@ impl BundleState {
             Occasion::Dropped
         } else if self.options().deletion_policy == DeletionPolicy::Orphan || self.told_to_orphan || is_uninstalling {
             Occasion::BundleOrphaning
-        } else if self.last_declared.contains_key(key) {
+        } else if self.last_declared.declarations.contains_key(key) {
             Occasion::BundleDeleted
         } else {
             Occasion::DroppedBeforeDeletion
@@ -271,13 +299,13 @@ impl BundleState {
 
     /// Whether the stored status names every declared kind, so that an object written now is found after a crash.
     pub fn kinds_are_stored(&self) -> bool {
-        self.declared_kinds.iter().all(|kind| self.stored_kinds().contains(kind))
+        self.declared.kinds.iter().all(|kind| self.stored_kinds().contains(kind))
     }
 
     /// A kind leaves the status only when a complete list has shown that the Bundle has nothing of it.
     pub fn kinds_to_store(&self, has_objects: impl Fn(&GroupKind) -> bool) -> Vec<GroupKind> {
         let kept = self.undeclared_kinds().filter(|kind| has_objects(kind) || !self.knows_all_of(kind));
-        let kinds: BTreeSet<&GroupKind> = self.declared_kinds.iter().chain(kept).collect();
+        let kinds: BTreeSet<&GroupKind> = self.declared.kinds.iter().chain(kept).collect();
         kinds.into_iter().cloned().collect()
     }
 
@@ -286,7 +314,7 @@ impl BundleState {
     }
 
     fn undeclared_kinds(&self) -> impl Iterator<Item = &GroupKind> {
-        self.stored_kinds().iter().filter(|kind| !self.declared_kinds.contains(kind))
+        self.stored_kinds().iter().filter(|kind| !self.declared.kinds.contains(kind))
     }
 
     /// A command that is made as the ServiceAccount of `bundle`, which is this one unless a claim is being checked.

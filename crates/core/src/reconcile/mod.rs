@@ -11,6 +11,7 @@
 
 mod agenda;
 mod bundle_state;
+mod declared;
 mod dispatch;
 mod event_recorder;
 mod gates;

@@ -10,6 +10,7 @@ use super::agenda::Agenda;
 use super::bundle_state::{BundleState, KindChange, SpecChange};
 use super::dispatch::{Capacity, CommandTarget, Dispatch, Event};
 use super::event_recorder::EventRecorder;
+use super::gates::Gate;
 use super::object::{self, DecisionInput, Next, ObjectState, Transition};
 use super::stats::Stats;
 use super::status::conditions::object_status;
@@ -73,6 +74,12 @@ impl Reconciler {
                 dispatches.push(dispatch);
             }
         }
+        let is_rolled_out = [Gate::Readable, Gate::AllApplied, Gate::LeftoversKnown]
+            .iter()
+            .all(|gate| gate.is_open(&self.bundle, &self.index));
+        if is_rolled_out && !self.index.links().has_outgoing_workloads() {
+            self.bundle.pruned();
+        }
         let kinds =
             || self.bundle.kinds_to_store(|kind| of_kind(&self.objects, &kind.in_any_version()).next().is_some());
         if let Some(action) = self.status.poll(&self.bundle, &self.index, kinds, now) {
@@ -91,7 +98,7 @@ impl Reconciler {
         };
         let state = self.objects.get_mut(key)?;
         self.agenda.add(key.clone());
-        let event = object::finish(state, outcome, &self.bundle, now)?;
+        let event = object::finish(state, outcome, &self.bundle, &self.status.remembered(key).facts, now)?;
         self.status.note(&event, self.bundle.generation());
         self.events.note(&event, key, &self.bundle, now);
         Some(event)
@@ -150,7 +157,8 @@ impl Reconciler {
             return;
         }
         let key = state.key().clone();
-        if state.declaration().is_some() {
+        // Were the report of a delete in flight taken back, every other delete would wait, and be evaluated anew.
+        if state.declaration().is_some() || state.has_command_in_flight() {
             self.agenda.add(key);
         } else {
             self.recheck(key);
@@ -159,6 +167,7 @@ impl Reconciler {
 
     fn set_desired(&mut self, mut desired: Desired) {
         let mut declarations = std::mem::take(&mut desired.content.declarations);
+        let scalers = self.bundle.declared().scalers.clone();
         let change = self.bundle.set_desired(desired, &declarations);
         self.status.bundle_changed();
         if self.bundle.is_deleting() {
@@ -184,7 +193,8 @@ impl Reconciler {
             if change == SpecChange::ServiceAccount {
                 self.transition(&key, Transition::SettlementOutdated);
             }
-            if change != SpecChange::SameOptions || !is_declared {
+            let has_other_scaler = scalers.name(&key) != self.bundle.declared().scalers.name(&key);
+            if change != SpecChange::SameOptions || !is_declared || has_other_scaler {
                 self.recheck(key);
             }
         }
@@ -226,17 +236,20 @@ impl Reconciler {
 
     fn evaluate(&mut self, key: Key, now: Timestamp, capacity: &mut Capacity) -> Option<Dispatch> {
         let state = self.objects.get_mut(&key)?;
-        let input = DecisionInput { bundle: &self.bundle, index: &self.index, job: self.status.job(&key), now };
+        let remembered = self.status.remembered(&key);
+        let input = DecisionInput { bundle: &self.bundle, index: &self.index, remembered: &remembered, now };
         let evaluation = object::evaluate(state, input, capacity);
         let stage = evaluation.report.stage;
         self.agenda.set_timer(&key, evaluation.wake);
-        self.status.set_job(&key, evaluation.job);
-        self.index.set(&key, Some(evaluation.report));
+        if evaluation.remembered != remembered {
+            self.status.remember(&key, evaluation.remembered);
+        }
+        self.report(&key, Some(evaluation.report));
         match evaluation.next {
             Next::Rest => {}
             Next::Forget => {
                 self.objects.remove(&key);
-                self.index.set(&key, None);
+                self.report(&key, None);
             }
             Next::AwaitGate(gate) => self.agenda.await_gate(key, gate),
             Next::AwaitCapacity(lane) => self.agenda.await_capacity(key, lane, stage),
@@ -255,8 +268,20 @@ impl Reconciler {
     /// Takes back what an object has reported, so that no gate opens on it before it is evaluated again.
     fn recheck(&mut self, key: Key) {
         if let Some(state) = self.objects.get(&key) {
-            self.index.set(&key, Some(Report::checking(&key, state.declaration())));
+            self.report(&key, Some(Report::checking(&key, state.declaration())));
             self.agenda.add(key);
+        }
+    }
+
+    /// Stores an object's report, and puts the leftovers that it bears on back on the agenda.
+    fn report(&mut self, key: &Key, report: Option<Report>) {
+        self.index.set(key, report);
+        for affected in self.index.take_affected() {
+            if let Some(state) = self.objects.get(&affected)
+                && state.declaration().is_none()
+            {
+                self.agenda.add(state.key().clone());
+            }
         }
     }
 

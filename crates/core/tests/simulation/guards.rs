@@ -69,7 +69,7 @@ pub fn strip_preconditions(without: Option<Guard>, action: &Action) -> Cow<'_, A
                 .retain(|operation| !matches!(text(&operation["path"]), "/metadata/uid" | "/metadata/resourceVersion"));
             *document = Document::new(&patch);
         }
-        Action::Object { write: Write::Delete { uid, resource_version }, .. }
+        Action::Object { write: Write::Delete { uid, resource_version, .. }, .. }
             if guard == Guard::DeletePreconditions =>
         {
             uid.clear();

@@ -290,7 +290,7 @@ impl Server {
                 object.patched(&json);
                 Ok(object)
             }
-            (Write::Delete { uid, resource_version }, Some(object)) => {
+            (Write::Delete { uid, resource_version, .. }, Some(object)) => {
                 check_preconditions(&object, uid, resource_version).map(|()| Object { terminating: true, ..object })
             }
         }

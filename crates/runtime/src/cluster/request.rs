@@ -138,7 +138,16 @@ impl Request {
 
     /// Deletes in the background, so that a Job takes its pods with it.
     pub fn delete(url: Url, preconditions: Value) -> Self {
-        let options = serde_json::json!({"propagationPolicy": "Background", "preconditions": preconditions});
+        Self::deletion(url, preconditions, "Background")
+    }
+
+    /// A delete that leaves the objects that this one owns.
+    pub fn delete_alone(url: Url, preconditions: Value) -> Self {
+        Self::deletion(url, preconditions, "Orphan")
+    }
+
+    fn deletion(url: Url, preconditions: Value, propagation: &str) -> Self {
+        let options = serde_json::json!({"propagationPolicy": propagation, "preconditions": preconditions});
         Self::new(Method::DELETE, url, Some(("application/json", Document::new(&options).0)))
     }
 

@@ -16,11 +16,13 @@ pub struct Content {
     pub declarations: Vec<Declaration>,
     /// Parts that could not be read. Any object may be declared there, so while there is one, nothing is pruned.
     pub flaws: Vec<String>,
+    /// Whether the flaw is a request that has failed, and is being retried.
+    pub is_outage: bool,
 }
 
 impl Content {
     pub fn unreadable(why: String) -> Self {
-        Self { declarations: Vec::new(), flaws: vec![why] }
+        Self { declarations: Vec::new(), flaws: vec![why], is_outage: false }
     }
 
     /// Reads the entries of a Bundle in `namespace`.
@@ -56,7 +58,7 @@ impl Content {
                 Some(first) => first.flaw = Some("it is declared twice, differently; remove one of the two".into()),
             }
         }
-        Self { declarations, flaws: self.flaws.clone() }
+        Self { declarations, flaws: self.flaws.clone(), is_outage: self.is_outage }
     }
 }
 

@@ -7,8 +7,8 @@ mod list;
 mod object;
 mod secret;
 
-pub use annotations::{is_deletable, wave_of};
+pub use annotations::{keep_marks, keep_of, wave_of};
 pub use content::Content;
 pub use identity::check_identity;
 pub use list::flatten;
-pub use object::Declaration;
+pub use object::{Declaration, digest};

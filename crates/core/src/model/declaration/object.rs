@@ -3,10 +3,10 @@
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::annotations::{check_annotations, is_deletable, wave_of};
+use super::annotations::{check_annotations, keep_of, wave_of};
 use super::identity::check_identity;
 use super::secret::fold_string_data;
-use crate::bundle::RECREATE;
+use crate::bundle::{Keep, RECREATE};
 use crate::kubernetes::kinds;
 use crate::kubernetes::object::{Document, Gvk, ObjectKey, annotation, as_map, map_at};
 use crate::model::live::LAST_APPLIED;
@@ -34,7 +34,7 @@ pub struct Declaration {
     pub body: Document,
     pub digest: String,
     pub wave: i64,
-    /// Whether trueup may ever delete the object.
+    /// Whether nothing in it protects the object.
     pub deletable: bool,
     pub recreate: bool,
     /// Why it cannot be applied.
@@ -44,6 +44,20 @@ pub struct Declaration {
 impl Declaration {
     pub fn gvk(&self) -> Gvk {
         self.key.at_version(&self.version)
+    }
+
+    /// How it protects the object.
+    pub fn keep(&self) -> Option<Keep> {
+        if self.deletable {
+            return None;
+        }
+        let marked = self.body.parse().ok().and_then(|body| keep_of(&self.key, &body));
+        marked.or(Some(Keep::Always))
+    }
+
+    /// Whether the text of the declaration holds a word. This spares parsing the many that cannot be of interest.
+    pub fn mentions(&self, word: &str) -> bool {
+        str::from_utf8(&self.body.0).is_ok_and(|body| body.contains(word))
     }
 
     pub(super) fn read(mut object: Value, namespace: &str, sealing: Option<&SealingKey>) -> Result<Self, String> {
@@ -66,15 +80,19 @@ impl Declaration {
         let body = Document::new(&object);
         Ok(Self {
             version: Gvk::of(&object).version,
-            digest: hex::encode(&Sha256::digest(&body.0)[..16]),
+            digest: digest(&body),
             wave,
-            deletable: is_deletable(&key, &object),
+            deletable: keep_of(&key, &object).is_none(),
             recreate: annotation(&object, RECREATE) == Some("true"),
             key,
             body,
             flaw,
         })
     }
+}
+
+pub fn digest(body: &Document) -> String {
+    hex::encode(&Sha256::digest(&body.0)[..16])
 }
 
 /// Removes what a declaration cannot set: the status, the server's metadata, and kubectl's and trueup's annotations.

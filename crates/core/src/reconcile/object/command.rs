@@ -3,14 +3,16 @@
 use serde_json::{Value, json};
 
 use super::intent::Intent;
-use crate::kubernetes::object::Document;
+use crate::diff::Path;
+use crate::kubernetes::kinds;
+use crate::kubernetes::object::{Document, ObjectKey};
 use crate::model::live::Live;
 use crate::model::tracking::Tracking;
 use crate::plan::apply::Plan;
 use crate::protocol::message::Write;
 
 /// Returns nothing if the intent needs a declaration or an object, and there is none.
-pub fn write_for(intent: &Intent, plan: Option<&Plan>, live: Option<&Live>) -> Option<Write> {
+pub fn write_for(intent: &Intent, key: &ObjectKey, plan: Option<&Plan>, live: Option<&Live>) -> Option<Write> {
     let patch = |patch: Value| Write::Patch(Document::new(&patch));
     let write = match intent {
         Intent::CheckAccess | Intent::CheckClaim(_) => patch(json!([])),
@@ -26,16 +28,30 @@ pub fn write_for(intent: &Intent, plan: Option<&Plan>, live: Option<&Live>) -> O
             plan?.follow_twins(&live?.object, &mut target);
             patch(live?.patch_to(&target))
         }
+        Intent::MigrateVersions => patch(live?.version_migrating_patch()),
+        Intent::TryCopy(_) => Write::Create(Document::new(&plan?.copy())),
+        Intent::RecordIgnored(paths) => {
+            let ignored = paths.iter().map(Path::pointer).collect();
+            patch(retracking(live?, Tracking { ignored, ..live?.tracking.clone()? }))
+        }
         Intent::Disown => patch(live?.disowning_patch()),
         Intent::HandOver(claimant) => {
-            let mut target = live?.object.clone();
             let ours = live?.tracking.clone()?;
             let theirs =
                 Tracking { bundle: claimant.to_string(), uid: claimant.uid.clone(), digest: String::new(), ..ours };
-            theirs.put_on(&mut target);
-            patch(live?.patch_to(&target))
+            patch(retracking(live?, theirs))
         }
-        Intent::Delete => Write::Delete { uid: live?.uid().into(), resource_version: live?.resource_version().into() },
+        Intent::Delete => Write::Delete {
+            uid: live?.uid().into(),
+            resource_version: live?.resource_version().into(),
+            orphan: plan.is_some() && kinds::traits(key).keeps_dependents,
+        },
     };
     Some(write)
+}
+
+fn retracking(live: &Live, tracking: Tracking) -> Value {
+    let mut target = live.object.clone();
+    tracking.put_on(&mut target);
+    live.patch_to(&target)
 }

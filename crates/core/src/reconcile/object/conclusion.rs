@@ -8,7 +8,7 @@ use super::transition::{Phase, Retry, Transition};
 use crate::crd::Version;
 use crate::model::live::Live;
 use crate::plan::apply::Plan;
-use crate::plan::reason::Reason;
+use crate::plan::reason::{Difference, Reason};
 use crate::protocol::message::Origin;
 use crate::reconcile::bundle_state::BundleState;
 use crate::reconcile::dispatch::Event;
@@ -82,6 +82,14 @@ impl Sent<'_> {
         let is_new = self.state.failure().is_none_or(|last| last.reason != reason);
         let event = is_new.then(|| Event::Refused(reason.sync(), reason.to_string()));
         Conclusion { transitions: vec![Transition::Failed(reason, retry, self.now)], event }
+    }
+
+    /// Reports a difference that is not to be written, until the object changes or its hold ends.
+    pub fn only_report(&self, difference: Difference) -> Conclusion {
+        let held_until = self.held_until();
+        let reason =
+            if held_until.is_some() { Reason::HeldDifference(difference) } else { Reason::Drifted(difference) };
+        Conclusion::of(Transition::Failed(reason, Retry::OnChangeOrAt(held_until), self.now))
     }
 
     /// Our view of the object is behind, so the next command waits for the watch, unless that has caught up already.

@@ -1,36 +1,27 @@
 //! Decides what a declared object needs. It changes nothing: what it learns goes into the findings.
 
-use super::decision::{Decision, DecisionInput, Findings, finalizers};
+use super::decision::{Decision, DecisionInput, Declared, Findings, finalizers, needs};
+use super::defend::Comparer;
 use super::health::assess;
 use super::intent::{ApplyCause, Intent};
 use super::observation::Observation;
 use super::settlement::Source;
 use super::state::ObjectState;
-use super::transition::{Access, Phase, Progress, Transition};
-use crate::bundle::{ManualAdditions, SyncReason};
-use crate::diff::{self, Path};
+use super::transition::{Access, Phase, Progress};
+use crate::bundle::HealthReason;
+use crate::diff::Path;
 use crate::health::Health;
 use crate::kubernetes::kinds;
-use crate::model::declaration::Declaration;
-use crate::model::kind::Kind;
+use crate::model::declaration::{Declaration, keep_of};
 use crate::model::live::Live;
-use crate::model::tracking;
-use crate::plan::apply::Plan;
+use crate::plan::apply::Scaling;
 use crate::plan::job::{self, Sighting};
-use crate::plan::order::{Stage, Step};
+use crate::plan::order::Stage;
 use crate::plan::ownership::{self, Ownership};
-use crate::plan::reason::{self, Difference, Reason};
+use crate::plan::prune;
+use crate::plan::reason::{self, Reason};
 use crate::reconcile::gates::Gate;
 use crate::reconcile::status::report::Role;
-
-/// A declared object of which all is known.
-#[derive(Clone, Copy)]
-pub struct Declared<'a> {
-    pub declaration: &'a Declaration,
-    pub kind: &'a Kind,
-    pub plan: &'a Plan<'a>,
-    pub live: Option<&'a Live>,
-}
 
 pub fn decide(state: &ObjectState, input: DecisionInput, object: Declared) -> (Decision, Findings) {
     let mut decider = Decider { state, input, object, findings: Findings::new(state, input) };
@@ -41,7 +32,8 @@ pub fn decide(state: &ObjectState, input: DecisionInput, object: Declared) -> (D
 /// What an object needs whose kind the cluster does not serve.
 pub fn decide_without_kind(declaration: &Declaration, input: DecisionInput) -> Decision {
     // The Bundle may be about to install the CRD itself.
-    match gate_for_new_declaration(declaration, input) {
+    let crd = input.bundle.declared().crds.get(&declaration.gvk()).map(|crd| Gate::CrdFailed(crd.clone()));
+    match gate_for_new_declaration(declaration, input).or_else(|| input.first_closed(crd)) {
         Some(gate) if input.bundle.options().writes() => Decision::Await(gate),
         _ => Decision::Rest(Reason::KindUnknown(declaration.gvk().to_string())),
     }
@@ -49,13 +41,8 @@ pub fn decide_without_kind(declaration: &Declaration, input: DecisionInput) -> D
 
 /// What a new or changed declaration still waits for.
 fn gate_for_new_declaration(declaration: &Declaration, input: DecisionInput) -> Option<Gate> {
-    let Stage { wave, step } = Stage::new(&declaration.key, declaration.wave);
-    match step {
-        Step::Containers => input.first_closed([Gate::DependenciesReady, Gate::LowerWavesReady(wave)]),
-        Step::Others => {
-            input.first_closed([Gate::DependenciesReady, Gate::LowerWavesReady(wave), Gate::ContainersTried(wave)])
-        }
-    }
+    let stage = Stage::new(&declaration.key, declaration.wave);
+    input.first_closed([Gate::DependenciesReady, Gate::LowerWavesReady(stage.wave), Gate::EarlierStepsTried(stage)])
 }
 
 struct Decider<'a> {
@@ -69,9 +56,10 @@ impl Decider<'_> {
     fn decide(&mut self) -> Decision {
         let Self { state, input, object, .. } = *self;
         let options = input.bundle.options();
-        let ownership = ownership::verdict(input.bundle.id(), object.live, state.claims().holder.as_deref());
+        let ownership = ownership::verdict(input.bundle.id(), object.live, state.claims().holder.as_ref());
         let in_force = self.is_in_force(ownership);
         self.describe(ownership, in_force);
+        self.remember(ownership, in_force);
 
         let has_run = self.is_expired_job();
         if options.suspend {
@@ -115,7 +103,7 @@ impl Decider<'_> {
             Some(_) if in_force && state.progress() == Progress::Patched => {
                 Decision::Send(Intent::Apply(ApplyCause::NewDeclaration))
             }
-            Some(live) if in_force => self.defend(live),
+            Some(live) if in_force => self.comparer().defend(live),
             _ => self.introduce(),
         }
     }
@@ -131,19 +119,51 @@ impl Decider<'_> {
     /// Fills in the parts of the report that do not depend on the decision.
     fn describe(&mut self, ownership: Ownership, in_force: bool) {
         let Self { state, input, object, .. } = *self;
-        let is_refused = state
-            .failure()
-            .is_some_and(|failure| matches!(failure.reason.sync(), SyncReason::Invalid | SyncReason::Immutable));
         let is_under_way = state.progress() == Progress::Patched
             || !matches!(state.phase(), Phase::Idle | Phase::AwaitingDeletion { .. });
+        // What a declared Bundle declares may be what this one has dropped, and is known only once it has a status.
+        let is_unread_bundle = |live: &Live| {
+            kinds::is_bundle(state.key())
+                && live.object["status"]["observedGeneration"] != live.object["metadata"]["generation"]
+        };
+        let is_complete =
+            !is_under_way && object.plan.ignored_change().is_none() && !object.live.is_some_and(is_unread_bundle);
         let report = &mut self.findings.report;
-        if in_force && !matches!(ownership, Ownership::Other(_)) && !is_under_way && !is_refused {
+        if in_force && is_complete && !matches!(ownership, Ownership::Other(_)) {
             report.role = Role::Applied;
         }
         if state.access() == Access::Confirmed {
             report.health = Some(assess(input.bundle, object.kind, object.live));
             report.yielded = object.plan.yielded.clone();
         }
+        if report.health_reason() != HealthReason::Healthy
+            && let (Ownership::Ours(tracking), Some(live)) = (ownership, object.live)
+        {
+            report.unhealthy_since = tracking.since.filter(|since| *since > input.bundle.pruned_generation());
+            if tracking.used.is_some() {
+                report.links_mut().needs = needs(state.key(), live);
+            }
+        }
+    }
+
+    /// Notes what must outlast a restart, and cannot be read from the object.
+    fn remember(&mut self, ownership: Ownership, in_force: bool) {
+        let Self { state, object: Declared { declaration, plan, live, scaling, .. }, .. } = *self;
+        let facts = &mut self.findings.remembered.facts;
+        facts.keep = match live {
+            Some(live) if plan.is_tracked => {
+                prune::unshown_keep(state.key(), keep_of(state.key(), &plan.declared), live)
+            }
+            _ => None,
+        };
+        facts.scaled = match scaling {
+            Scaling::Scaler => true,
+            Scaling::ScalerGone => !plan.has_declared_replicas(),
+            Scaling::NoScaler => false,
+        };
+        let is_replaced = live.is_some() && !in_force && state.progress() == Progress::Applied;
+        facts.replaced_at = is_replaced.then(|| declaration.digest.clone());
+        facts.awaited = matches!(ownership, Ownership::Other(_)) && state.access() == Access::Confirmed;
     }
 
     /// Keeps the record of a Job with a time to live, and says whether that time has removed it.
@@ -162,24 +182,35 @@ impl Decider<'_> {
             (None, None) => Sighting::Missing,
         };
         let health = |job: &Live| assess(input.bundle, object.kind, Some(job)).reason;
-        match job::verdict(object.declaration, &input.bundle.id().uid, input.job, sighting, health, input.now) {
-            job::Verdict::Ordinary => self.findings.job = None,
-            job::Verdict::Started(record) => self.findings.job = Some(record),
+        match job::verdict(
+            object.declaration,
+            &input.bundle.id().uid,
+            input.remembered.job.as_ref(),
+            sighting,
+            health,
+            input.now,
+        ) {
+            job::Verdict::Ordinary => self.findings.remembered.job = None,
+            job::Verdict::Started(record) => self.findings.remembered.job = Some(record),
             job::Verdict::HasRun(record) => {
                 self.findings.report.role = Role::Applied;
                 self.findings.report.health = Some(Health::new(record.health, reason::expired_job(record.health)));
-                self.findings.job = Some(record);
+                self.findings.remembered.job = Some(record);
                 return true;
             }
         }
         false
     }
 
-    /// The command that the outcome of the last one calls for.
+    /// The command that the outcome of an earlier one calls for.
     fn continue_phase(&self) -> Option<Intent> {
         self.object.live?;
         match self.state.phase().clone() {
-            Phase::Idle | Phase::AwaitingDeletion { .. } => None,
+            Phase::Idle => self.object.plan.ignored_change().map(Intent::Validate),
+            Phase::AwaitingDeletion { .. } => None,
+            Phase::MigratingVersions => Some(Intent::MigrateVersions),
+            Phase::CheckingIgnored(paths) => Some(Intent::TryCopy(paths)),
+            Phase::RecordingIgnored(paths) => Some(Intent::RecordIgnored(paths)),
             Phase::NeedsApply(cause) => Some(Intent::Apply(cause)),
             Phase::SearchingConflicts(search) => Some(Intent::SearchConflicts(search)),
             Phase::Validating(error) => Some(Intent::Validate(*error)),
@@ -191,7 +222,7 @@ impl Decider<'_> {
     fn introduce(&mut self) -> Decision {
         let Self { state, input, object, .. } = *self;
         let whole_object = Path::default();
-        let contest = self.review_contention(std::slice::from_ref(&whole_object));
+        let contest = self.comparer().review_contention(std::slice::from_ref(&whole_object));
         if state.contention().paused(input.now).contains(&whole_object)
             && let Some(contest) = contest
         {
@@ -210,106 +241,14 @@ impl Decider<'_> {
         Decision::Send(if rewrite.needs_patch { Intent::Rewrite { target: rewrite.target } } else { apply })
     }
 
-    /// Keeps a declaration that is in force.
-    fn defend(&mut self, live: &Live) -> Decision {
-        let Self { state, input, object: Declared { plan, .. }, .. } = *self;
-        self.findings.transitions.push(Transition::Progressed(Progress::Applied));
-        let Some(settlement) = state.settlement() else { return Decision::Send(Intent::Settle) };
-        let Some(settled) = settlement.settled.expand() else { return Decision::Send(Intent::Settle) };
-        self.findings.wake_at(settlement.expires);
-
-        let paused = state.contention().paused(input.now);
-        let diff::Enforced { mut target, mut drifted } =
-            diff::enforce(&settled, &live.object, &live.owners, &plan.mask(), &paused);
-        // Without its tracking and its ownership, the object could be neither pruned nor rid of a retired field.
-        let lost_ownership = settlement.is_owned && !live.owners.include_trueup();
-        let lost_tracking = !plan.is_tracked && settlement.dropped.is_none();
-        let needs_apply = lost_ownership || lost_tracking;
-        if needs_apply && !drifted.contains(&tracking_path()) {
-            drifted.push(tracking_path());
-        }
-        let contest = self.review_contention(&drifted);
-        let (waiting, due): (Vec<_>, Vec<_>) = drifted.into_iter().partition(|path| paused.contains(path));
-        self.findings.report.drifted = waiting;
-        if needs_apply && due.contains(&tracking_path()) {
-            return Decision::Send(Intent::Apply(ApplyCause::Repair(live.blame(due))));
-        }
-        if !due.is_empty() {
-            plan.follow_twins(&live.object, &mut target);
-            return Decision::Send(Intent::Repair { target, drift: live.blame(due) });
-        }
-
-        let added = diff::additions(&settled, &live.object, &live.owners, &plan.mask());
-        self.findings.report.added = diff::notable(added.clone(), &live.object);
-        if input.bundle.options().manual_additions == ManualAdditions::Remove
-            && let Some(intent) = self.remove_additions(&added, live, &paused)
-        {
-            return Decision::Send(intent);
-        }
-        Decision::Rest(settlement.dropped.clone().or(contest).unwrap_or(Reason::InSync))
-    }
-
-    fn remove_additions(&mut self, added: &[Path], live: &Live, paused: &[Path]) -> Option<Intent> {
-        let removal = self.state.addition_removal();
-        let mut additions = removal.removable(added, &live.object);
-        let paths: Vec<Path> = additions.iter().map(|(path, _)| path.clone()).collect();
-        self.review_contention(&paths);
-        additions.retain(|(path, _)| !paused.contains(path));
-        if additions.is_empty() {
-            self.findings.transitions.push(Transition::AdditionsTried(Vec::new()));
-            return None;
-        }
-        Some(Intent::RemoveAdditions { additions, dry_run: removal.needs_dry_run() })
-    }
-
-    /// Ends the contests whose repair has stood, and returns one that goes on.
-    fn review_contention(&mut self, drifted: &[Path]) -> Option<Reason> {
-        let mut contention = self.state.contention().clone();
-        self.findings.wake_at(contention.review(drifted, self.input.now));
-        let contest = contention.contest();
-        if contention != *self.state.contention() {
-            self.findings.transitions.push(Transition::ContentionReviewed(contention));
-        }
-        contest
-    }
-
-    /// Says what would be written, for an object that is held or only observed.
     fn only_report(&mut self, hold: Option<Reason>) -> Decision {
-        let Self { state, object: Declared { plan, live, .. }, .. } = *self;
         if let Some(intent @ Intent::Validate(_)) = self.continue_phase() {
             return Decision::Send(intent);
         }
-        let Some(settlement) = state.settlement() else { return Decision::Send(Intent::Settle) };
-        let Some(settled) = settlement.settled.expand() else { return Decision::Send(Intent::Settle) };
-        self.findings.wake_at(settlement.expires);
-
-        let mut drifted = vec![Path::default()];
-        if let Some(live) = live {
-            drifted = diff::enforce(&settled, &live.object, &live.owners, &plan.mask(), &[]).drifted;
-            drifted.retain(|path| *path != tracking_path());
-            // No write shows whether the server would really undo this drift, so a dry run has to.
-            let is_unconfirmed = settlement.confirmed_drift.as_ref().is_some_and(|confirmed| *confirmed != drifted);
-            if !drifted.is_empty() && is_unconfirmed {
-                self.findings.transitions.push(Transition::SettlementOutdated);
-                return Decision::Send(Intent::Settle);
-            }
-            self.findings.transitions.push(Transition::DriftConfirmed(drifted.clone()));
-            if settlement.source == Source::DryRun {
-                drifted.extend(plan.rewrite(live, state.previous_fields()).retired);
-            }
-            let added = diff::additions(&settled, &live.object, &live.owners, &plan.mask());
-            self.findings.report.added = diff::notable(added, &live.object);
-        }
-        self.findings.report.drifted = drifted.clone();
-        let difference = match live {
-            None => Reason::Drifted(Difference::Missing),
-            Some(_) if drifted.is_empty() => Reason::InSync,
-            Some(_) => Reason::Drifted(Difference::At(drifted)),
-        };
-        Decision::Rest(settlement.dropped.clone().or(hold).unwrap_or(difference))
+        self.comparer().only_report(hold)
     }
-}
 
-fn tracking_path() -> Path {
-    Path::of(["metadata", "annotations", tracking::ANNOTATION])
+    fn comparer(&mut self) -> Comparer<'_> {
+        Comparer { state: self.state, input: self.input, object: self.object, findings: &mut self.findings }
+    }
 }

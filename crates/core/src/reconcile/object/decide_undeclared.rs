@@ -2,82 +2,122 @@
 //!
 //! Whether it is deleted, kept or handed over is the verdict of [`crate::plan::prune`].
 
-use super::decision::{Decision, DecisionInput, Findings, finalizers};
+use super::decision::{Decision, DecisionInput, Findings, finalizers, needs};
 use super::intent::Intent;
 use super::observation::Observation;
 use super::state::ObjectState;
 use super::transition::{Access, Transition};
-use crate::bundle::SyncReason;
+use crate::bundle::{Facts, Keep, SyncReason};
+use crate::health;
 use crate::kubernetes::object::is_older;
-use crate::model::declaration::wave_of;
+use crate::kubernetes::{kinds, pods};
+use crate::model::bundle_id::BundleId;
+use crate::model::declaration::{Declaration, wave_of};
+use crate::model::kind::Kind;
 use crate::model::live::Live;
-use crate::plan::order::Stage;
+use crate::plan::culprit;
+use crate::plan::order::{DeleteStage, DeleteStep};
 use crate::plan::ownership::{self, Ownership};
 use crate::plan::prune::{self, Leftover, Protection, Verdict};
 use crate::plan::reason::Reason;
 use crate::reconcile::gates::Gate;
-use crate::reconcile::status::report::Role;
+use crate::reconcile::status::report::{Activity, Role};
 
-pub fn decide_undeclared(state: &ObjectState, input: DecisionInput, live: Option<&Live>) -> (Decision, Findings) {
-    let mut decider = Decider { state, input, findings: Findings::new(state, input) };
-    let decision = decider.decide(live);
-    (decision, decider.findings)
+pub fn decide_undeclared(
+    state: &ObjectState,
+    input: DecisionInput,
+    kind: Option<&Kind>,
+    live: &Result<Option<Live>, String>,
+) -> (Decision, Findings) {
+    let mut findings = Findings::new(state, input);
+    let bundle = input.bundle;
+    let key = state.key();
+    let is_unknown = *state.observation() == Observation::Unknown && !bundle.knows_all_of(&key.group_kind());
+    let decision = match live {
+        _ if is_unknown && state.last_keep() == Some(Keep::Always) => abandon(&mut findings, Reason::Kept),
+        // What cannot be read is never deleted, and does not keep a Bundle from going.
+        Err(error) if bundle.is_deleting() => abandon(&mut findings, Reason::ObjectUnreadable(error.clone())),
+        Err(error) => Decision::Rest(Reason::ObjectUnreadable(error.clone())),
+        Ok(Some(live)) if matches!(ownership::verdict(bundle.id(), Some(live), None), Ownership::Ours(_)) => {
+            let last_declared = bundle.last_declaration(key).and_then(Declaration::keep);
+            let claims = state.claims();
+            let leftover = Leftover {
+                key,
+                live,
+                bundle: bundle.id(),
+                options: bundle.options(),
+                occasion: bundle.occasion(key),
+                declared_keep: Keep::combined([state.last_keep(), input.remembered.facts.keep, last_declared]),
+                claimants: &claims.claimants,
+                unreadable: &claims.unreadable,
+                denied: &claims.denied,
+                occupant: claims.occupant.as_deref(),
+            };
+            let wave = wave_of(&live.object).unwrap_or_default();
+            let is_custom = kind.is_some_and(|kind| kind.crd.is_some());
+            let stage = DeleteStage::new(key, wave, is_custom, bundle.is_own_permission(key, &live.object));
+            Decider { state, input, leftover: &leftover, stage, findings: &mut findings }.decide()
+        }
+        Ok(_) => Decision::Forget,
+    };
+    (decision, findings)
+}
+
+fn abandon(findings: &mut Findings, reason: Reason) -> Decision {
+    findings.report.role = Role::Abandoned;
+    Decision::Rest(reason)
 }
 
 struct Decider<'a> {
     state: &'a ObjectState,
     input: DecisionInput<'a>,
-    findings: Findings,
+    leftover: &'a Leftover<'a>,
+    stage: DeleteStage,
+    findings: &'a mut Findings,
 }
 
 impl Decider<'_> {
-    fn decide(&mut self, live: Option<&Live>) -> Decision {
-        let Self { state, input: DecisionInput { bundle, .. }, .. } = *self;
-        let key = state.key();
-        let is_unknown = *state.observation() == Observation::Unknown && !bundle.knows_all_of(&key.group_kind());
-        if state.was_protected() && is_unknown {
-            return self.abandon(Reason::Kept);
-        }
-        let (Some(live), Ownership::Ours(_)) = (live, ownership::verdict(bundle.id(), live, None)) else {
-            return Decision::Forget;
-        };
+    fn decide(&mut self) -> Decision {
+        let Leftover { key, live, declared_keep, .. } = *self.leftover;
         self.findings.transitions.push(Transition::Access(Access::Confirmed));
-        self.findings.report.stage = Stage::new(key, wave_of(&live.object).unwrap_or_default());
-        let leftover = Leftover {
-            key,
-            live,
-            bundle: bundle.id(),
-            options: bundle.options(),
-            occasion: bundle.occasion(key),
-            was_protected: state.was_protected() || bundle.last_declaration(key).is_some_and(|last| !last.deletable),
-            claimants: &state.claims().claimants,
-        };
-        self.reason_not_to_write(&leftover).unwrap_or_else(|| self.carry_out(&leftover))
+        let keep = prune::unshown_keep(key, declared_keep, live);
+        if self.input.bundle.flaws().is_empty() {
+            self.findings.remembered.facts = Facts::default();
+        }
+        self.findings.remembered.facts.keep = keep;
+
+        let is_protected = prune::protection(self.leftover).is_some();
+        if !is_protected && self.has_pods() {
+            let links = self.findings.report.links_mut();
+            links.is_outgoing = true;
+            links.needs = needs(key, live);
+        }
+        self.reason_not_to_write(is_protected).unwrap_or_else(|| self.carry_out_verdict())
     }
 
-    fn reason_not_to_write(&mut self, leftover: &Leftover) -> Option<Decision> {
-        let Self { state, input: DecisionInput { bundle, now, .. }, .. } = *self;
+    /// Whether it is a workload whose pods may still run, while the Bundle goes on.
+    fn has_pods(&self) -> bool {
+        let Leftover { key, live, .. } = *self.leftover;
+        let is_finished = kinds::traits(key).expires && health::finished_at(&live.object).is_some();
+        let is_leaving = self.input.bundle.is_deleting() || self.state.is_being_deleted(live);
+        pods::pod_spec(&live.object).is_some() && !is_finished && !is_leaving
+    }
+
+    fn reason_not_to_write(&mut self, is_protected: bool) -> Option<Decision> {
+        let Self { state, input: DecisionInput { bundle, now, .. }, leftover, .. } = *self;
         let options = bundle.options();
-        let is_protected = prune::protection(leftover).is_some();
         if bundle.is_deleting() && (!options.writes() || self.gives_up(is_protected)) {
-            return Some(self.abandon(Reason::LeftAsOrphan));
+            return Some(abandon(self.findings, Reason::LeftAsOrphan));
         }
         if state.is_being_deleted(leftover.live) {
-            self.findings.report.role = Role::Terminating;
-            if !leftover.live.is_terminating() {
-                return Some(Decision::AwaitWatcher);
-            }
-            return Some(Decision::Rest(Reason::AwaitingDeletion(finalizers(leftover.live))));
+            return Some(self.await_deletion(is_protected));
         }
         if options.suspend {
             return Some(Decision::Rest(Reason::Suspended));
         }
         if let Some(until) = options.held_until(state.key(), now) {
             self.findings.wake_at(Some(until));
-            if bundle.must_go() {
-                return Some(self.abandon(Reason::Held(until)));
-            }
-            return Some(Decision::Rest(Reason::Held(until)));
+            return Some(self.rest_unless_bundle_must_go(Reason::Held(until)));
         }
         if let Some(gate) = self.closed_while_pruning([Gate::Readable]) {
             return Some(Decision::Await(gate));
@@ -88,38 +128,99 @@ impl Decider<'_> {
         None
     }
 
-    fn carry_out(&mut self, leftover: &Leftover) -> Decision {
-        let Self { state, input, .. } = *self;
-        let before_pruning = self.closed_while_pruning([Gate::DependenciesReady, Gate::AllApplied]);
-        let verdict = prune::verdict(leftover, |is_inside| input.index.find_declared(is_inside));
-        if verdict == Verdict::Delete {
-            self.findings.report.role = Role::PendingDelete;
+    /// A Bundle outlives the objects that it deletes, but not those that somebody else does.
+    fn await_deletion(&mut self, is_protected: bool) -> Decision {
+        let live = self.leftover.live;
+        let report = &mut self.findings.report;
+        let is_awaited = !is_protected && !self.input.bundle.must_go();
+        report.role = if is_awaited { Role::PendingDelete(self.stage) } else { Role::Abandoned };
+        if live.is_terminating() {
+            return Decision::Rest(Reason::AwaitingDeletion(finalizers(live)));
         }
-        match verdict {
+        report.reason = Reason::Writing;
+        report.activity = Activity::Writing;
+        Decision::AwaitWatcher
+    }
+
+    fn carry_out_verdict(&mut self) -> Decision {
+        let Self { input, leftover, .. } = *self;
+        let before_pruning = self.closed_while_pruning([Gate::DependenciesReady, Gate::AllApplied]);
+        match prune::verdict(leftover, |is_inside| input.index.find_declared(is_inside)) {
+            Verdict::Delete => self.delete(before_pruning),
             Verdict::Orphan(Protection::Orphaning) => Decision::Send(Intent::Disown),
-            Verdict::HandOver(claimant) if state.claims().confirmed.as_deref() == Some(&claimant) => {
-                Decision::Send(Intent::HandOver(claimant))
+            Verdict::HandOver(other) | Verdict::InDoubt(other) if !self.may_write(&other) => {
+                Decision::Send(Intent::CheckClaim(other))
             }
-            Verdict::HandOver(claimant) => Decision::Send(Intent::CheckClaim(claimant)),
+            Verdict::HandOver(claimant) => Decision::Send(Intent::HandOver(claimant)),
+            Verdict::InDoubt(other) => self.rest_unless_bundle_must_go(Reason::InDoubt(other.to_string())),
             Verdict::KeepTracked => Decision::Rest(Reason::KeptSincePruneIsOff),
             _ if let Some(gate) = before_pruning => Decision::Await(gate),
             Verdict::Orphan(_) => Decision::Send(Intent::Disown),
-            Verdict::Contains(inner) => Decision::Rest(Reason::Contains(Box::new(inner))),
-            Verdict::Delete => self.delete(leftover.live),
+            Verdict::Contains(occupant) => {
+                let reason = Reason::containing(occupant, leftover.bundle);
+                self.rest_unless_bundle_must_go(reason)
+            }
         }
     }
 
-    fn delete(&self, live: &Live) -> Decision {
-        if !self.input.bundle.must_go()
-            && let Some(gate) = self.input.first_closed([Gate::EarlierDeletesDone(self.findings.report.stage)])
+    /// Whether a dry run has shown that another Bundle's ServiceAccount may write the object.
+    fn may_write(&self, other: &BundleId) -> bool {
+        self.state.claims().confirmed.as_ref() == Some(other)
+    }
+
+    fn delete(&mut self, before_pruning: Option<Gate>) -> Decision {
+        let Self { state, input, leftover: &Leftover { key, live, .. }, .. } = *self;
+        self.findings.report.role = Role::PendingDelete(self.stage);
+        // An object that a refusal points at goes first, since the rest may be waiting for just that.
+        let aliases = culprit::aliases(key, &live.object);
+        let is_culprit = input.index.links().is_blamed(state.key(), &aliases);
+        if !is_culprit
+            && !input.bundle.must_go()
+            && let Some(wait) = before_pruning.map(Decision::Await).or_else(|| self.await_turn())
         {
-            return Decision::Await(gate);
+            self.findings.report.links_mut().aliases = aliases;
+            return wait;
         }
         // The watcher says who else declares an object only once it has seen that this Bundle tracks it.
-        if is_older(self.state.watched_version(), live.resource_version()) {
+        if is_older(state.watched_version(), live.resource_version()) {
             return Decision::AwaitWatcher;
         }
         Decision::Send(Intent::Delete)
+    }
+
+    /// What an object waits for among the other leftovers, and among the pods that may need it.
+    fn await_turn(&mut self) -> Option<Decision> {
+        let Self { input, leftover: &Leftover { key, live, .. }, stage, .. } = *self;
+        if let Some(gate) = input.first_closed([Gate::LeftoversKnown]) {
+            return Some(Decision::Await(gate));
+        }
+        if let Some(workload) = input.index.links().user_of(key) {
+            self.findings.report.role = Role::Retained;
+            return Some(Decision::Rest(Reason::KeptForPods(Box::new((**workload).clone()))));
+        }
+        if self.has_pods() {
+            let created = live.tracking.as_ref().and_then(|tracking| tracking.since).unwrap_or_default();
+            if let Some(gate) =
+                input.first_closed([Gate::SuccessorsHealthy(created.max(input.bundle.pruned_generation()))])
+            {
+                self.findings.report.role = Role::Retained;
+                return Some(Decision::Await(gate));
+            }
+        }
+        // What is retained may live in this Namespace, or run with these permissions.
+        if stage.step >= DeleteStep::Containers
+            && let Some(gate) = input.first_closed([Gate::NothingRetained])
+        {
+            self.findings.report.role = Role::Leftover;
+            return Some(Decision::Await(gate));
+        }
+        if stage.is_own_permission()
+            && input.bundle.is_deleting()
+            && let Some(gate) = input.first_closed([Gate::OthersDone])
+        {
+            return Some(Decision::Await(gate));
+        }
+        input.first_closed([Gate::EarlierDeletesDone(stage)]).map(Decision::Await)
     }
 
     /// These gates are about the new declaration, and a Bundle that is being deleted has none.
@@ -127,18 +228,19 @@ impl Decider<'_> {
         if self.input.bundle.is_deleting() { None } else { self.input.first_closed(gates) }
     }
 
-    /// Whether a Bundle that is being deleted stops trying. It never stops trying to delete unless it must go.
+    /// Whether a Bundle that is being deleted stops trying, and leaves the object.
     fn gives_up(&self, is_protected: bool) -> bool {
         let Some(failure) = self.state.failure() else { return false };
-        let is_refused = matches!(failure.reason.sync(), SyncReason::Forbidden | SyncReason::Invalid);
+        let is_forbidden = failure.reason.sync() == SyncReason::Forbidden;
+        let is_refused = is_forbidden || failure.reason.sync() == SyncReason::Invalid;
         if self.input.bundle.must_go() {
             return is_refused || self.state.backoff().failures() > 3;
         }
-        is_protected && is_refused
+        // Of a binding and its role, whichever goes first takes the permission to delete the other.
+        (is_protected && is_refused) || (self.stage.is_own_permission() && is_forbidden)
     }
 
-    fn abandon(&mut self, reason: Reason) -> Decision {
-        self.findings.report.role = Role::Abandoned;
-        Decision::Rest(reason)
+    fn rest_unless_bundle_must_go(&mut self, reason: Reason) -> Decision {
+        if self.input.bundle.must_go() { abandon(self.findings, reason) } else { Decision::Rest(reason) }
     }
 }

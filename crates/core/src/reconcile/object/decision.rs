@@ -5,13 +5,17 @@ use jiff::Timestamp;
 use super::intent::Intent;
 use super::state::ObjectState;
 use super::transition::{Access, Transition};
-use crate::bundle::JobRecord;
-use crate::kubernetes::object::{items, text};
+use crate::kubernetes::object::{Gvk, ObjectKey, items, text};
+use crate::kubernetes::pods;
+use crate::model::declaration::Declaration;
+use crate::model::kind::Kind;
 use crate::model::live::Live;
+use crate::plan::apply::{Plan, Scaling};
 use crate::plan::reason::Reason;
 use crate::reconcile::bundle_state::BundleState;
 use crate::reconcile::gates::Gate;
 use crate::reconcile::status::index::StatusIndex;
+use crate::reconcile::status::memory::Remembered;
 use crate::reconcile::status::report::Report;
 
 /// All that a decision may rest on, besides the object itself.
@@ -19,8 +23,8 @@ use crate::reconcile::status::report::Report;
 pub struct DecisionInput<'a> {
     pub bundle: &'a BundleState,
     pub index: &'a StatusIndex,
-    /// The object's record in the status, if it is a Job that has been started.
-    pub job: Option<&'a JobRecord>,
+    /// What the status remembers of the object.
+    pub remembered: &'a Remembered,
     pub now: Timestamp,
 }
 
@@ -28,6 +32,16 @@ impl DecisionInput<'_> {
     pub fn first_closed(&self, gates: impl IntoIterator<Item = Gate>) -> Option<Gate> {
         gates.into_iter().find(|gate| !gate.is_open(self.bundle, self.index))
     }
+}
+
+/// A declared object of which all is known.
+#[derive(Clone, Copy)]
+pub struct Declared<'a> {
+    pub declaration: &'a Declaration,
+    pub kind: &'a Kind,
+    pub plan: &'a Plan<'a>,
+    pub live: Option<&'a Live>,
+    pub scaling: Scaling,
 }
 
 pub enum Decision {
@@ -55,19 +69,27 @@ pub struct Findings {
     pub report: Report,
     /// When to decide again, if nothing else happens.
     pub wake: Option<Timestamp>,
-    pub job: Option<JobRecord>,
+    pub remembered: Remembered,
     pub transitions: Vec<Transition>,
 }
 
 impl Findings {
     pub fn new(state: &ObjectState, input: DecisionInput) -> Self {
         let report = Report::checking(state.key(), state.declaration());
-        Self { report, wake: None, job: input.job.cloned(), transitions: Vec::new() }
+        Self { report, wake: None, remembered: input.remembered.clone(), transitions: Vec::new() }
     }
 
     pub fn wake_at(&mut self, time: Option<Timestamp>) {
         self.wake = self.wake.into_iter().chain(time).min();
     }
+}
+
+/// What the pods of a workload may need: what they name now, and what its tracking says that earlier ones named.
+pub fn needs(key: &ObjectKey, live: &Live) -> Vec<ObjectKey> {
+    let mut references = pods::references(&live.object);
+    references.extend(live.tracking.iter().flat_map(|tracking| &tracking.used).flatten().cloned());
+    let named = references.iter().filter_map(|reference| reference.split_once('/'));
+    named.map(|(kind, name)| Gvk::new("v1", kind).key(&key.namespace, name)).collect()
 }
 
 pub fn finalizers(live: &Live) -> Vec<String> {

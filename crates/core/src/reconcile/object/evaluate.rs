@@ -3,15 +3,16 @@
 use jiff::Timestamp;
 
 use super::command::write_for;
-use super::decide::{Declared, decide, decide_without_kind};
+use super::decide::{decide, decide_without_kind};
 use super::decide_undeclared::decide_undeclared;
-use super::decision::{Decision, DecisionInput, Findings};
+use super::decision::{Decision, DecisionInput, Declared, Findings};
 use super::intent::Intent;
 use super::observation::Observation;
+use super::planner::Planner;
 use super::review::review;
 use super::state::ObjectState;
 use super::transition::{Retry, Transition};
-use crate::bundle::{JobRecord, SyncReason};
+use crate::bundle::SyncReason;
 use crate::model::declaration::Declaration;
 use crate::model::kind::Kind;
 use crate::model::live::Live;
@@ -20,13 +21,14 @@ use crate::plan::reason::Reason;
 use crate::protocol::message::{Action, KindState, Lane};
 use crate::reconcile::dispatch::{Blame, Capacity, CommandTarget, Dispatch};
 use crate::reconcile::gates::Gate;
+use crate::reconcile::status::memory::Remembered;
 use crate::reconcile::status::report::{Activity, Report, Role};
 
 pub struct Evaluation {
     pub next: Next,
     pub report: Report,
     pub wake: Option<Timestamp>,
-    pub job: Option<JobRecord>,
+    pub remembered: Remembered,
 }
 
 /// What the reconciler is to do with the object.
@@ -49,16 +51,17 @@ struct Subject<'a> {
 pub fn evaluate(state: &mut ObjectState, input: DecisionInput, capacity: &mut Capacity) -> Evaluation {
     if state.has_command_in_flight() {
         // Its last report stands until the outcome comes.
-        let Findings { report, job, .. } = Findings::new(state, input);
+        let Findings { report, remembered, .. } = Findings::new(state, input);
         let report = input.index.report(state.key()).cloned().unwrap_or(report);
-        return Evaluation { next: Next::Rest, report, wake: None, job };
+        return Evaluation { next: Next::Rest, report, wake: None, remembered };
     }
-    let live = state.take_live();
+    let supersedes = &input.bundle.options().supersedes;
+    let live = state.take_live().map(|live| live.map(|live| live.superseding(supersedes)));
     let declaration = state.declaration().cloned();
     let evaluator = Evaluator { state, input, capacity };
     match declaration {
         Some(declaration) => evaluator.declared(&declaration, live),
-        None => evaluator.undeclared(live.unwrap_or_default().as_ref()),
+        None => evaluator.undeclared(live),
     }
 }
 
@@ -96,13 +99,15 @@ impl Evaluator<'_> {
                 return self.without_plan(decision, Some(kind));
             }
         };
-        let plan = match Plan::new(declaration, bundle.id(), bundle.options(), kind.crd.as_deref(), live) {
+        let planner = Planner { state: self.state, bundle, facts: &self.input.remembered.facts };
+        let scaling = planner.scaling();
+        let plan = match planner.plan(declaration, kind.crd.as_deref(), live) {
             Ok(plan) => plan,
             Err(error) => {
                 return self.without_plan(Decision::Rest(Reason::DeclarationUnreadable(error.to_string())), None);
             }
         };
-        let object = Declared { declaration, kind, plan: &plan, live };
+        let object = Declared { declaration, kind, plan: &plan, live, scaling };
         for transition in review(self.state, self.input, object) {
             self.state.apply(transition);
         }
@@ -110,9 +115,10 @@ impl Evaluator<'_> {
         self.carry_out(decision, findings, Subject { kind: Some(kind), plan: Some(&plan), live })
     }
 
-    fn undeclared(self, live: Option<&Live>) -> Evaluation {
+    fn undeclared(self, live: Result<Option<Live>, String>) -> Evaluation {
         let kind = self.input.bundle.listed_kind(&self.state.key().group_kind());
-        let (decision, findings) = decide_undeclared(self.state, self.input, live);
+        let (decision, findings) = decide_undeclared(self.state, self.input, kind, &live);
+        let live = live.as_ref().ok().and_then(Option::as_ref);
         self.carry_out(decision, findings, Subject { kind, plan: None, live })
     }
 
@@ -131,8 +137,7 @@ impl Evaluator<'_> {
             Decision::AwaitWatcher => Next::Rest,
             Decision::Rest(reason) => {
                 // Dropped fields are asked about with back-off, and a Bundle that gives up does so for a failure.
-                let keeps_failure = reason.sync() == SyncReason::FieldsDropped
-                    || matches!(report.role, Role::Abandoned | Role::Terminating);
+                let keeps_failure = reason.sync() == SyncReason::FieldsDropped || report.role == Role::Abandoned;
                 if !keeps_failure {
                     self.state.apply(Transition::Recovered);
                 }
@@ -141,7 +146,7 @@ impl Evaluator<'_> {
                 Next::Rest
             }
             Decision::Await(gate) => {
-                report.gate = Some(gate);
+                report.gate = Some(gate.clone());
                 report.reason = gate.reason(self.input.bundle);
                 report.activity = gate.activity();
                 Next::AwaitGate(gate)
@@ -160,7 +165,7 @@ impl Evaluator<'_> {
         if matches!(next, Next::Rest) && findings.wake.is_none() {
             self.state.apply(Transition::Rested);
         }
-        Evaluation { next, report: findings.report, wake: findings.wake, job: findings.job }
+        Evaluation { next, report: findings.report, wake: findings.wake, remembered: findings.remembered }
     }
 
     fn report_attempt(&self, intent: &Intent, report: &mut Report) {
@@ -169,6 +174,9 @@ impl Evaluator<'_> {
             // The last failure stays on show during a retry, so that the status does not flicker.
             let is_passing = failure.retry == Retry::OnChangeOrSoon && self.state.backoff().failures() < 3;
             report.reason = failure.reason.clone();
+            if !failure.points_at.is_empty() {
+                report.links_mut().points_at = failure.points_at.clone();
+            }
             report.activity = if is_passing { activity } else { Activity::Idle };
         } else if let Some(contest) = self.state.contention().contest() {
             report.reason = contest;
@@ -186,7 +194,7 @@ impl Evaluator<'_> {
         if *self.capacity.of(lane) == 0 {
             return Next::AwaitCapacity(lane);
         }
-        let Some(write) = write_for(&intent, subject.plan, subject.live) else { return Next::Rest };
+        let Some(write) = write_for(&intent, self.state.key(), subject.plan, subject.live) else { return Next::Rest };
         *self.capacity.of(lane) -= 1;
 
         let key = self.state.key().clone();

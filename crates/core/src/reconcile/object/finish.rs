@@ -6,17 +6,25 @@ use super::conclusion::Sent;
 use super::intent::Intent;
 use super::on_error::on_error;
 use super::on_success::{on_deleted, on_success};
+use super::planner::Planner;
 use super::state::ObjectState;
 use super::transition::{Phase, Retry, Transition};
+use crate::bundle::Facts;
 use crate::kubernetes::api_error::Category;
 use crate::model::live::Live;
-use crate::plan::apply::Plan;
+use crate::plan::culprit;
 use crate::plan::reason::Reason;
 use crate::protocol::message::{KindState, Outcome};
 use crate::reconcile::bundle_state::BundleState;
 use crate::reconcile::dispatch::Event;
 
-pub fn finish(state: &mut ObjectState, outcome: Outcome, bundle: &BundleState, now: Timestamp) -> Option<Event> {
+pub fn finish(
+    state: &mut ObjectState,
+    outcome: Outcome,
+    bundle: &BundleState,
+    facts: &Facts,
+    now: Timestamp,
+) -> Option<Event> {
     let command = state.take_command()?;
     let is_delete = matches!(command.intent, Intent::Delete);
 
@@ -45,14 +53,17 @@ pub fn finish(state: &mut ObjectState, outcome: Outcome, bundle: &BundleState, n
         if let KindState::Listed(kind) = bundle.kind(&declaration.gvk()) {
             crd = kind.crd.as_deref();
         }
-        plan = Plan::new(declaration, bundle.id(), bundle.options(), crd, live).ok();
+        plan = Planner { state, bundle, facts }.plan(declaration, crd, live).ok();
     }
     let sent = Sent { state, bundle, crd, plan: plan.as_ref(), live, origin: command.origin.as_deref(), now };
     let conclusion = match (outcome, &reply) {
         (Ok(_), _) if is_delete => on_deleted(sent),
         (Ok(_), Some(reply)) => on_success(command.intent, reply, sent),
         (Ok(_), None) => sent.fail(Reason::ReplyUnreadable, Retry::WithBackoff),
-        (Err(error), _) => on_error(command.intent, error, sent),
+        (Err(error), _) => {
+            let clues = culprit::pointed_at(&error, state.key(), plan.as_ref().map(|plan| &plan.declared));
+            on_error(command.intent, error, sent).and(Transition::FailureTraced(clues))
+        }
     };
     for transition in conclusion.transitions {
         state.apply(transition);

@@ -16,7 +16,7 @@ pub fn assess(bundle: &BundleState, kind: &Kind, live: Option<&Live>) -> Health 
             return Health::new(HealthReason::Progressing, "it is terminating");
         }
     }
-    let own_rule = bundle.health_rules().iter().find(|compiled| compiled.kind.eq_ignore_ascii_case(&gvk.kind));
+    let own_rule = bundle.health_rules().iter().find(|compiled| kinds::is_named(&compiled.kind, &gvk.group, &gvk.kind));
     match (own_rule.map(|compiled| &compiled.rule), &kind.crd) {
         (Some(Ok(rule)), _) => rule.assess(&live.object),
         (Some(Err(_)), _) => Health::new(HealthReason::Progressing, "the Bundle's health rule for it is not valid"),

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::addition_removal::Addition;
+use crate::diff::Path;
 use crate::kubernetes::api_error::ApiError;
 use crate::model::bundle_id::BundleId;
 use crate::model::live::Drift;
@@ -32,6 +33,12 @@ pub enum Intent {
     SearchConflicts(Box<ConflictSearch>),
     /// Tells an invalid declaration from an impossible change, by a dry run of creating it.
     Validate(ApiError),
+    /// Puts every entry of `managedFields` under the declared version, since the server cannot convert to another.
+    MigrateVersions,
+    /// Finds out whether the server has ignored the changes at these paths, by a dry run of creating a copy.
+    TryCopy(Vec<Path>),
+    /// Notes in the tracking that it has.
+    RecordIgnored(Vec<Path>),
     /// Removes hand-added fields.
     RemoveAdditions {
         additions: Vec<Addition>,
@@ -72,12 +79,14 @@ impl Intent {
 
     pub fn is_dry_run(&self) -> bool {
         match self {
-            Self::CheckAccess | Self::CheckClaim(_) | Self::Settle | Self::Validate(_) => true,
+            Self::CheckAccess | Self::CheckClaim(_) | Self::Settle | Self::Validate(_) | Self::TryCopy(_) => true,
             Self::SearchConflicts(search) => !search.is_done(),
             Self::RemoveAdditions { dry_run, .. } => *dry_run,
             Self::Apply(_)
             | Self::Repair { .. }
             | Self::Rewrite { .. }
+            | Self::MigrateVersions
+            | Self::RecordIgnored(_)
             | Self::Disown
             | Self::HandOver(_)
             | Self::Delete => false,

@@ -1,14 +1,15 @@
 //! Works out what follows when a command for an object has failed: another step, a later try, or a report.
 
 use super::conclusion::{Conclusion, Sent};
-use super::intent::{ApplyCause, Intent};
-use super::transition::{Access, Phase, Progress, Retry, Transition};
+use super::intent::Intent;
+use super::on_refused_update::{immutable, on_refused_update, settle_unasked};
+use super::transition::{Access, Phase, Retry, Transition};
 use crate::kubernetes::api_error::{ApiError, Category};
 use crate::kubernetes::backoff::LONGEST;
+use crate::kubernetes::object::text;
 use crate::model::bundle_id::BundleId;
 use crate::model::live::Live;
 use crate::plan::apply::Plan;
-use crate::plan::conflict_search::ConflictSearch;
 use crate::plan::reason::{Difference, LackingPermission, Reason, UnknownField};
 use crate::plan::recreate;
 
@@ -16,6 +17,18 @@ use crate::plan::recreate;
 const DENIALS_TO_DROP_A_CLAIM: u32 = 3;
 
 pub fn on_error(intent: Intent, error: ApiError, sent: Sent) -> Conclusion {
+    if let Some(conclusion) = blocked_by_old_version(&intent, &error, sent) {
+        return conclusion;
+    }
+    match intent {
+        // The copy is only a question, and without an answer the change counts as made.
+        Intent::TryCopy(_) => return Conclusion::default(),
+        Intent::RecordIgnored(paths) if error.category == Category::Conflict => {
+            return Conclusion::enter(Phase::RecordingIgnored(paths))
+                .then(sent.await_change(Reason::WriteOvertaken(error.message)));
+        }
+        _ => {}
+    }
     if error.category == Category::Unavailable {
         return sent.fail(Reason::RequestFailed(error.message), Retry::AfterOutage);
     }
@@ -28,6 +41,24 @@ pub fn on_error(intent: Intent, error: ApiError, sent: Sent) -> Conclusion {
     // Authorization comes first, so any other answer shows that the ServiceAccount has passed it.
     let access = if error.category == Category::Forbidden { Access::Unconfirmed } else { Access::Confirmed };
     Conclusion::of(Transition::Access(access)).then(refused(intent, error, sent))
+}
+
+/// To apply, the server converts the object to the version of each entry of `managedFields`. That fails if a version is
+/// gone, or if its schema lacks a field that the object has.
+fn blocked_by_old_version(intent: &Intent, error: &ApiError, sent: Sent) -> Option<Conclusion> {
+    let (Some(plan), Some(live)) = (sent.plan, sent.live) else { return None };
+    let is_unexplained =
+        error.category == Category::UnknownField && sent.crd.is_some() && plan.explain_pruned().is_none();
+    if !(error.is_version_gone() || is_unexplained)
+        || !live.owners.include_other_version(text(&live.object["apiVersion"]))
+    {
+        return None;
+    }
+    match intent {
+        Intent::Apply(_) => Some(Conclusion::enter(Phase::MigratingVersions)),
+        Intent::Settle if plan.is_current => Some(settle_unasked(error.clone(), plan, live, sent)),
+        _ => None,
+    }
 }
 
 fn claim_checked(claimant: BundleId, error: &ApiError, sent: Sent) -> Conclusion {
@@ -44,7 +75,7 @@ fn claim_checked(claimant: BundleId, error: &ApiError, sent: Sent) -> Conclusion
 fn refused(intent: Intent, error: ApiError, sent: Sent) -> Conclusion {
     if let (Intent::Validate(change), Some(plan), Some(live)) = (&intent, sent.plan, sent.live) {
         if recreate::is_valid(&error, plan, live) {
-            return immutable(change, live, sent);
+            return immutable(change, plan, live, sent);
         }
         if error.category == Category::Forbidden {
             let refused = sent.fail(Reason::ChangeRefused(change.message.clone()), Retry::WithBackoff);
@@ -53,6 +84,7 @@ fn refused(intent: Intent, error: ApiError, sent: Sent) -> Conclusion {
     }
     match (error.category, intent) {
         (Category::Forbidden, _) => sent.fail(forbidden(error, sent), Retry::WithBackoff),
+        _ if error.is_owner_gone() => sent.fail(Reason::OwnerGone(error.message), Retry::After(LONGEST)),
         (Category::Exists, _) => sent.await_change(Reason::WriteOvertaken(error.message)),
         (_, Intent::CheckAccess) => Conclusion::of(Transition::FailureCleared),
         (Category::NotFound, Intent::Delete) => {
@@ -65,14 +97,13 @@ fn refused(intent: Intent, error: ApiError, sent: Sent) -> Conclusion {
         (_, Intent::RemoveAdditions { additions, .. }) => Conclusion::of(Transition::AdditionsRefused(additions)),
         (_, Intent::Delete) => sent.fail(Reason::DeleteRefused(error.message), Retry::WithBackoff),
         (Category::UnknownField, _) => unknown_field(error, sent),
-        (Category::Denied, Intent::Repair { drift, .. }) => {
-            Conclusion::enter(Phase::NeedsApply(ApplyCause::Repair(drift)))
-        }
-        (Category::Invalid, intent)
-            if !matches!(intent, Intent::Validate(_) | Intent::Disown)
-                && let (Some(plan), Some(live)) = (sent.plan, sent.live) =>
+        (Category::Invalid | Category::Denied, intent)
+            if !matches!(
+                intent,
+                Intent::Validate(_) | Intent::Disown | Intent::MigrateVersions | Intent::RecordIgnored(_)
+            ) && let (Some(plan), Some(live)) = (sent.plan, sent.live) =>
         {
-            invalid_update(intent, error, plan, live, sent)
+            on_refused_update(intent, error, plan, live, sent)
         }
         _ => sent.fail(Reason::Refused(error.message), Retry::WithBackoff),
     }
@@ -96,7 +127,7 @@ fn no_namespace(error: ApiError, sent: Sent) -> Conclusion {
         return sent.await_change(Reason::WriteOvertaken(error.message));
     }
     if !sent.writes() {
-        return only_report(Difference::NamespaceMissing, sent);
+        return sent.only_report(Difference::NamespaceMissing);
     }
     sent.fail(Reason::AwaitingNamespace(sent.state.key().namespace.clone()), Retry::WithBackoff)
 }
@@ -109,54 +140,4 @@ fn unknown_field(error: ApiError, sent: Sent) -> Conclusion {
     let retry = if sent.crd.is_some() { Retry::WithBackoff } else { Retry::After(LONGEST) };
     let unknown = UnknownField { kind: sent.state.key().kind.clone(), fields: error.message };
     sent.fail(Reason::UnknownField(Box::new(unknown)), retry)
-}
-
-/// The update of an existing object has failed validation. Undeclared fields may be what conflicts with it.
-fn invalid_update(intent: Intent, error: ApiError, plan: &Plan, live: &Live, sent: Sent) -> Conclusion {
-    if !sent.writes() || sent.state.progress() == Progress::Patched {
-        return Conclusion::enter(Phase::Validating(Box::new(error)));
-    }
-    let search_for_rewrite = || {
-        let rewrite = plan.rewrite(live, sent.state.previous_fields());
-        Box::new(ConflictSearch::new(live, plan, (rewrite.target, rewrite.declared), None, error.clone()))
-    };
-    let mut search = match intent {
-        Intent::Settle => return Conclusion::enter(Phase::NeedsApply(ApplyCause::Resettle)),
-        Intent::Repair { drift, .. } if error.causes.is_empty() => {
-            return Conclusion::enter(Phase::NeedsApply(ApplyCause::Repair(drift)));
-        }
-        Intent::Repair { target, drift } => {
-            let settled = sent.state.settlement().and_then(|settlement| settlement.settled.expand());
-            let Some(settled) = settled else { return Conclusion::default() };
-            Box::new(ConflictSearch::new(live, plan, (target, settled), Some(drift), error.clone()))
-        }
-        Intent::SearchConflicts(search) => search,
-        Intent::Rewrite { .. } => search_for_rewrite(),
-        // The causes of a refused apply count list items as the server merged them, so the patch is tried first.
-        _ => return Conclusion::enter(Phase::SearchingConflicts(search_for_rewrite())),
-    };
-    if search.refused(&error) {
-        Conclusion::enter(Phase::SearchingConflicts(search))
-    } else {
-        Conclusion::enter(Phase::Validating(Box::new(search.error)))
-    }
-}
-
-/// The declaration could be created, so it is the change that the server refuses.
-fn immutable(change: &ApiError, live: &Live, sent: Sent) -> Conclusion {
-    let Some(declaration) = sent.state.declaration() else { return Conclusion::default() };
-    if !sent.writes() {
-        return only_report(Difference::NotUpdatable(change.message.clone()), sent);
-    }
-    match recreate::verdict(declaration, live, change) {
-        recreate::Verdict::Recreate => Conclusion::enter(Phase::Recreating { uid: live.uid().into() }),
-        recreate::Verdict::Refuse(reason) => sent.fail(reason, Retry::WithBackoff),
-    }
-}
-
-/// Reports a difference that is not to be written, until the object changes or its hold ends.
-fn only_report(difference: Difference, sent: Sent) -> Conclusion {
-    let held_until = sent.held_until();
-    let reason = if held_until.is_some() { Reason::HeldDifference(difference) } else { Reason::Drifted(difference) };
-    Conclusion::of(Transition::Failed(reason, Retry::OnChangeOrAt(held_until), sent.now))
 }

@@ -8,9 +8,12 @@ use super::intent::{ApplyCause, Intent};
 use super::settlement::{Settlement, Source};
 use super::transition::{Access, Phase, Progress, Retry, Transition};
 use crate::bundle::Repair;
-use crate::diff;
+use crate::diff::{self, Path};
 use crate::kubernetes::kinds;
+use crate::kubernetes::object::text;
+use crate::model::compact::CompactSettled;
 use crate::model::live::{Drift, Live};
+use crate::model::tracking;
 use crate::plan::conflict_search::ConflictSearch;
 use crate::plan::reason::Reason;
 use crate::reconcile::dispatch::{Blame, Event};
@@ -39,6 +42,13 @@ pub fn on_success(intent: Intent, reply: &Live, sent: Sent) -> Conclusion {
         Intent::SearchConflicts(search) => accepted.searched(search),
         // The create was accepted, so the object has gone meanwhile, and the watch will say so.
         Intent::Validate(_) => sent.await_change(Reason::ChangedMeanwhile),
+        Intent::MigrateVersions if reply.owners.include_other_version(text(&reply.object["apiVersion"])) => {
+            sent.fail(Reason::VersionsNotMigrated, Retry::WithBackoff)
+        }
+        Intent::MigrateVersions => Conclusion::default(),
+        Intent::TryCopy(paths) => accepted.copied(paths),
+        // The settled form has the tracking as it was before.
+        Intent::RecordIgnored(_) => Conclusion::of(Transition::SettlementOutdated),
         Intent::RemoveAdditions { additions, dry_run } => accepted.removed(additions, dry_run),
         Intent::Disown if sent.plan.is_some() => Conclusion::enter(Phase::NeedsApply(ApplyCause::NewDeclaration)),
         Intent::Disown | Intent::HandOver(_) => accepted.let_go(),
@@ -66,9 +76,17 @@ impl Accepted<'_> {
         let applied = self.settle(Source::Applied).and(Transition::Applied);
         match (cause, self.sent.live) {
             (ApplyCause::Resettle, _) => applied,
+            // The digest of a Secret changes with the sealing key.
+            (ApplyCause::Repair(_), Some(live)) if plan.is_tracked && !plan.is_current && self.only_retracked(live) => {
+                applied
+            }
             (ApplyCause::Repair(drift), _) => applied.then(self.repaired(drift)),
             (ApplyCause::NewDeclaration, None) => applied.with_event(Event::Created),
-            (ApplyCause::NewDeclaration, Some(_)) if plan.is_tracked => applied.with_event(Event::Changed),
+            (ApplyCause::NewDeclaration, Some(_)) if plan.is_tracked => {
+                let unchanged = plan.unchanged_fields(self.reply);
+                let phase = if unchanged.is_empty() { Phase::Idle } else { Phase::CheckingIgnored(unchanged) };
+                applied.and(Transition::Entered(phase)).with_event(Event::Changed)
+            }
             (ApplyCause::NewDeclaration, Some(live)) => {
                 let from = live.owners.iter().filter_map(|owner| kinds::tool_of(&owner.manager)).collect();
                 applied.with_event(Event::Adopted { from })
@@ -76,14 +94,33 @@ impl Accepted<'_> {
         }
     }
 
-    /// A patch that leaves its drift in place shows that the server now stores the declaration differently.
+    /// Whether the write has changed nothing but the tracking.
+    fn only_retracked(&self, live: &Live) -> bool {
+        let bookkeeping = [tracking::path(), Path::of(["metadata", "resourceVersion"])];
+        diff::changes(&live.object, &self.reply.object).iter().all(|change| bookkeeping.contains(&change.path))
+    }
+
+    fn copied(&self, paths: Vec<Path>) -> Conclusion {
+        match self.sent.plan.map(|plan| plan.stored_as_declared(self.reply, paths)) {
+            Some(ignored) if !ignored.is_empty() => Conclusion::enter(Phase::RecordingIgnored(ignored)),
+            _ => Conclusion::default(),
+        }
+    }
+
+    /// A repair has written the declared values, so the reply has what the server makes of them today.
     fn patched(&self, drift: Drift) -> Conclusion {
         let settled = self.sent.state.settlement().and_then(|settlement| settlement.settled.expand());
         let (Some(settled), Some(plan)) = (settled, self.sent.plan) else { return Conclusion::default() };
-        let left = diff::enforce(&settled, &self.reply.object, &self.reply.owners, &plan.mask(), &[]).drifted;
-        if !drift.iter().any(|(path, _)| left.contains(path)) {
+        let mut different = diff::enforce(&settled, &self.reply.object, &self.reply.owners, &plan.mask(), &[]).drifted;
+        different.retain(|path| drift.iter().any(|(repaired, _)| path.starts_with(repaired)));
+        if different.is_empty() {
             return self.repaired(drift);
         }
+        if different.iter().all(|path| path.get(&self.reply.object).is_some() && *path != tracking::path()) {
+            let settled = CompactSettled::new(&plan.settle_repaired(&settled, self.reply, &different));
+            return Conclusion::of(Transition::Resettled(settled)).then(self.repaired(drift));
+        }
+        // Only an apply shows whether the server drops a field, or stores a list item under another key.
         let cause = if self.changed_object() { ApplyCause::Resettle } else { ApplyCause::Repair(drift.clone()) };
         Conclusion::enter(Phase::NeedsApply(cause)).then(self.repaired(drift))
     }

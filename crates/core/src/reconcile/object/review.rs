@@ -1,7 +1,6 @@
 //! Brings an object's state up to date with the live object, before anything is decided.
 
-use super::decide::Declared;
-use super::decision::DecisionInput;
+use super::decision::{DecisionInput, Declared};
 use super::state::ObjectState;
 use super::transition::{Access, Phase, Progress, Transition};
 use crate::bundle::{SYNCED, SyncReason};
@@ -14,7 +13,8 @@ pub fn review(state: &ObjectState, input: DecisionInput, object: Declared) -> Ve
 
     // The stored status is all that tells, after a restart, that a missing object was once applied.
     let was_synced = bundle.stored_status().is_some_and(|status| status.is(SYNCED, bundle.generation()));
-    if state.progress() == Progress::New && bundle.options().writes() && was_synced {
+    let was_replaced = input.remembered.facts.replaced_at.as_ref() == Some(&object.declaration.digest);
+    if state.progress() == Progress::New && bundle.options().writes() && (was_synced || was_replaced) {
         transitions.push(Transition::Progressed(Progress::Applied));
     }
 
@@ -48,6 +48,6 @@ fn is_overtaken(phase: &Phase, live: &Live) -> bool {
     match phase {
         Phase::SearchingConflicts(search) => search.resource_version != live.resource_version(),
         Phase::Recreating { uid } => uid != live.uid(),
-        Phase::Idle | Phase::NeedsApply(_) | Phase::Validating(_) | Phase::AwaitingDeletion { .. } => false,
+        _ => false,
     }
 }

@@ -10,14 +10,18 @@ use super::intent::Intent;
 use super::observation::Observation;
 use super::settlement::{Settlement, Source};
 use super::transition::{Access, Phase, Progress, Retry, Transition};
-use crate::diff::FieldSet;
+use crate::bundle::Keep;
+use crate::diff::{FieldSet, Found, Path};
 use crate::kubernetes::api_error::Category;
-use crate::kubernetes::backoff::Backoff;
+use crate::kubernetes::backoff::{Backoff, LONGEST};
 use crate::model::bundle_id::BundleId;
 use crate::model::compact::CompactSnapshot;
 use crate::model::declaration::Declaration;
 use crate::model::live::{Live, Snapshot};
+use crate::plan::apply::Concessions;
+use crate::plan::culprit::Clue;
 use crate::plan::reason::Reason;
+use crate::protocol::message::Occupant;
 use crate::protocol::message::{Observed, Origin};
 use crate::reconcile::{Key, after};
 
@@ -30,15 +34,16 @@ pub struct ObjectState {
     settlement: Option<Box<Settlement>>,
     /// The fields of the last declaration that was applied, until a newer one is.
     previous_fields: Option<Box<FieldSet>>,
-    /// Whether the last declaration forbade deleting it.
-    was_protected: bool,
+    carryover: Option<Box<Carryover>>,
+    /// How the last declaration protected it.
+    last_keep: Option<Keep>,
 
     observation: Observation,
     /// The resourceVersion at which the watcher last spoke of it, which a reply can be ahead of.
     watched_version: String,
     /// The observation, parsed, between a reply and the evaluation that follows it.
     parsed: Option<Box<Live>>,
-    claims: Claims,
+    claims: Option<Box<Claims>>,
     access: Access,
 
     in_flight: Option<Box<InFlight>>,
@@ -55,15 +60,36 @@ pub struct ObjectState {
     overtaken: Option<Arc<Origin>>,
 }
 
-/// The other Bundles that have to do with the object.
+/// What is kept from before the current declaration or options, until the next apply.
 #[derive(Default)]
-pub struct Claims {
-    pub holder: Option<Box<BundleId>>,
-    /// Those that declare it, less those whose ServiceAccount has turned out not to be allowed to write it.
-    pub claimants: Vec<BundleId>,
-    /// The claimant whose ServiceAccount has turned out to be allowed.
-    pub confirmed: Option<Box<BundleId>>,
+pub struct Carryover {
+    /// The declaration that was in force before.
+    pub previous: Option<Declaration>,
+    pub concessions: Concessions,
+    pub once_exempt: Vec<Path>,
 }
+
+/// The other Bundles that have to do with the object.
+#[derive(Clone, Default, PartialEq)]
+pub struct Claims {
+    pub holder: Option<BundleId>,
+    pub claimants: Vec<BundleId>,
+    pub unreadable: Vec<BundleId>,
+    pub occupant: Option<Box<Occupant>>,
+    /// The one whose ServiceAccount has turned out to be allowed to write the object.
+    pub confirmed: Option<BundleId>,
+    /// Those whose ServiceAccount has turned out not to be.
+    pub denied: Vec<BundleId>,
+}
+
+static NO_CLAIMS: Claims = Claims {
+    holder: None,
+    claimants: Vec::new(),
+    unreadable: Vec::new(),
+    occupant: None,
+    confirmed: None,
+    denied: Vec::new(),
+};
 
 /// The one command that awaits its outcome.
 pub struct InFlight {
@@ -80,6 +106,7 @@ pub struct LastFailure {
     pub retry: Retry,
     /// Absent where only a change that is watched can help.
     pub retry_at: Option<Timestamp>,
+    pub points_at: Vec<Clue>,
 }
 
 impl ObjectState {
@@ -91,11 +118,12 @@ impl ObjectState {
             progress: Progress::New,
             settlement: None,
             previous_fields: None,
-            was_protected: false,
+            carryover: None,
+            last_keep: None,
             observation: Observation::Unknown,
             watched_version: String::new(),
             parsed: None,
-            claims: Claims::default(),
+            claims: None,
             access: Access::Unconfirmed,
             in_flight: None,
             epoch: 0,
@@ -113,13 +141,19 @@ impl ObjectState {
             Transition::PlansOutdated => {
                 self.epoch += 1;
                 self.end_phase();
+                self.withdraw_concessions();
                 self.apply(Transition::Recovered);
             }
             Transition::SettlementOutdated => {
-                if let Some(settlement) = self.settlement.take()
-                    && settlement.source == Source::Applied
-                {
+                let Some(settlement) = self.settlement.take() else { return };
+                if settlement.source == Source::Applied {
                     self.previous_fields = settlement.settled.expand().map(|settled| Box::new(settled.fields()));
+                }
+                for path in settlement.exempt {
+                    let once_exempt = &mut self.carryover.get_or_insert_default().once_exempt;
+                    if once_exempt.len() < Found::FEW && !once_exempt.contains(&path) {
+                        once_exempt.push(path);
+                    }
                 }
             }
             Transition::ObservationLost => self.observation = Observation::Unknown,
@@ -128,7 +162,11 @@ impl ObjectState {
                 self.settlement = None;
                 self.previous_fields = None;
             }
-            Transition::TrackingSeen => self.claims.holder = None,
+            Transition::TrackingSeen => {
+                if let Some(claims) = &mut self.claims {
+                    claims.holder = None;
+                }
+            }
             Transition::DeclarationSeen => {
                 if let Some(settlement) = &mut self.settlement {
                     settlement.source = Source::Applied;
@@ -154,9 +192,25 @@ impl ObjectState {
                 }
                 self.settlement = Some(settlement);
             }
+            Transition::Resettled(settled) => {
+                if let Some(settlement) = &mut self.settlement {
+                    settlement.settled = settled;
+                }
+            }
+            Transition::Unrestorable(fields, now) => {
+                let Some(settlement) = &mut self.settlement else { return };
+                // Admission may change its mind with no event.
+                if fields.iter().any(|field| field.problem.is_some()) {
+                    settlement.expires.get_or_insert(after(now, LONGEST));
+                }
+                settlement.unrestorable.retain(|known| fields.iter().all(|field| field.path != known.path));
+                settlement.unrestorable.extend(fields);
+            }
+            Transition::Conceded(concessions) => self.carryover.get_or_insert_default().concessions = concessions,
             Transition::Applied => {
                 self.progress = Progress::Applied;
                 self.previous_fields = None;
+                self.carryover = None;
             }
             Transition::Repaired(drift, now) => {
                 for (path, manager) in drift {
@@ -165,11 +219,17 @@ impl ObjectState {
             }
             Transition::AdditionsTried(restored) => self.addition_removal.tried(restored),
             Transition::AdditionsRefused(additions) => self.addition_removal.refused(additions),
-            Transition::ClaimConfirmed(claimant) => self.claims.confirmed = Some(Box::new(claimant)),
-            Transition::ClaimDenied(claimant) => self.claims.claimants.retain(|other| *other != claimant),
+            Transition::ClaimConfirmed(claimant) => self.claims.get_or_insert_default().confirmed = Some(claimant),
+            Transition::ClaimDenied(claimant) => self.claims.get_or_insert_default().denied.push(claimant),
             Transition::Failed(reason, retry, now) => {
+                self.withdraw_concessions();
                 let retry_at = self.retry_time(retry, now);
-                self.failure = Some(Box::new(LastFailure { reason, retry, retry_at }));
+                self.failure = Some(Box::new(LastFailure { reason, retry, retry_at, points_at: Vec::new() }));
+            }
+            Transition::FailureTraced(clues) => {
+                if let Some(failure) = &mut self.failure {
+                    failure.points_at = clues;
+                }
             }
             Transition::FailureCleared => self.failure = None,
             Transition::Recovered => {
@@ -189,12 +249,20 @@ impl ObjectState {
             return false;
         }
         if let Some(last) = &self.declaration {
-            self.was_protected = !last.deletable;
+            self.last_keep = last.keep();
+            let was_applied = self.settlement().is_some_and(|settlement| settlement.source == Source::Applied);
+            if was_applied || self.progress != Progress::New {
+                self.carryover.get_or_insert_default().previous = Some(last.clone());
+            }
         }
+        // The watcher speaks of it again if the Bundle tracks it, which the object itself cannot show.
+        if declaration.is_none() && matches!(self.observation, Observation::Unreadable(_)) {
+            self.apply(Transition::ObservationLost);
+        }
+        self.progress = Progress::New;
         self.apply(Transition::PlansOutdated);
         self.apply(Transition::SettlementOutdated);
         self.declaration = declaration;
-        self.progress = Progress::New;
         self.contention = Contention::default();
         self.addition_removal = AdditionRemoval::default();
         true
@@ -203,11 +271,19 @@ impl ObjectState {
     /// Takes in what the watcher says, and says whether anything is new.
     pub fn observe(&mut self, observed: Observed, origin: Option<&Arc<Origin>>) -> bool {
         // The first Bundle keeps an object through its deletion, or the loss of its tracking, while it declares it.
-        let last_holder = self.claims.holder.clone().filter(|holder| observed.claimants.contains(holder));
-        let holder = observed.owner.map(Box::new).or(last_holder);
-        let claims_changed = self.claims.holder != holder || self.claims.claimants != observed.claimants;
-        self.claims.holder = holder;
-        self.claims.claimants = observed.claimants;
+        let before = self.claims();
+        let last_holder = before.holder.clone().filter(|holder| observed.claimants.contains(holder));
+        let claims = Claims {
+            holder: observed.owner.or(last_holder),
+            claimants: observed.claimants,
+            unreadable: observed.unreadable,
+            occupant: observed.occupant,
+            confirmed: before.confirmed.clone(),
+            // A permission may have been granted since.
+            denied: Vec::new(),
+        };
+        let claims_changed = claims != *before;
+        self.claims = (claims != NO_CLAIMS).then(|| Box::new(claims));
 
         let observation = Observation::from(observed.presence);
         let version = observation.resource_version().unwrap_or_default();
@@ -265,6 +341,15 @@ impl ObjectState {
         self.end_phase();
         self.overtaken = if was_overtaken { command.origin.clone() } else { None };
         true
+    }
+
+    /// Concessions that have not got the change accepted must not linger, and settle drift once something else does.
+    fn withdraw_concessions(&mut self) {
+        if self.progress != Progress::Patched
+            && let Some(carryover) = &mut self.carryover
+        {
+            carryover.concessions = Concessions::default();
+        }
     }
 
     /// Only the watch ends the wait for a deletion.
@@ -335,8 +420,12 @@ impl ObjectState {
         self.previous_fields.as_deref()
     }
 
-    pub fn was_protected(&self) -> bool {
-        self.was_protected
+    pub fn carryover(&self) -> Option<&Carryover> {
+        self.carryover.as_deref()
+    }
+
+    pub fn last_keep(&self) -> Option<Keep> {
+        self.last_keep
     }
 
     pub fn observation(&self) -> &Observation {
@@ -348,7 +437,7 @@ impl ObjectState {
     }
 
     pub fn claims(&self) -> &Claims {
-        &self.claims
+        self.claims.as_deref().unwrap_or(&NO_CLAIMS)
     }
 
     pub fn access(&self) -> Access {

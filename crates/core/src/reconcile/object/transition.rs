@@ -7,12 +7,15 @@ use jiff::Timestamp;
 use super::addition_removal::Addition;
 use super::contention::Contention;
 use super::intent::ApplyCause;
-use super::settlement::Settlement;
+use super::settlement::{Settlement, Unrestorable};
 use crate::diff::Path;
 use crate::kubernetes::api_error::ApiError;
 use crate::model::bundle_id::BundleId;
+use crate::model::compact::CompactSettled;
 use crate::model::live::Drift;
+use crate::plan::apply::Concessions;
 use crate::plan::conflict_search::ConflictSearch;
+use crate::plan::culprit::Clue;
 use crate::plan::reason::Reason;
 
 /// What the outcome of the last command calls for.
@@ -26,6 +29,11 @@ pub enum Phase {
     SearchingConflicts(Box<ConflictSearch>),
     /// The update was refused. A dry-run create will tell Invalid from Immutable.
     Validating(Box<ApiError>),
+    /// An apply has failed on an entry of `managedFields` under another version.
+    MigratingVersions,
+    /// An apply has left these changed fields as they were. A dry run will tell whether the server ignored them.
+    CheckingIgnored(Vec<Path>),
+    RecordingIgnored(Vec<Path>),
     /// The object with this uid is to be deleted, so that it can be created as declared.
     Recreating {
         uid: String,
@@ -94,6 +102,10 @@ pub enum Transition {
     Progressed(Progress),
     Access(Access),
     Settled(Box<Settlement>, Timestamp),
+    /// The reply to a repair has shown that the server now stores some fields differently.
+    Resettled(CompactSettled),
+    Unrestorable(Vec<Unrestorable>, Timestamp),
+    Conceded(Concessions),
     /// The apply of the current declaration has been accepted.
     Applied,
     Repaired(Drift, Timestamp),
@@ -103,6 +115,8 @@ pub enum Transition {
     ClaimConfirmed(BundleId),
     ClaimDenied(BundleId),
     Failed(Reason, Retry, Timestamp),
+    /// What the error behind the failure points at.
+    FailureTraced(Vec<Clue>),
     FailureCleared,
     /// Nothing is wrong any more, so the next failure is retried soon.
     Recovered,

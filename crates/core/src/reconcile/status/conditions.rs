@@ -80,7 +80,15 @@ fn synced(bundle: &BundleState, index: &StatusIndex) -> (SyncReason, String) {
         problems.push(worded(Reason::KindNotListed(Box::new(unlisted))));
     }
     let worst = problems.into_iter().min_by_key(|(reason, _)| *reason);
-    worst.unwrap_or_else(|| (SyncReason::InSync, format!("{} in sync", counted(index.sums().counts.objects, "object"))))
+    worst.unwrap_or_else(|| {
+        let mut message = format!("{} in sync", counted(index.sums().counts.objects, "object"));
+        if let Some(key) = index.first_retained()
+            && let Some(report) = index.report(key)
+        {
+            message += &format!(". {key}: {}", sync_message(report, index));
+        }
+        (SyncReason::InSync, message)
+    })
 }
 
 fn healthy(bundle: &BundleState, index: &StatusIndex) -> (HealthReason, String) {
@@ -101,7 +109,10 @@ fn healthy(bundle: &BundleState, index: &StatusIndex) -> (HealthReason, String) 
 }
 
 fn sync_message(report: &Report, index: &StatusIndex) -> String {
-    match report.gate.and_then(|gate| gate.blocker(index)) {
+    match report.gate.as_ref().and_then(|gate| gate.blocker(index)) {
+        Some(blocker) if report.reason.sync() == SyncReason::InSync => {
+            format!("{}; it waits for {blocker}", report.reason)
+        }
         Some(blocker) => format!("{}; next is {blocker}", report.reason),
         None => report.reason.to_string(),
     }

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::links::LinkIndex;
 use super::report::{Activity, Report, Role};
 use crate::bundle::{Counts, HealthReason, SyncReason};
 use crate::kubernetes::object::ObjectKey;
-use crate::plan::order::{Stage, Step};
+use crate::plan::order::{DeleteStage, Stage, Step};
 use crate::reconcile::Key;
 
 /// The order in which the status lists objects: the worst problem first.
@@ -15,7 +16,7 @@ struct Rank {
     /// Of the objects with one reason, those that only wait for others come last.
     awaits_gate: bool,
     health: HealthReason,
-    has_no_paths: bool,
+    has_nothing_to_show: bool,
     key: Key,
 }
 
@@ -28,7 +29,9 @@ pub struct Sums {
     pub writing: usize,
     /// Undeclared objects for which something remains to be done.
     pub unfinished: usize,
-    undeclared_checking: usize,
+    /// Those of them that are not on their way to deletion.
+    pub leftovers: usize,
+    pub undeclared_checking: usize,
 }
 
 #[derive(Default)]
@@ -39,9 +42,14 @@ pub struct StatusIndex {
     unhealthy: BTreeSet<(HealthReason, bool, Key)>,
     /// Declared objects that are not both in sync and healthy, by wave.
     unready: BTreeSet<(i64, Key)>,
-    busy_containers: BTreeSet<(i64, Key)>,
+    /// Declared objects that are being checked or written, and that a later step may wait for.
+    busy: BTreeSet<(Stage, Key)>,
     unapplied: BTreeSet<Key>,
-    pending_deletes: BTreeSet<(Stage, Key)>,
+    /// Unhealthy workloads and custom objects, by the generation at which they were created.
+    newcomers: BTreeSet<(i64, Key)>,
+    pending_deletes: BTreeSet<(DeleteStage, Key)>,
+    retained: BTreeSet<Key>,
+    links: LinkIndex,
     sums: Sums,
     version: u64,
 }
@@ -87,9 +95,9 @@ impl StatusIndex {
     fn edit(&mut self, edit: Edit, key: &Key, report: &Report) {
         let sync = report.reason.sync();
         let health = report.health_reason();
-        let has_no_paths = report.added.is_empty() && report.yielded.is_empty();
-        let awaits_gate = report.gate.is_some();
-        edit.set(&mut self.ranked, Rank { sync, awaits_gate, health, has_no_paths, key: key.clone() });
+        let has_nothing_to_show = report.added.is_empty() && report.yielded.is_empty() && report.is_declared();
+        let awaits_gate = report.gate.is_some() && sync != SyncReason::InSync;
+        edit.set(&mut self.ranked, Rank { sync, awaits_gate, health, has_nothing_to_show, key: key.clone() });
         if health != HealthReason::Healthy {
             edit.set(&mut self.unhealthy, (health, sync != SyncReason::InSync, key.clone()));
         }
@@ -99,6 +107,11 @@ impl StatusIndex {
             Activity::Idle => {}
             Activity::Checking => edit.count(&mut self.sums.checking),
             Activity::Writing => edit.count(&mut self.sums.writing),
+        }
+        match (edit, &report.links) {
+            (Edit::Add, Some(links)) => self.links.add(key, links),
+            (Edit::Remove, Some(links)) => self.links.remove(key, links),
+            (_, None) => {}
         }
         if report.is_declared() {
             self.edit_declared(edit, key, report);
@@ -120,8 +133,11 @@ impl StatusIndex {
         if !is_synced || !is_healthy {
             edit.set(&mut self.unready, (report.stage.wave, key.clone()));
         }
-        if report.stage.step == Step::Containers && report.activity != Activity::Idle {
-            edit.set(&mut self.busy_containers, (report.stage.wave, key.clone()));
+        if report.stage.step != Step::Admission && report.activity != Activity::Idle {
+            edit.set(&mut self.busy, (report.stage, key.clone()));
+        }
+        if let Some(generation) = report.unhealthy_since {
+            edit.set(&mut self.newcomers, (generation, key.clone()));
         }
         if report.role == Role::Unapplied {
             edit.set(&mut self.unapplied, key.clone());
@@ -132,12 +148,22 @@ impl StatusIndex {
         if report.activity == Activity::Checking {
             edit.count(&mut self.sums.undeclared_checking);
         }
-        if matches!(report.role, Role::PendingDelete | Role::Terminating) {
-            edit.set(&mut self.pending_deletes, (report.stage, key.clone()));
+        match report.role {
+            Role::Leftover => edit.count(&mut self.sums.leftovers),
+            Role::PendingDelete(stage) => edit.set(&mut self.pending_deletes, (stage, key.clone())),
+            Role::Retained => edit.set(&mut self.retained, key.clone()),
+            Role::Abandoned | Role::Unapplied | Role::Applied => return,
         }
-        if matches!(report.role, Role::Leftover | Role::PendingDelete) {
-            edit.count(&mut self.sums.unfinished);
-        }
+        edit.count(&mut self.sums.unfinished);
+    }
+
+    pub fn links(&self) -> &LinkIndex {
+        &self.links
+    }
+
+    /// The objects whose decision may have changed with the reports of others, since the last call.
+    pub fn take_affected(&mut self) -> Vec<ObjectKey> {
+        self.links.take_affected()
     }
 
     /// Rises with every change.
@@ -158,22 +184,27 @@ impl StatusIndex {
         (*lowest < wave).then_some(key)
     }
 
-    pub fn busy_container_up_to(&self, wave: i64) -> Option<&ObjectKey> {
-        let (lowest, key) = self.busy_containers.first()?;
-        (*lowest <= wave).then_some(key)
+    pub fn busy_before(&self, stage: Stage) -> Option<&ObjectKey> {
+        let (earliest, key) = self.busy.first()?;
+        (*earliest < stage).then_some(key)
+    }
+
+    pub fn unhealthy_created_after(&self, generation: i64) -> Option<&ObjectKey> {
+        let (newest, key) = self.newcomers.last()?;
+        (*newest > generation).then_some(key)
+    }
+
+    pub fn first_retained(&self) -> Option<&ObjectKey> {
+        self.retained.first().map(|key| &**key)
     }
 
     pub fn first_unapplied(&self) -> Option<&ObjectKey> {
         self.unapplied.first().map(|key| &**key)
     }
 
-    pub fn pending_delete_before(&self, stage: Stage) -> Option<&ObjectKey> {
-        let (highest, key) = self.pending_deletes.last()?;
-        (*highest > stage).then_some(key)
-    }
-
-    pub fn undeclared_are_checked(&self) -> bool {
-        self.sums.undeclared_checking == 0
+    pub fn pending_delete_before(&self, stage: DeleteStage) -> Option<&ObjectKey> {
+        let (earliest, key) = self.pending_deletes.first()?;
+        (*earliest < stage).then_some(key)
     }
 
     /// A declared object for which `matches` holds. This walks the Bundle, and is only for deleting a container.

@@ -2,5 +2,7 @@
 
 pub(super) mod conditions;
 pub(super) mod index;
+pub(super) mod links;
+pub(super) mod memory;
 pub(super) mod report;
 pub(super) mod writer;

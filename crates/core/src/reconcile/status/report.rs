@@ -5,7 +5,8 @@ use crate::diff::Path;
 use crate::health::Health;
 use crate::kubernetes::object::ObjectKey;
 use crate::model::declaration::Declaration;
-use crate::plan::order::Stage;
+use crate::plan::culprit::Clue;
+use crate::plan::order::{DeleteStage, Stage};
 use crate::plan::reason::Reason;
 use crate::reconcile::gates::Gate;
 
@@ -21,6 +22,22 @@ pub struct Report {
     pub drifted: Vec<Path>,
     pub yielded: Vec<Path>,
     pub added: Vec<Path>,
+    /// For a workload or custom object that is not healthy, the generation at which it was created or adopted.
+    pub unhealthy_since: Option<i64>,
+    pub links: Option<Box<Links>>,
+}
+
+/// What ties an object to others of its Bundle. Few objects have any of this.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Links {
+    /// What its old pods may still need.
+    pub needs: Vec<ObjectKey>,
+    /// What the refusal of its last write points at.
+    pub points_at: Vec<Clue>,
+    /// For an object that awaits pruning, the clues that point at it.
+    pub aliases: Vec<Clue>,
+    /// Whether it is a workload that has been dropped, and may have a successor.
+    pub is_outgoing: bool,
 }
 
 /// Where an object stands, as far as that concerns the other objects and the Bundle's finalizer.
@@ -31,8 +48,9 @@ pub enum Role {
     Applied,
     /// It is undeclared, and is not known to be on its way to deletion.
     Leftover,
-    PendingDelete,
-    Terminating,
+    PendingDelete(DeleteStage),
+    /// It is undeclared, and is kept for now, for old pods.
+    Retained,
     /// It is undeclared, and the Bundle will do no more for it.
     Abandoned,
 }
@@ -59,7 +77,13 @@ impl Report {
             drifted: Vec::new(),
             yielded: Vec::new(),
             added: Vec::new(),
+            unhealthy_since: None,
+            links: None,
         }
+    }
+
+    pub fn links_mut(&mut self) -> &mut Links {
+        self.links.get_or_insert_default()
     }
 
     pub fn is_declared(&self) -> bool {

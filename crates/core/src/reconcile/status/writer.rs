@@ -1,12 +1,12 @@
 //! Decides when the Bundle itself is written: its finalizer and its status.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::conditions::{conditions, object_status};
 use super::index::StatusIndex;
+use super::memory::{Memory, Remembered};
 use crate::bundle::*;
 use crate::kubernetes::backoff::Backoff;
 use crate::kubernetes::object::ObjectKey;
@@ -32,7 +32,9 @@ pub struct StatusWriter {
     generation: i64,
     changes: Changes,
     repairs: Repairs,
-    jobs: BTreeMap<ObjectKey, JobRecord>,
+    memory: Memory,
+    /// Whether a fact about an object has changed since a status was last made.
+    has_unstored_facts: bool,
     /// The version of the index for which the stored status is right.
     reported: Option<u64>,
     in_flight: Option<Action>,
@@ -47,7 +49,7 @@ impl StatusWriter {
     /// Goes on from the status that an earlier process wrote.
     pub fn resume(&mut self, stored: &BundleStatus) {
         self.repairs = stored.repairs.clone();
-        self.jobs = stored.jobs.iter().map(|job| ((&job.object).into(), job.clone())).collect();
+        self.memory = Memory::of(stored);
         self.generation = stored.observed_generation;
         self.changes = stored.changes.clone();
     }
@@ -57,16 +59,15 @@ impl StatusWriter {
         self.retry_at = Timestamp::UNIX_EPOCH;
     }
 
-    pub fn job(&self, key: &ObjectKey) -> Option<&JobRecord> {
-        self.jobs.get(key)
+    pub fn remembered(&self, key: &ObjectKey) -> Remembered {
+        self.memory.get(key)
     }
 
-    pub fn set_job(&mut self, key: &ObjectKey, job: Option<JobRecord>) {
-        if self.jobs.get(key) != job.as_ref() {
-            match job {
-                Some(job) => self.jobs.insert(key.clone(), job),
-                None => self.jobs.remove(key),
-            };
+    pub fn remember(&mut self, key: &ObjectKey, remembered: Remembered) {
+        if remembered.facts != self.memory.get(key).facts {
+            self.has_unstored_facts = true;
+        }
+        if self.memory.set(key, remembered) {
             self.reported = None;
         }
     }
@@ -166,6 +167,7 @@ impl StatusWriter {
         let Counts { objects, synced, healthy } = index.sums().counts;
         stored.is(SYNCED, self.generation)
             && stored.repairs == self.repairs
+            && !self.has_unstored_facts
             && synced + index.sums().checking >= objects
             && healthy + index.sums().checking >= stored.counts.healthy
     }
@@ -179,6 +181,7 @@ impl StatusWriter {
             && is_all_under_way
             && stored.objects.iter().all(|object| object.problem().is_none())
             && stored.repairs == self.repairs
+            && !self.has_unstored_facts
             && index.sums().counts.synced.abs_diff(stored.counts.synced) < WORTH_A_WRITE
     }
 
@@ -194,7 +197,7 @@ impl StatusWriter {
         let same_generation = stored.observed_generation == self.generation;
         let same_reasons = conditions.iter().map(|new| &new.reason).eq(stored.conditions.iter().map(|old| &old.reason));
         let due = match self.busy_since {
-            _ if !bundle.kinds_are_stored() => now,
+            _ if !bundle.kinds_are_stored() || bundle.was_told_to_orphan() != stored.orphaning => now,
             Some(since) if self.may_be_as_stored(index, stored) => after(since, WHILE_CHECKING),
             // Were this written after some time, the writes would grow with the square of the Bundles that share a lane.
             Some(_) if same_generation && same_reasons && self.has_only_progressed(index, stored) => return None,
@@ -209,9 +212,8 @@ impl StatusWriter {
             self.wake = Some(due);
             return None;
         }
-        if bundle.flaws().is_empty() {
-            self.jobs.retain(|key, _| index.report(key).is_some_and(|report| report.is_declared()));
-        }
+        self.memory.forget_departed(bundle, index);
+        self.has_unstored_facts = false;
         let status = BundleStatus {
             observed_generation: self.generation,
             conditions,
@@ -220,7 +222,10 @@ impl StatusWriter {
             objects: index.ranked().take(MOST_OBJECTS).map(|(key, report)| object_status(key, report, index)).collect(),
             repairs: self.repairs.clone(),
             kinds: kinds(),
-            jobs: self.jobs.values().cloned().collect(),
+            jobs: self.memory.jobs(),
+            records: self.memory.records(),
+            pruned_generation: bundle.pruned_generation(),
+            orphaning: bundle.was_told_to_orphan(),
             unknown_fields: stored.unknown_fields.clone(),
         };
         if status == *stored {

@@ -1,0 +1,83 @@
+//! What the declarations of a Bundle say about one another.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::kubernetes::kinds::{CRD_GROUP, CRD_KIND};
+use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey};
+use crate::model::declaration::Declaration;
+use crate::plan::order;
+use crate::plan::scalers::Scalers;
+
+#[derive(Default)]
+pub(super) struct Declared {
+    pub kinds: BTreeSet<GroupKind>,
+    pub scalers: Scalers,
+    /// The declared CRDs, by each kind that they serve.
+    pub crds: HashMap<Gvk, Arc<ObjectKey>>,
+}
+
+/// What a Bundle that is being deleted declared at the end.
+#[derive(Default)]
+pub(super) struct LastDeclared {
+    pub declarations: HashMap<ObjectKey, Declaration>,
+    /// The roles from which the Bundle's own ServiceAccount has its permissions.
+    pub own_roles: HashSet<ObjectKey>,
+}
+
+impl Declared {
+    pub fn of(declarations: &[Declaration]) -> Self {
+        let mut declared = Self { scalers: Scalers::of(declarations), ..Self::default() };
+        for declaration in declarations {
+            let key = &declaration.key;
+            declared.kinds.insert(key.group_kind());
+            if key.group == CRD_GROUP && key.kind == CRD_KIND {
+                let crd = Arc::new(key.clone());
+                declared.crds.extend(served_kinds(declaration).into_iter().map(|gvk| (gvk, crd.clone())));
+            }
+        }
+        declared
+    }
+}
+
+impl LastDeclared {
+    pub fn of(declarations: &[Declaration], namespace: &str, service_account: &str) -> Self {
+        Self {
+            declarations: declarations
+                .iter()
+                .map(|declaration| (declaration.key.clone(), declaration.clone()))
+                .collect(),
+            own_roles: order::bound_roles(declarations, namespace, service_account),
+        }
+    }
+}
+
+/// It builds no tree of the schemas, which are most of a CRD.
+fn served_kinds(crd: &Declaration) -> Vec<Gvk> {
+    #[derive(Deserialize)]
+    struct Crd {
+        spec: Spec,
+    }
+    #[derive(Deserialize)]
+    struct Spec {
+        group: String,
+        names: Names,
+        versions: Vec<Version>,
+    }
+    #[derive(Deserialize)]
+    struct Names {
+        kind: String,
+    }
+    #[derive(Deserialize)]
+    struct Version {
+        name: String,
+        served: bool,
+    }
+    let Ok(Crd { spec }) = serde_json::from_slice(&crd.body.0) else { return Vec::new() };
+    let served = spec.versions.into_iter().filter(|version| version.served);
+    served
+        .map(|version| Gvk { group: spec.group.clone(), kind: spec.names.kind.clone(), version: version.name })
+        .collect()
+}
