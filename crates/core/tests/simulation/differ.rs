@@ -5,14 +5,12 @@ use std::rc::Rc;
 
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::protocol::message::{Command, Outcome};
-use trueup_core::protocol::query::{Answer, Query, Selection, Start};
 use trueup_core::protocol::stream::Body;
 use trueup_core::scheduler::{Effect, InFlight, Outgoing, Scheduler};
 
 use crate::applier::{Phase, Task};
 use crate::describe;
 use crate::guards::{self, Guard, StreamDisguise};
-use crate::known_faults::Memory;
 use crate::simulation::{SILENCE, Simulation, Step, Time, timestamp};
 use crate::watcher::{Message, Progress};
 
@@ -21,15 +19,8 @@ pub struct Planned {
     pub number: u64,
     pub command: Command,
     pub at: Time,
-    pub received: Received,
-}
-
-/// What a differ has received about one Bundle. Only the judge reads this.
-#[derive(Clone, Default)]
-pub struct Received {
-    /// That of the last message.
-    pub progress: Progress,
-    pub memory: Memory,
+    /// That of the last message which the differ had received about the Bundle.
+    pub view: Progress,
 }
 
 #[derive(Default)]
@@ -41,7 +32,8 @@ pub struct Differ {
     /// The earliest [`Step::Wake`] that is scheduled for its timers.
     alarm: Option<Time>,
     in_flight: BTreeMap<u64, InFlight>,
-    received: BTreeMap<BundleId, Received>,
+    /// Only the judge reads this.
+    views: BTreeMap<BundleId, Progress>,
     disguise: StreamDisguise,
 }
 
@@ -56,24 +48,10 @@ impl Differ {
         if expected != Some(position) {
             return self.scheduler.receive(position, message.body, None);
         }
-        if let Body::Updates(id, updates) = &message.body {
-            let received = self.received.entry(id.clone()).or_default();
-            received.progress = message.progress;
-            received.memory.note(updates);
+        if let Body::Updates(id, _) = &message.body {
+            self.views.insert(id.clone(), message.progress);
         }
-        let ends_replay = message.body == Body::ReplayEnds;
         self.scheduler.receive(position, self.disguise.body(without, message.body), None);
-        if ends_replay {
-            let selection = Selection { filter: String::new(), start: Start::Rank(0), limit: 0 };
-            let is_known = |id: &BundleId| {
-                self.scheduler.answer(&Query::Objects(id.clone(), selection.clone())) != Answer::Unknown
-            };
-            for (id, received) in &mut self.received {
-                if !is_known(id) {
-                    received.memory = Memory::default();
-                }
-            }
-        }
     }
 
     /// Takes the first outcome of a command, as a request does on the bus.
@@ -114,9 +92,9 @@ impl Simulation {
     fn send_command(&mut self, which: usize, Outgoing { command, in_flight, .. }: Outgoing) {
         let number = self.next_number();
         let differ = &mut self.differs[which];
-        let received = differ.received[&in_flight.bundle].clone();
+        let view = differ.views[&in_flight.bundle];
         differ.in_flight.insert(number, in_flight);
-        let planned = Rc::new(Planned { number, command, at: self.now, received });
+        let planned = Rc::new(Planned { number, command, at: self.now, view });
         self.note(|| format!("differ {which} sends #{number}: {}", describe::command(&planned.command)));
 
         let pause = self.perhaps_pause_write(&planned.command);

@@ -1,7 +1,7 @@
 //! Takes each guard out, from outside the product, and shows that a seed then breaks a promise.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -45,8 +45,13 @@ pub enum Guard {
     Holds,
     DeletionPolicy,
     OrphanFinalizer,
+    /// The server keeps the `orphan` finalizer until the status says `orphaning`.
+    OrphanPolicy,
+    OrphaningInStatus,
     MarkOnObject,
     MarkInDeclaration,
+    KeepInTracking,
+    KeepInStatus,
 }
 
 pub fn strip_preconditions(without: Option<Guard>, action: &Action) -> Cow<'_, Action> {
@@ -126,6 +131,8 @@ pub fn disguise_object(without: Option<Guard>, object: &mut Value) {
 pub struct StreamDisguise {
     /// The true `BundleMeta` of each Bundle that has been made to seem prepared.
     withheld: BTreeMap<BundleId, BundleMeta>,
+    /// The Bundles of which the differ has had a `BundleMeta`.
+    known: BTreeSet<BundleId>,
 }
 
 impl StreamDisguise {
@@ -152,7 +159,13 @@ impl StreamDisguise {
     fn disguise_meta(&mut self, guard: Guard, id: &BundleId, meta: &mut BundleMeta) {
         let has_finalizer = meta.finalizers.iter().any(|finalizer| finalizer == FINALIZER);
         match guard {
-            Guard::OrphanFinalizer => meta.finalizers.retain(|finalizer| finalizer != ORPHAN_FINALIZER),
+            Guard::OrphanFinalizer => {
+                meta.finalizers.retain(|finalizer| finalizer != ORPHAN_FINALIZER);
+                meta.orphaning = false;
+            }
+            Guard::OrphaningInStatus if !meta.orphaning => meta.status.orphaning = false,
+            // A differ that never saw its own records would write them for ever.
+            Guard::KeepInStatus if self.known.insert(id.clone()) => meta.status.records.clear(),
             Guard::FinalizerFirst if !has_finalizer => self.pretend_prepared(id, meta),
             Guard::KindsFirst if has_finalizer && meta.status.kinds.is_empty() => self.pretend_prepared(id, meta),
             _ => {}
@@ -193,6 +206,11 @@ fn disguise_observed(guard: Guard, bundle: &BundleId, observed: &mut Observed) {
         Guard::Owner => observed.owner = None,
         Guard::TrackingNamesBundle => edit_tracking(observed, |tracking| tracking.uid = bundle.uid.clone()),
         Guard::TrackingDigest => edit_tracking(observed, |tracking| tracking.digest = "another".into()),
+        Guard::KeepInTracking => edit_object(observed, |object| {
+            if annotation(object, PRUNE).is_none() {
+                edit_tracking_in(object, |tracking| tracking.keep = None);
+            }
+        }),
         Guard::MarkOnObject => edit_object(observed, |object| {
             if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
                 annotations.remove(PRUNE);
@@ -203,13 +221,15 @@ fn disguise_observed(guard: Guard, bundle: &BundleId, observed: &mut Observed) {
 }
 
 fn edit_tracking(observed: &mut Observed, edit: impl FnOnce(&mut Tracking)) {
-    edit_object(observed, |object| {
-        let key = ObjectKey::of(object);
-        if let Some(mut tracking) = annotation(object, ANNOTATION).and_then(|text| Tracking::parse(text, &key)) {
-            edit(&mut tracking);
-            tracking.put_on(object);
-        }
-    });
+    edit_object(observed, |object| edit_tracking_in(object, edit));
+}
+
+fn edit_tracking_in(object: &mut Value, edit: impl FnOnce(&mut Tracking)) {
+    let key = ObjectKey::of(object);
+    if let Some(mut tracking) = annotation(object, ANNOTATION).and_then(|text| Tracking::parse(text, &key)) {
+        edit(&mut tracking);
+        tracking.put_on(object);
+    }
 }
 
 fn edit_object(observed: &mut Observed, edit: impl FnOnce(&mut Value)) {
@@ -261,6 +281,10 @@ needed! {
     a_write_needs_the_holds: Holds, RespectsHolds;
     a_delete_needs_the_deletion_policy: DeletionPolicy, KeepsOrphans;
     a_delete_needs_the_orphan_finalizer: OrphanFinalizer, KeepsOrphans;
+    orphaning_needs_the_admission_policy: OrphanPolicy, KeepsOrphans;
+    orphaning_needs_the_status: OrphaningInStatus, KeepsOrphans;
+    a_removed_mark_needs_the_tracking: KeepInTracking, KeepsProtected;
+    an_unapplied_mark_needs_the_status: KeepInStatus, KeepsProtected;
     a_delete_needs_the_mark_on_the_object: MarkOnObject, KeepsProtected;
     a_delete_needs_the_mark_in_the_declaration: MarkInDeclaration, KeepsProtected;
 }

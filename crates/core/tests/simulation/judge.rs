@@ -9,7 +9,6 @@ use trueup_core::protocol::message::{Action, Write};
 use trueup_core::reconcile::DEADLINE;
 
 use crate::applier::Task;
-use crate::known_faults::KnownFault;
 use crate::object::{Field, Fields, KINDS, NAMES, Name, revision_of, wave_of};
 use crate::promise::{Breach, Promise};
 use crate::server::{BUNDLES, Bundle, Bundles, ORPHAN_FINALIZER, Server, Stored, slot, target};
@@ -21,6 +20,8 @@ struct Record {
     owner: Option<Owner>,
     /// The newest revision that it has written for each Bundle name.
     revisions: [u64; BUNDLES.len()],
+    /// The revision of the declaration that it last applied whole, which a patch does not.
+    applied: Option<u64>,
 }
 
 /// The Bundle whose tracking trueup has put on an object.
@@ -51,12 +52,8 @@ pub struct Judge {
     last_looks: BTreeMap<(String, usize), u64>,
     /// The uids of the Bundles whose finalizer a user has removed.
     deleted_by_force: BTreeSet<String>,
-    /// The uids of the Bundles for which a differ has made a write after it saw their `orphan` finalizer.
-    began_orphaning: BTreeSet<String>,
     /// The objects that were as declared before the restart at rest, once that has happened.
     in_force_before_restart: Option<BTreeSet<Name>>,
-    /// The known faults that have occurred.
-    pub excused: Vec<KnownFault>,
 }
 
 /// Judging each write.
@@ -72,9 +69,6 @@ impl Judge {
             return Ok(());
         }
         let id = &command.bundle;
-        if task.planned.received.memory.saw_orphan_finalizer {
-            self.began_orphaning.insert(id.uid.clone());
-        }
         let Some(name) = target(&command.action) else {
             self.note_last_looks(task, server);
             return Ok(());
@@ -96,7 +90,8 @@ impl Judge {
         Promise::KeepsDeclared.require(!is_declared_in_time(name, task, server), || {
             format!("{id} deletes {name:?}, which is declared")
         })?;
-        self.judge_protection(write)?;
+        Promise::KeepsProtected
+            .require(!self.is_protected(write), || format!("{id} deletes {name:?}, which is protected"))?;
         if bundle.deleting {
             return self.judge_orphaning(write);
         }
@@ -105,40 +100,40 @@ impl Judge {
         })
     }
 
-    fn judge_orphaning(&mut self, Accepted { task, bundle, name, .. }: Accepted) -> Result<(), Breach> {
+    fn judge_orphaning(&self, Accepted { bundle, name, .. }: Accepted) -> Result<(), Breach> {
         let id = &bundle.id;
         let deletes = bundle.spec.options.deletion_policy == DeletionPolicy::Delete;
         Promise::KeepsOrphans.require(deletes, || format!("{id} deletes {name:?} against its deletionPolicy"))?;
         // This is the first state of the deleting generation, so the garbage collector has not been at it yet.
-        if bundle.has_finalizer(ORPHAN_FINALIZER) {
-            let memory = &task.planned.received.memory;
-            match memory.excuse_for_deleting_orphan(self.began_orphaning.contains(&id.uid)) {
-                Some(fault) => self.excused.push(fault),
-                None => return Promise::KeepsOrphans.broken(format!("{id} deletes {name:?} after --cascade=orphan")),
-            }
-        }
-        Ok(())
+        Promise::KeepsOrphans.require(!bundle.has_finalizer(ORPHAN_FINALIZER), || {
+            format!("{id} deletes {name:?} after --cascade=orphan")
+        })
     }
 
-    fn judge_protection(&mut self, Accepted { task, bundle, name, before, server }: Accepted) -> Result<(), Breach> {
-        let id = &bundle.id;
+    /// Whether an object is protected, as [`Promise::KeepsProtected`] defines it.
+    fn is_protected(&self, write: Accepted) -> bool {
+        let Accepted { bundle, name, before, server, .. } = write;
         let object = &before.unwrap().object;
-        let breach = || Promise::KeepsProtected.broken(format!("{id} deletes {name:?}, which is protected"));
-        let is_protected = |fields: &Fields| fields.contains_key(&Field::Prune);
+        let has_mark = |fields: &Fields| fields.contains_key(&Field::Prune);
         // Only a Bundle that is being deleted still lists an object that it deletes.
-        if is_protected(&object.fields) || bundle.spec.declared.get(&name).is_some_and(is_protected) {
-            return breach();
+        if has_mark(&object.fields) || bundle.spec.declared.get(&name).is_some_and(has_mark) {
+            return true;
         }
-        let earlier = server.history_of(&id.uid).filter(|earlier| earlier.generation <= bundle.generation);
-        let Some(last) = earlier.filter_map(|earlier| earlier.spec.declared.get(&name)).last() else { return Ok(()) };
-        let was_applied = revision_of(last) == Some(self.records[&object.uid].revisions[slot(id)]);
-        if is_protected(last) && was_applied {
-            match task.planned.received.memory.excuse_for_deleting_unmarked(name) {
-                Some(fault) => self.excused.push(fault),
-                None => return breach(),
-            }
-        }
-        Ok(())
+        let earlier = server.history_of(&bundle.id.uid).filter(|earlier| earlier.generation <= bundle.generation);
+        let Some(last) = earlier.filter(|earlier| earlier.spec.declared.contains_key(&name)).last() else {
+            return false;
+        };
+        let declaration = &last.spec.declared[&name];
+        let was_applied = revision_of(declaration) == self.records[&object.uid].applied;
+        has_mark(declaration) && (was_applied || self.was_recorded_as_kept(write, last.version))
+    }
+
+    /// Whether the status has recorded the object's protection, between a version of the Bundle and the differ's view.
+    fn was_recorded_as_kept(&self, Accepted { task, bundle, name, before, server }: Accepted, since: u64) -> bool {
+        let since = since.max(self.owner(before.unwrap()).unwrap().since);
+        let seen = server.bundle_history.iter().take_while(|bundles| bundles.since < task.planned.view.bundles_before);
+        let mut states = seen.filter_map(|bundles| bundles.with_uid(&bundle.id.uid));
+        states.any(|state| state.version >= since && state.records_as_kept(name))
     }
 
     fn judge_change(&mut self, write: Accepted) -> Result<(), Breach> {
@@ -162,6 +157,9 @@ impl Judge {
                 })?;
             }
             self.records.entry(after.object.uid).or_default().owner = owner;
+        }
+        if is_apply {
+            self.records.entry(after.object.uid).or_default().applied = revision_of(&after.object.fields);
         }
         if wrote(Field::Revision)
             && let Some(revision) = revision_of(&after.object.fields)
@@ -196,7 +194,7 @@ impl Judge {
         let looks_at = |bundle: &Bundle, kind| bundle.has_finalizer(FINALIZER) && bundle.stores_kind(kind);
         for kind in 0..KINDS.len() {
             if looks_at(before, kind) && !after.with_uid(uid).is_some_and(|after| looks_at(after, kind)) {
-                self.last_looks.insert((uid.clone(), kind), task.planned.received.progress.objects_up_to[kind]);
+                self.last_looks.insert((uid.clone(), kind), task.planned.view.objects_up_to[kind]);
             }
         }
     }
@@ -218,7 +216,7 @@ impl Judge {
         let declares = |bundles: &Bundles| bundles.with_uid(&owner.uid).is_some_and(|owner| owner.declares(name));
         owner.uid != bundle.id.uid
             && !before.is_being_handed_over()
-            && server.bundles_from(task.planned.received.progress.bundles_before).iter().all(declares)
+            && server.bundles_from(task.planned.view.bundles_before).iter().all(declares)
     }
 
     fn was_written(&self, declaration: &Fields) -> bool {
@@ -314,6 +312,6 @@ fn is_declared_in_time(name: Name, task: &Task, server: &Server) -> bool {
     let declares = |bundles: &Bundles, slot: usize| bundles.named[slot].as_ref().is_some_and(|one| one.declares(name));
     let own = slot(&planned.command.bundle);
     let excess = (task.sent_at - planned.at).saturating_sub(DEADLINE.as_millis() as Time);
-    let since_view = server.bundles_from(planned.received.progress.bundles_before + excess);
+    let since_view = server.bundles_from(planned.view.bundles_before + excess);
     declares(&server.bundles_from(task.read_at)[0], own) || since_view.iter().all(|bundles| declares(bundles, 1 - own))
 }

@@ -10,7 +10,6 @@ mod differ;
 mod faults;
 mod guards;
 mod judge;
-mod known_faults;
 mod object;
 mod promise;
 mod server;

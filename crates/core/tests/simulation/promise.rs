@@ -19,7 +19,13 @@ pub enum Promise {
     /// A Bundle that is deleted with `deletionPolicy: Orphan` or `--cascade=orphan` deletes no object.
     KeepsOrphans,
     /// No object is deleted that is marked `trueup.dev/prune: "false"`. Nor is one whose last declaration has that
-    /// mark, if that declaration was applied to it or the Bundle was deleted with it.
+    /// mark, once the cluster holds that fact anywhere:
+    ///
+    /// - The declaration has been applied to the object, whoever has removed the mark since.
+    /// - The Bundle's status has recorded it, by the moment that the differ's view of Bundles shows.
+    /// - The Bundle was deleted with that declaration.
+    ///
+    /// A mark that is declared and dropped again before either write leaves no trace, and is not promised.
     KeepsProtected,
     /// An object changes Bundles only by a handover. A Bundle hands it only to one that has declared it, and does not
     /// write to it while the Bundle that has applied it declares it still.

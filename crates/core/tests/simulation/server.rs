@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use trueup_core::bundle::{BundleStatus, MANAGER, Options};
+use trueup_core::bundle::{BundleStatus, FINALIZER, MANAGER, Options};
 use trueup_core::kubernetes::api_error::{ApiError, Category};
-use trueup_core::kubernetes::object::{Document, annotation};
+use trueup_core::kubernetes::object::{Document, ObjectKey, annotation};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::declaration::Content;
 use trueup_core::model::live::Snapshot;
@@ -71,6 +71,11 @@ impl Bundle {
             self.deleting = true;
             self.generation += 1;
         }
+    }
+
+    pub fn records_as_kept(&self, name: Name) -> bool {
+        let mut records = self.status.records.iter();
+        records.any(|record| record.facts.keep.is_some() && ObjectKey::from(&record.object) == name.key())
     }
 
     pub fn stores_kind(&self, kind: usize) -> bool {
@@ -189,6 +194,11 @@ impl Server {
 
     pub fn get(&self, name: Name) -> Option<&Rc<Stored>> {
         self.objects(name.0).named.get(&name)
+    }
+
+    /// The admission policy that is installed with the CRD.
+    pub fn may_lose_orphan_finalizer(&self, bundle: &Bundle) -> bool {
+        !bundle.has_finalizer(FINALIZER) || bundle.status.orphaning || self.without == Some(Guard::OrphanPolicy)
     }
 
     pub fn put_bundle(&mut self, mut bundle: Bundle, now: Time) {

@@ -43,6 +43,7 @@ pub enum Step {
     Interfere(usize, Name),
     FailOver,
     RestartAll,
+    StripMarkAndDrop(usize),
     /// The garbage collector removes the `orphan` finalizer of the Bundle in this slot.
     RemoveOrphanFinalizer(usize),
     Heartbeat,
@@ -132,11 +133,13 @@ impl Simulation {
 
     fn take(&mut self, step: Step) -> Result<(), Breach> {
         match step {
-            Step::Interfere(..) | Step::FailOver | Step::RestartAll if self.faults.ended_at.is_some() => {}
+            Step::Interfere(..) | Step::FailOver | Step::RestartAll | Step::StripMarkAndDrop(_)
+                if self.faults.ended_at.is_some() => {}
             Step::Disturb(left) => self.disturb(left),
             Step::Interfere(slot, name) => self.interfere(slot, name),
             Step::FailOver => self.fail_over(),
             Step::RestartAll => self.restart_all(),
+            Step::StripMarkAndDrop(slot) => self.strip_mark_and_drop(slot),
             Step::RemoveOrphanFinalizer(slot) => self.remove_orphan_finalizer(slot),
             Step::Heartbeat => self.heartbeat(),
             Step::Watch(watcher, watch) => self.advance_watch(watcher, watch),

@@ -19,9 +19,9 @@ pub struct Features {
     waves: bool,
     holds: bool,
     /// `deletionPolicy: Orphan` and `--cascade=orphan`.
-    pub orphaning: bool,
+    orphaning: bool,
     /// `trueup.dev/prune: "false"`.
-    pub protection: bool,
+    protection: bool,
 }
 
 impl Features {
@@ -68,6 +68,7 @@ impl Simulation {
 
     pub fn use_feature(&mut self, slot: usize, name: Name) {
         match self.rng.u32(..3) {
+            0 if self.features.protection && self.rng.bool() => self.protect_while_held(slot),
             0 if self.features.protection => self.strip_mark_and_drop(slot),
             1 if self.features.orphaning => self.delete_with_cascade_orphan(slot),
             _ if self.features.holds && self.rng.bool() => self.hold_and_meddle(slot, name),
@@ -88,14 +89,31 @@ impl Simulation {
     /// Holds an object, and makes the hot fix that the hold is for.
     fn hold_and_meddle(&mut self, slot: usize, name: Name) {
         let (declared, mut options) = self.spec_of(slot);
-        let until = timestamp(self.now + self.rng.u64(500..8000));
-        options.holds.push(Hold { kind: KINDS[name.0].1.into(), name: name.1.into(), namespace: None, until });
+        options.holds.push(self.new_hold(name));
         self.put_spec(slot, declared, options);
         self.meddle(name);
     }
 
+    /// Declares a mark that a hold keeps from reaching the object, which then leaves the declaration.
+    fn protect_while_held(&mut self, slot: usize) {
+        let (mut declared, mut options) = self.spec_of(slot);
+        let Some(name) = self.rng.choice(declared.keys().copied().collect::<Vec<_>>()) else { return };
+        let mut declaration = self.new_declaration();
+        declaration.insert(Field::Prune, "false".into());
+        declared.insert(name, declaration);
+        options.holds.push(self.new_hold(name));
+        self.put_spec(slot, declared, options);
+        let delay = self.rng.u64(1..600);
+        self.after(delay, Step::StripMarkAndDrop(slot));
+    }
+
+    fn new_hold(&mut self, name: Name) -> Hold {
+        let until = timestamp(self.now + self.rng.u64(500..8000));
+        Hold { kind: KINDS[name.0].1.into(), name: name.1.into(), namespace: None, until }
+    }
+
     /// An outsider removes the mark of a protected object just as it leaves the declaration.
-    fn strip_mark_and_drop(&mut self, slot: usize) {
+    pub fn strip_mark_and_drop(&mut self, slot: usize) {
         let (declared, _) = self.spec_of(slot);
         let Some((name, _)) = declared.into_iter().find(|(_, fields)| fields.contains_key(&Field::Prune)) else {
             return;
@@ -186,9 +204,16 @@ impl Simulation {
         let Some(mut bundle) = self.bundle_in(slot).filter(|bundle| bundle.has_finalizer(ORPHAN_FINALIZER)) else {
             return;
         };
+        if !self.server.may_lose_orphan_finalizer(&bundle) {
+            let delay = self.rng.u64(5..500);
+            return self.after(delay, Step::RemoveOrphanFinalizer(slot));
+        }
         self.note(|| format!("* the garbage collector removes its finalizer from {}", bundle.id.name));
         bundle.finalizers.retain(|finalizer| finalizer != ORPHAN_FINALIZER);
         self.server.put_bundle(bundle, self.now);
+        if self.rng.bool() {
+            self.after(1, Step::RestartAll);
+        }
     }
 
     /// An outsider does something to an object.
