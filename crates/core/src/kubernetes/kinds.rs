@@ -78,11 +78,14 @@ pub fn traits(key: &ObjectKey) -> Traits {
 /// A bare `Kind` names that kind in every group, and `Kind.` the one in the core group.
 pub fn is_named(name: &str, group: &str, kind: &str) -> bool {
     let Some((named_kind, qualifier)) = name.split_once('.') else { return name.eq_ignore_ascii_case(kind) };
-    let is_version =
-        |text: &str| text.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
     let (first, rest) = qualifier.split_once('.').unwrap_or((qualifier, ""));
     let is_group = qualifier.eq_ignore_ascii_case(group) || (is_version(first) && rest.eq_ignore_ascii_case(group));
     is_group && named_kind.eq_ignore_ascii_case(kind)
+}
+
+/// Whether a word looks like `v1` or `v2beta1`.
+pub fn is_version(word: &str) -> bool {
+    word.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 /// Whether an object is a Secret. One whose apiVersion or kind is mistyped counts, since it is just as confidential.

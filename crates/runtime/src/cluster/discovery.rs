@@ -1,6 +1,7 @@
 //! Asks where a kind is served. It asks about one group at a time, so a broken APIService affects only its own.
 
 use serde_json::Value;
+use trueup_core::kubernetes::kinds;
 use trueup_core::kubernetes::object::{Gvk, Resource, items, text};
 
 use super::client::Cluster;
@@ -40,6 +41,14 @@ impl Cluster {
                 .chain(items(&resource["shortNames"]));
             names.map(text).any(|known| known.eq_ignore_ascii_case(name))
         };
+        // As in kubectl, `name.version.group` is tried before `name.group`.
+        if let Some((version, group)) = group.and_then(|group| group.split_once('.'))
+            && kinds::is_version(version)
+            && let Ok(Some(found)) =
+                self.find_resource(format!("{group}/{version}").trim_start_matches('/'), is_meant).await
+        {
+            return Ok(Some(found));
+        }
         let groups = self.json(Request::get(Url::groups())).await?;
         let groups = items(&groups["groups"]).iter().filter(|found| group.is_none_or(|group| found["name"] == group));
         let versions = groups.flat_map(|group| items(&group["versions"])).map(|version| text(&version["groupVersion"]));

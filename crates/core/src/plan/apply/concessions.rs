@@ -24,8 +24,8 @@ pub struct Concessions {
 }
 
 impl Plan<'_> {
-    /// The concessions that may get a refused change accepted, unless there is none or they have been made.
-    pub fn concessions(&self, live: &Live, before: Option<&FieldSet>, error: &ApiError) -> Option<Concessions> {
+    /// The live values to carry so that a refused change may be accepted, unless there is none or that has been tried.
+    pub fn carry_unchanged(&self, live: &Live, error: &ApiError) -> Option<Concessions> {
         if !self.is_tracked || self.is_current || self.history.concessions != Concessions::default() {
             return None;
         }
@@ -51,13 +51,18 @@ impl Plan<'_> {
                 concessions.carried_edits.push(path);
             }
         }
-        for path in self.rewrite(live, before).retired.into_iter().take(MOST) {
-            let is_shared = live.owners.owning(&live.object, &path).iter().any(|owner| !owner.is_trueup());
-            if is_shared && error.names(&path) {
-                concessions.given_up.push(path);
-            }
-        }
         (concessions != Concessions::default()).then_some(concessions)
+    }
+
+    /// The retired fields to give up, once nothing else has got the server to unset them.
+    pub fn give_up_retired(&self, live: &Live, before: Option<&FieldSet>, error: &ApiError) -> Option<Concessions> {
+        if !self.is_tracked || self.is_current || !self.history.concessions.given_up.is_empty() {
+            return None;
+        }
+        let is_shared = |path: &Path| live.owners.owning(&live.object, path).iter().any(|owner| !owner.is_trueup());
+        let retired = self.rewrite(live, before).retired.into_iter().take(MOST);
+        let given_up: Vec<Path> = retired.filter(|path| error.may_concern(path) && is_shared(path)).collect();
+        (!given_up.is_empty()).then(|| Concessions { given_up, ..self.history.concessions.clone() })
     }
 
     /// The declaration that was in force before this one, if that is known or can be worked out.
@@ -105,7 +110,7 @@ fn overlap(one: &Path, other: &Path) -> bool {
 
 impl ApiError {
     /// Whether one of the fields that the server names lies in, or around, `path`.
-    pub(crate) fn names(&self, path: &Path) -> bool {
+    fn names(&self, path: &Path) -> bool {
         let fields = self.causes.iter().filter(|cause| !cause.field.is_empty());
         fields.map(|cause| Path::from_server(&cause.field)).any(|field| overlap(&field, path))
     }

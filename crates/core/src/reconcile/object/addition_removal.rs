@@ -30,9 +30,12 @@ impl AdditionRemoval {
         !self.is_sorted
     }
 
+    pub fn end_dry_runs(&mut self) {
+        self.is_sorted = true;
+    }
+
     /// Learns from a removal. `restored` has the fields that the server has filled in again.
     pub fn tried(&mut self, restored: Vec<Addition>) {
-        self.is_sorted = true;
         for default in restored {
             self.give_up(default);
         }

@@ -78,7 +78,7 @@ impl Comparer<'_> {
         self.review_contention(&paths);
         additions.retain(|(path, _)| !paused.contains(path));
         if additions.is_empty() {
-            self.findings.transitions.push(Transition::AdditionsTried(Vec::new()));
+            self.findings.transitions.push(Transition::AdditionsSorted);
             return None;
         }
         Some(Intent::RemoveAdditions { additions, dry_run: removal.needs_dry_run() })

@@ -21,7 +21,7 @@ pub fn on_refused_update(intent: Intent, error: ApiError, plan: &Plan, live: &Li
         return settle_unasked(error, plan, live, sent);
     }
     if !matches!(intent, Intent::SearchConflicts(_))
-        && let Some(concessions) = plan.concessions(live, sent.state.previous_fields(), &error)
+        && let Some(concessions) = plan.carry_unchanged(live, &error)
     {
         return Conclusion::of(Transition::Conceded(concessions));
     }
@@ -68,8 +68,13 @@ fn denied(intent: Intent, error: ApiError, live: &Live, sent: Sent) -> Conclusio
     }
 }
 
-/// A field that is declared empty, and that the server will not empty again, is yielded.
+/// A field that the server will not unset or empty again is left to its other owner.
 fn yield_or_validate(error: ApiError, live: &Live, sent: Sent) -> Conclusion {
+    if let Some(concessions) =
+        sent.plan.and_then(|plan| plan.give_up_retired(live, sent.state.previous_fields(), &error))
+    {
+        return Conclusion::of(Transition::Conceded(concessions));
+    }
     let mut yielded = unrestored(&error, live, sent);
     yielded.retain(|path| sent.plan.and_then(|plan| path.get(&plan.declared)).is_some_and(|value| value == ""));
     if yielded.is_empty() {

@@ -153,8 +153,9 @@ impl Accepted<'_> {
         }
         let tried = Conclusion::of(Transition::AdditionsTried(restored));
         match self.sent.live {
-            Some(live) if !dry_run && !changed.is_empty() => tried.then(self.repaired(live.blame(changed))),
-            _ => tried,
+            _ if changed.is_empty() => tried,
+            Some(live) if !dry_run => tried.then(self.repaired(live.blame(changed))),
+            _ => tried.and(Transition::AdditionsSorted),
         }
     }
 

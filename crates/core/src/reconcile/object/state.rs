@@ -218,6 +218,7 @@ impl ObjectState {
                 }
             }
             Transition::AdditionsTried(restored) => self.addition_removal.tried(restored),
+            Transition::AdditionsSorted => self.addition_removal.end_dry_runs(),
             Transition::AdditionsRefused(additions) => self.addition_removal.refused(additions),
             Transition::ClaimConfirmed(claimant) => self.claims.get_or_insert_default().confirmed = Some(claimant),
             Transition::ClaimDenied(claimant) => self.claims.get_or_insert_default().denied.push(claimant),

@@ -111,6 +111,8 @@ pub enum Transition {
     Repaired(Drift, Timestamp),
     /// With the fields that the server has filled in again.
     AdditionsTried(Vec<Addition>),
+    /// No addition is left to try by a dry run, or one has turned out to be removable.
+    AdditionsSorted,
     AdditionsRefused(Vec<Addition>),
     ClaimConfirmed(BundleId),
     ClaimDenied(BundleId),
