@@ -21,6 +21,7 @@ use trueup_runtime::cluster::{Cluster, Error, Item, Request, Url};
 use crate::bundles::{Bundle, Bundles};
 use crate::fresh_reads::FreshReads;
 use crate::limiter::Limiter;
+use crate::owners;
 
 const MAX_THROTTLE_SECONDS: u64 = 4;
 /// A larger reply is parsed on another thread, since it would hold up the other commands of its lane.
@@ -54,6 +55,7 @@ impl Applier {
         if guard::needs_fresh_read(&command) {
             self.check_stored_bundle(&command).await?;
         }
+        owners::check(&self.cluster, &command, &bundle.service_account).await?;
         guard::check_deadline(&command, Timestamp::now())?;
 
         let id = &command.bundle;

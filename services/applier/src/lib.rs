@@ -6,6 +6,7 @@ mod bundles;
 mod execute;
 mod fresh_reads;
 mod limiter;
+mod owners;
 mod reply_batcher;
 
 use std::panic::AssertUnwindSafe;

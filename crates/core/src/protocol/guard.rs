@@ -44,7 +44,7 @@ pub fn needs_fresh_read(command: &Command) -> bool {
     }
 }
 
-fn only_creates(body: &Document) -> bool {
+pub(super) fn only_creates(body: &Document) -> bool {
     #[derive(Deserialize)]
     struct Body {
         metadata: Value,

@@ -1,5 +1,6 @@
 //! What the services send each other, and the checks that make a late or repeated message harmless.
 
+pub mod declared_owners;
 pub mod guard;
 pub mod message;
 pub mod query;
