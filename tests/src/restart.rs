@@ -21,9 +21,11 @@ pub async fn expect_no_write(space: &Space, bundle: &str, audit: &RefCell<Audit>
     let is_job_with_ttl = |object: &Value| {
         items(&status["jobs"]).iter().any(|job| job["kind"] == object["kind"] && job["name"] == object["name"])
     };
+    // Only a declared object has a health. One that is merely kept needs no request.
+    let is_checked = |object: &&Value| object["health"].is_string() && !is_job_with_ttl(object);
     eventually(async || {
         let calls = calls()?;
-        for object in items(&status["objects"]).iter().filter(|object| !is_job_with_ttl(object)) {
+        for object in items(&status["objects"]).iter().filter(is_checked) {
             let is_for_it = |call: &Call| {
                 call.target.name == text(&object["name"])
                     && call.target.api_group == text(&object["group"])

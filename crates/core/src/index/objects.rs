@@ -11,6 +11,7 @@ use super::store::{Change, Lookup, Parser};
 use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey};
 use crate::model::bundle_id::BundleId;
 use crate::model::live::Live;
+use crate::plan::ownership;
 use crate::protocol::message::{Observed, Presence, Update};
 
 impl Index {
@@ -79,10 +80,7 @@ impl Index {
     fn queue_observed(&mut self, uid: &BundleUid, gvk: &Gvk, key: &ObjectKey, presence: Presence) {
         let others = self.claims.claimants(key).iter().filter(|other| *other != uid);
         let claimants = others.filter_map(|other| self.bundles.get(other)).map(|other| other.id().clone()).collect();
-        let owner = match self.tracking_bundle(gvk, key) {
-            Some(tracker) if tracker.uid != **uid && has_genuine_tracking(&presence) => Some(tracker.clone()),
-            _ => None,
-        };
+        let owner = self.other_holder(uid, gvk, key, &presence).cloned();
         let mut observed = Observed { owner, claimants, ..Observed::new(key.clone(), presence) };
         if let Some(bundle) = self.bundles.get(uid)
             && !bundle.declared.contains_key(key)
@@ -93,10 +91,13 @@ impl Index {
         self.queue_update(uid, Update::Observed(observed));
     }
 
-    /// The Bundle that an object's tracking names, if it exists and watches the kind, and so can let go of the object.
-    fn tracking_bundle(&self, gvk: &Gvk, key: &ObjectKey) -> Option<&BundleId> {
-        let bundle = self.bundles.get(self.kinds.get(gvk)?.store.tracker(key)?)?;
-        bundle.watches_kind(&key.group_kind()).then(|| bundle.id())
+    /// The Bundle other than `uid` that holds an object. Only then is the object parsed.
+    fn other_holder(&self, uid: &str, gvk: &Gvk, key: &ObjectKey, presence: &Presence) -> Option<&BundleId> {
+        let tracker = self.kinds.get(gvk)?.store.tracker(key).filter(|tracker| *tracker != uid)?;
+        let bundle = self.bundles.get(tracker)?;
+        let Presence::Present(snapshot) = presence else { return None };
+        let live = Live::parse(&snapshot.object).ok()?;
+        ownership::can_hold(bundle.id(), bundle.watches_kind(&key.group_kind()), &live).then(|| bundle.id())
     }
 
     /// Queues for a Bundle the state of its watches of a kind, and then all of its objects of that kind.
@@ -179,10 +180,4 @@ impl Index {
     fn listed_watch(&self, gvk: &Gvk) -> Option<&WatchedKind> {
         self.kinds.get(gvk).filter(|watched| watched.is_listed())
     }
-}
-
-/// Whether it was trueup that wrote an object's tracking annotation.
-fn has_genuine_tracking(presence: &Presence) -> bool {
-    let Presence::Present(snapshot) = presence else { return false };
-    Live::parse(&snapshot.object).is_ok_and(|live| live.tracking.is_some())
 }
