@@ -154,3 +154,21 @@ async fn a_tenant_learns_nothing_of_another_and_cannot_disturb_it() -> Result<()
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn the_groups_that_the_services_kubeconfig_impersonates_are_not_given_to_a_tenant() -> Result<()> {
+    let mut world = World::bare().await?;
+    world.trueup("install").ok().await?;
+    let mut config: Value = serde_json::from_slice(&std::fs::read(&world.control_plane.kubeconfig)?)?;
+    config["users"][0]["user"]["as"] = "operator".into();
+    config["users"][0]["user"]["as-groups"] = json!(["system:masters"]);
+    let kubeconfig = world.folder.write("impersonating", config.to_string())?;
+    world.add_services_with(&[("KUBECONFIG", &kubeconfig.to_string_lossy())])?;
+    world.ready().await?;
+
+    let tenant = world.space("tenant").await?;
+    tenant.declare("app", &json!([config_map("conf", json!({}))]), &json!({"serviceAccountName": "nobody"})).await?;
+    tenant.reports("app", "Synced", "Forbidden").await?;
+    ensure!(tenant.find("configmap/conf").await?.is_none(), "a ServiceAccount with no permission has written");
+    Ok(())
+}

@@ -18,7 +18,7 @@ use tokio::time::error::Elapsed;
 use tokio::time::{Instant, sleep_until};
 use tower::{BoxError, ServiceBuilder};
 
-use super::request::Verb;
+use super::request::{Verb, impersonate};
 
 const CONNECT: Duration = Duration::from_secs(5);
 /// How long a connection may be quiet before it is pinged, and how long the answer may then take.
@@ -86,6 +86,7 @@ pub fn client(config: &kube::Config) -> anyhow::Result<(kube::Client, Writes)> {
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
+        .map_request(impersonate)
         .map_err(BoxError::from)
         .service_fn(send);
     Ok((kube::Client::new(service, &config.default_namespace), writes))

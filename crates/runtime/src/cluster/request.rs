@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::Method;
-use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use http::header::{HeaderValue, ACCEPT, CONTENT_TYPE, USER_AGENT};
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
@@ -208,13 +208,31 @@ impl Request {
             .header(ACCEPT, self.accept)
             .header(USER_AGENT, user_agent);
         if let Some(user) = self.user {
-            request = request.header("Impersonate-User", user);
+            request = request.extension(Impersonation(user.try_into()?));
         }
         match self.body {
             Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(body.into()),
             None => request.body(Body::empty()),
         }
     }
+}
+
+/// The user as whom one request is made.
+#[derive(Clone)]
+struct Impersonation(HeaderValue);
+
+/// Makes a request that is to impersonate a ServiceAccount do just that.
+///
+/// This comes after the kubeconfig's own `as`, `as-groups` and the like, whose permissions the ServiceAccount would get too.
+pub(super) fn impersonate(mut request: http::Request<Body>) -> http::Request<Body> {
+    let Some(Impersonation(user)) = request.extensions_mut().remove() else { return request };
+    let headers = request.headers_mut();
+    let inherited: Vec<_> = headers.keys().filter(|name| name.as_str().starts_with("impersonate-")).cloned().collect();
+    for name in inherited {
+        headers.remove(name);
+    }
+    headers.insert("impersonate-user", user);
+    request
 }
 
 /// The server reads the body of an apply as YAML, which refuses some characters that JSON allows and folds others.
