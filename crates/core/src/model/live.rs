@@ -126,6 +126,8 @@ impl Live {
     }
 
     /// The patch that turns this very version of this very object into `target`, and that fails on any other.
+    ///
+    /// The server takes a replaced uid and resourceVersion as preconditions, and answers 409 where a `test` would give 422.
     pub fn patch_to(&self, target: &Value) -> Value {
         let guards = [("uid", self.uid()), ("resourceVersion", self.resource_version())]
             .map(|(field, value)| json!({"op": "replace", "path": format!("/metadata/{field}"), "value": value}));

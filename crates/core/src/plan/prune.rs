@@ -3,7 +3,7 @@
 //! This says what becomes of the object. When that happens is up to the reconciler, which waits for holds and gates.
 //! Apart from [`super::recreate`], nothing else allows a delete.
 
-use crate::bundle::{API_VERSION, BundleStatus, KIND, Keep, Options, PRUNE};
+use crate::bundle::{API_VERSION, BundleStatus, DeletionPolicy, KIND, Keep, Options, PRUNE};
 use crate::kubernetes::kinds;
 use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey, text};
 use crate::model::bundle_id::BundleId;
@@ -41,6 +41,19 @@ pub enum Occasion {
     BundleDeleted,
     /// The Bundle is being deleted, and is to leave its objects.
     BundleOrphaning,
+}
+
+impl Occasion {
+    /// `must_orphan` holds after `--cascade=orphan`, and while trueup itself is being uninstalled.
+    pub fn of_deleted_bundle(options: &Options, must_orphan: bool, was_declared: bool) -> Self {
+        if must_orphan || options.deletion_policy == DeletionPolicy::Orphan {
+            Self::BundleOrphaning
+        } else if was_declared {
+            Self::BundleDeleted
+        } else {
+            Self::DroppedBeforeDeletion
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -1,4 +1,6 @@
-//! Why an object or a Bundle is, or is not, as declared. Every such reason is worded here, and nowhere else.
+//! Why an object or a Bundle is, or is not, as declared. Every decision's reason is worded here.
+//!
+//! Some quote a text from where a fault was found: the server, the reader of declarations, or the check of a CRD.
 
 use std::fmt;
 

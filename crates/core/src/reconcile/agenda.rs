@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
-use super::gates::Gate;
+use super::status::gate::Gate;
 use super::{Capacity, Key};
 use crate::plan::order::Stage;
 use crate::protocol::message::Lane;

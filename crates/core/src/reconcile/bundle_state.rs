@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::after;
 use super::declared::{Declared, LastDeclared};
 use super::dispatch::DEADLINE;
-use crate::bundle::{BundleStatus, DeletionPolicy, FINALIZER, ORPHAN_FINALIZER, Options};
+use crate::bundle::{BundleStatus, FINALIZER, ORPHAN_FINALIZER, Options};
 use crate::health::Rule;
 use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey, is_older};
 use crate::model::bundle_id::BundleId;
@@ -254,14 +254,10 @@ impl BundleState {
     pub fn occasion(&self, key: &ObjectKey) -> Occasion {
         let is_uninstalling = self.meta().is_some_and(|meta| meta.uninstalling);
         if !self.is_deleting() {
-            Occasion::Dropped
-        } else if self.options().deletion_policy == DeletionPolicy::Orphan || self.told_to_orphan || is_uninstalling {
-            Occasion::BundleOrphaning
-        } else if self.last_declared.declarations.contains_key(key) {
-            Occasion::BundleDeleted
-        } else {
-            Occasion::DroppedBeforeDeletion
+            return Occasion::Dropped;
         }
+        let was_declared = self.last_declared.declarations.contains_key(key);
+        Occasion::of_deleted_bundle(self.options(), self.told_to_orphan || is_uninstalling, was_declared)
     }
 
     pub fn kind(&self, gvk: &Gvk) -> &KindState {
@@ -319,6 +315,7 @@ impl BundleState {
 
     /// A command that is made as the ServiceAccount of `bundle`, which is this one unless a claim is being checked.
     pub fn command(&self, bundle: &BundleId, action: Action, now: Timestamp) -> Command {
+        // A dry run is valid at any generation, and another Bundle's is not known here.
         let generation = if *bundle == self.id { self.generation() } else { 0 };
         Command { bundle: bundle.clone(), generation, deadline: after(now, DEADLINE), action }
     }

@@ -10,10 +10,10 @@ use super::agenda::Agenda;
 use super::bundle_state::{BundleState, KindChange, SpecChange};
 use super::dispatch::{Capacity, CommandTarget, Dispatch, Event};
 use super::event_recorder::EventRecorder;
-use super::gates::Gate;
 use super::object::{self, DecisionInput, Next, ObjectState, Transition};
 use super::stats::Stats;
 use super::status::conditions::object_status;
+use super::status::gate::Gate;
 use super::status::index::StatusIndex;
 use super::status::report::Report;
 use super::status::writer::StatusWriter;
@@ -237,7 +237,7 @@ impl Reconciler {
     fn evaluate(&mut self, key: Key, now: Timestamp, capacity: &mut Capacity) -> Option<Dispatch> {
         let state = self.objects.get_mut(&key)?;
         let remembered = self.status.remembered(&key);
-        let input = DecisionInput { bundle: &self.bundle, index: &self.index, remembered: &remembered, now };
+        let input = DecisionInput { bundle: &self.bundle, reports: &self.index, remembered: &remembered, now };
         let evaluation = object::evaluate(state, input, capacity);
         let stage = evaluation.report.stage;
         self.agenda.set_timer(&key, evaluation.wake);

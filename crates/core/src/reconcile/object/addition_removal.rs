@@ -14,7 +14,7 @@ pub type Addition = (Path, Value);
 pub struct AdditionRemoval {
     irremovable: Vec<Addition>,
     /// Whether a dry run has sorted out the additions that were there at first, so that a restart writes nothing.
-    is_sorted: bool,
+    dry_runs_are_done: bool,
     /// Whether removing several at once has been refused.
     one_at_a_time: bool,
 }
@@ -27,11 +27,11 @@ impl AdditionRemoval {
     }
 
     pub fn needs_dry_run(&self) -> bool {
-        !self.is_sorted
+        !self.dry_runs_are_done
     }
 
     pub fn end_dry_runs(&mut self) {
-        self.is_sorted = true;
+        self.dry_runs_are_done = true;
     }
 
     /// Learns from a removal. `restored` has the fields that the server has filled in again.

@@ -1,7 +1,7 @@
 //! Decides what a declared object needs. It changes nothing: what it learns goes into the findings.
 
-use super::decision::{Decision, DecisionInput, Declared, Findings, finalizers, needs};
-use super::defend::Comparer;
+use super::decision::{Decision, DecisionInput, DeclaredObject, Findings, finalizers, needs};
+use super::drift::Comparer;
 use super::health::assess;
 use super::intent::{ApplyCause, Intent};
 use super::observation::Observation;
@@ -20,10 +20,10 @@ use crate::plan::order::Stage;
 use crate::plan::ownership::{self, Ownership};
 use crate::plan::prune;
 use crate::plan::reason::{self, Reason};
-use crate::reconcile::gates::Gate;
+use crate::reconcile::status::gate::Gate;
 use crate::reconcile::status::report::Role;
 
-pub fn decide(state: &ObjectState, input: DecisionInput, object: Declared) -> (Decision, Findings) {
+pub fn decide(state: &ObjectState, input: DecisionInput, object: DeclaredObject) -> (Decision, Findings) {
     let mut decider = Decider { state, input, object, findings: Findings::new(state, input) };
     let decision = decider.decide();
     (decision, decider.findings)
@@ -32,7 +32,7 @@ pub fn decide(state: &ObjectState, input: DecisionInput, object: Declared) -> (D
 /// What an object needs whose kind the cluster does not serve.
 pub fn decide_without_kind(declaration: &Declaration, input: DecisionInput) -> Decision {
     // The Bundle may be about to install the CRD itself.
-    let crd = input.bundle.declared().crds.get(&declaration.gvk()).map(|crd| Gate::CrdFailed(crd.clone()));
+    let crd = input.bundle.declared().crds.get(&declaration.gvk()).map(|crd| Gate::CrdNoLongerPending(crd.clone()));
     match gate_for_new_declaration(declaration, input).or_else(|| input.first_closed(crd)) {
         Some(gate) if input.bundle.options().writes() => Decision::Await(gate),
         _ => Decision::Rest(Reason::KindUnknown(declaration.gvk().to_string())),
@@ -48,7 +48,7 @@ fn gate_for_new_declaration(declaration: &Declaration, input: DecisionInput) -> 
 struct Decider<'a> {
     state: &'a ObjectState,
     input: DecisionInput<'a>,
-    object: Declared<'a>,
+    object: DeclaredObject<'a>,
     findings: Findings,
 }
 
@@ -103,8 +103,8 @@ impl Decider<'_> {
             Some(_) if in_force && state.progress() == Progress::Patched => {
                 Decision::Send(Intent::Apply(ApplyCause::NewDeclaration))
             }
-            Some(live) if in_force => self.comparer().defend(live),
-            _ => self.introduce(),
+            Some(live) if in_force => self.comparer().repair_drift(live),
+            _ => self.apply_declaration(),
         }
     }
 
@@ -148,7 +148,7 @@ impl Decider<'_> {
 
     /// Notes what must outlast a restart, and cannot be read from the object.
     fn remember(&mut self, ownership: Ownership, in_force: bool) {
-        let Self { state, object: Declared { declaration, plan, live, scaling, .. }, .. } = *self;
+        let Self { state, object: DeclaredObject { declaration, plan, live, scaling, .. }, .. } = *self;
         let facts = &mut self.findings.remembered.facts;
         facts.keep = match live {
             Some(live) if plan.is_tracked => {
@@ -219,7 +219,7 @@ impl Decider<'_> {
     }
 
     /// Brings a declaration into force: on a missing object, on one that nobody tracks, or over an older one.
-    fn introduce(&mut self) -> Decision {
+    fn apply_declaration(&mut self) -> Decision {
         let Self { state, input, object, .. } = *self;
         let whole_object = Path::default();
         let contest = self.comparer().review_contention(std::slice::from_ref(&whole_object));

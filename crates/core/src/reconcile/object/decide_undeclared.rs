@@ -1,6 +1,7 @@
 //! Decides when to act on an object that the Bundle tracks and does not declare.
 //!
-//! Whether it is deleted, kept or handed over is the verdict of [`crate::plan::prune`].
+//! Whether it is deleted, kept or handed over is the verdict of [`crate::plan::prune`]. This file can put a delete off,
+//! or give it up when the Bundle must go, and can never allow one.
 
 use super::decision::{Decision, DecisionInput, Findings, finalizers, needs};
 use super::intent::Intent;
@@ -20,7 +21,7 @@ use crate::plan::order::{DeleteStage, DeleteStep};
 use crate::plan::ownership::{self, Ownership};
 use crate::plan::prune::{self, Leftover, Protection, Verdict};
 use crate::plan::reason::Reason;
-use crate::reconcile::gates::Gate;
+use crate::reconcile::status::gate::Gate;
 use crate::reconcile::status::report::{Activity, Role};
 
 pub fn decide_undeclared(
@@ -145,7 +146,7 @@ impl Decider<'_> {
     fn carry_out_verdict(&mut self) -> Decision {
         let Self { input, leftover, .. } = *self;
         let before_pruning = self.closed_while_pruning([Gate::DependenciesReady, Gate::AllApplied]);
-        match prune::verdict(leftover, |is_inside| input.index.find_declared(is_inside)) {
+        match prune::verdict(leftover, |is_inside| input.reports.find_declared(is_inside)) {
             Verdict::Delete => self.delete(before_pruning),
             Verdict::Orphan(Protection::Orphaning) => Decision::Send(Intent::Disown),
             Verdict::HandOver(other) | Verdict::InDoubt(other) if !self.may_write(&other) => {
@@ -154,12 +155,14 @@ impl Decider<'_> {
             Verdict::HandOver(claimant) => Decision::Send(Intent::HandOver(claimant)),
             Verdict::InDoubt(other) => self.rest_unless_bundle_must_go(Reason::InDoubt(other.to_string())),
             Verdict::KeepTracked => Decision::Rest(Reason::KeptSincePruneIsOff),
-            _ if let Some(gate) = before_pruning => Decision::Await(gate),
-            Verdict::Orphan(_) => Decision::Send(Intent::Disown),
-            Verdict::Contains(occupant) => {
-                let reason = Reason::containing(occupant, leftover.bundle);
-                self.rest_unless_bundle_must_go(reason)
-            }
+            Verdict::Orphan(_) => match before_pruning {
+                Some(gate) => Decision::Await(gate),
+                None => Decision::Send(Intent::Disown),
+            },
+            Verdict::Contains(occupant) => match before_pruning {
+                Some(gate) => Decision::Await(gate),
+                None => self.rest_unless_bundle_must_go(Reason::containing(occupant, leftover.bundle)),
+            },
         }
     }
 
@@ -173,8 +176,8 @@ impl Decider<'_> {
         self.findings.report.role = Role::PendingDelete(self.stage);
         // An object that a refusal points at goes first, since the rest may be waiting for just that.
         let aliases = culprit::aliases(key, &live.object);
-        let is_culprit = input.index.links().is_blamed(state.key(), &aliases);
-        if !is_culprit
+        let blocks_a_write = input.reports.links().is_blamed(state.key(), &aliases);
+        if !blocks_a_write
             && !input.bundle.must_go()
             && let Some(wait) = before_pruning.map(Decision::Await).or_else(|| self.await_turn())
         {
@@ -194,7 +197,7 @@ impl Decider<'_> {
         if let Some(gate) = input.first_closed([Gate::LeftoversKnown]) {
             return Some(Decision::Await(gate));
         }
-        if let Some(workload) = input.index.links().user_of(key) {
+        if let Some(workload) = input.reports.links().user_of(key) {
             self.findings.report.role = Role::Retained;
             return Some(Decision::Rest(Reason::KeptForPods(Box::new((**workload).clone()))));
         }

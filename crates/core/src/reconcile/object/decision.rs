@@ -13,7 +13,7 @@ use crate::model::live::Live;
 use crate::plan::apply::{Plan, Scaling};
 use crate::plan::reason::Reason;
 use crate::reconcile::bundle_state::BundleState;
-use crate::reconcile::gates::Gate;
+use crate::reconcile::status::gate::Gate;
 use crate::reconcile::status::index::StatusIndex;
 use crate::reconcile::status::memory::Remembered;
 use crate::reconcile::status::report::Report;
@@ -22,7 +22,8 @@ use crate::reconcile::status::report::Report;
 #[derive(Clone, Copy)]
 pub struct DecisionInput<'a> {
     pub bundle: &'a BundleState,
-    pub index: &'a StatusIndex,
+    /// What every object of the Bundle last reported.
+    pub reports: &'a StatusIndex,
     /// What the status remembers of the object.
     pub remembered: &'a Remembered,
     pub now: Timestamp,
@@ -30,13 +31,13 @@ pub struct DecisionInput<'a> {
 
 impl DecisionInput<'_> {
     pub fn first_closed(&self, gates: impl IntoIterator<Item = Gate>) -> Option<Gate> {
-        gates.into_iter().find(|gate| !gate.is_open(self.bundle, self.index))
+        gates.into_iter().find(|gate| !gate.is_open(self.bundle, self.reports))
     }
 }
 
 /// A declared object of which all is known.
 #[derive(Clone, Copy)]
-pub struct Declared<'a> {
+pub struct DeclaredObject<'a> {
     pub declaration: &'a Declaration,
     pub kind: &'a Kind,
     pub plan: &'a Plan<'a>,

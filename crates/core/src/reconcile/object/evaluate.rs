@@ -5,12 +5,12 @@ use jiff::Timestamp;
 use super::command::write_for;
 use super::decide::{decide, decide_without_kind};
 use super::decide_undeclared::decide_undeclared;
-use super::decision::{Decision, DecisionInput, Declared, Findings};
+use super::decision::{Decision, DecisionInput, DeclaredObject, Findings};
 use super::intent::Intent;
 use super::observation::Observation;
 use super::planner::Planner;
 use super::review::review;
-use super::state::ObjectState;
+use super::state::{ObjectState, RetryAt};
 use super::transition::{Retry, Transition};
 use crate::bundle::SyncReason;
 use crate::model::declaration::Declaration;
@@ -20,7 +20,7 @@ use crate::plan::apply::Plan;
 use crate::plan::reason::Reason;
 use crate::protocol::message::{Action, KindState, Lane};
 use crate::reconcile::dispatch::{Blame, Capacity, CommandTarget, Dispatch};
-use crate::reconcile::gates::Gate;
+use crate::reconcile::status::gate::Gate;
 use crate::reconcile::status::memory::Remembered;
 use crate::reconcile::status::report::{Activity, Report, Role};
 
@@ -52,7 +52,7 @@ pub fn evaluate(state: &mut ObjectState, input: DecisionInput, capacity: &mut Ca
     if state.has_command_in_flight() {
         // Its last report stands until the outcome comes.
         let Findings { report, remembered, .. } = Findings::new(state, input);
-        let report = input.index.report(state.key()).cloned().unwrap_or(report);
+        let report = input.reports.report(state.key()).cloned().unwrap_or(report);
         return Evaluation { next: Next::Rest, report, wake: None, remembered };
     }
     let supersedes = &input.bundle.options().supersedes;
@@ -107,7 +107,7 @@ impl Evaluator<'_> {
                 return self.without_plan(Decision::Rest(Reason::DeclarationUnreadable(error.to_string())), None);
             }
         };
-        let object = Declared { declaration, kind, plan: &plan, live, scaling };
+        let object = DeclaredObject { declaration, kind, plan: &plan, live, scaling };
         for transition in review(self.state, self.input, object) {
             self.state.apply(transition);
         }
@@ -153,9 +153,10 @@ impl Evaluator<'_> {
             }
             Decision::Send(intent) => {
                 self.report_attempt(&intent, report);
-                match self.state.failure() {
-                    Some(failure) if failure.retry_at.is_none_or(|retry_at| self.input.now < retry_at) => {
-                        findings.wake_at(failure.retry_at);
+                match self.state.failure().map(|failure| failure.retry_at) {
+                    Some(RetryAt::NoTime) => Next::Rest,
+                    Some(RetryAt::Time(time)) if self.input.now < time => {
+                        findings.wake_at(Some(time));
                         Next::Rest
                     }
                     _ => self.send(intent, subject),

@@ -37,7 +37,7 @@ pub enum Intent {
     MigrateVersions,
     /// Finds out whether the server has ignored the changes at these paths, by a dry run of creating a copy.
     TryCopy(Vec<Path>),
-    /// Notes in the tracking that it has.
+    /// Records the ignored paths in the tracking.
     RecordIgnored(Vec<Path>),
     /// Removes hand-added fields.
     RemoveAdditions {

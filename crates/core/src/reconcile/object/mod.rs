@@ -10,7 +10,7 @@ mod contention;
 mod decide;
 mod decide_undeclared;
 mod decision;
-mod defend;
+mod drift;
 mod evaluate;
 mod finish;
 mod health;

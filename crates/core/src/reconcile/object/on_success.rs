@@ -155,7 +155,7 @@ impl Accepted<'_> {
         match self.sent.live {
             _ if changed.is_empty() => tried,
             Some(live) if !dry_run => tried.then(self.repaired(live.blame(changed))),
-            _ => tried.and(Transition::AdditionsSorted),
+            _ => tried.and(Transition::AdditionDryRunsDone),
         }
     }
 

@@ -1,13 +1,13 @@
 //! Brings an object's state up to date with the live object, before anything is decided.
 
-use super::decision::{DecisionInput, Declared};
+use super::decision::{DecisionInput, DeclaredObject};
 use super::state::ObjectState;
 use super::transition::{Access, Phase, Progress, Transition};
 use crate::bundle::{SYNCED, SyncReason};
 use crate::model::live::Live;
 use crate::plan::ownership::{self, Ownership};
 
-pub fn review(state: &ObjectState, input: DecisionInput, object: Declared) -> Vec<Transition> {
+pub fn review(state: &ObjectState, input: DecisionInput, object: DeclaredObject) -> Vec<Transition> {
     let DecisionInput { bundle, now, .. } = input;
     let mut transitions = Vec::new();
 
@@ -32,7 +32,7 @@ pub fn review(state: &ObjectState, input: DecisionInput, object: Declared) -> Ve
 
     if let Some(settlement) = state.settlement() {
         if settlement.uid != object.live.map_or("", Live::uid) {
-            transitions.push(Transition::ObjectReplaced);
+            transitions.push(Transition::ObjectIsAnother);
         } else if settlement.is_outdated(object.plan, now) {
             transitions.push(Transition::SettlementOutdated);
         }

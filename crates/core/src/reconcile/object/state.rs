@@ -1,4 +1,7 @@
-//! All that is known of one object that the Bundle declares or tracks. It changes in this file, and nowhere else.
+//! The state of one object that the Bundle declares or tracks. It changes in this file, and nowhere else.
+//!
+//! `declare`, `observe` and the methods for a command take in what comes from outside. `apply` takes in what the pure
+//! functions conclude from that.
 
 use std::sync::Arc;
 
@@ -46,9 +49,9 @@ pub struct ObjectState {
     claims: Option<Box<Claims>>,
     access: Access,
 
-    in_flight: Option<Box<InFlight>>,
+    in_flight: Option<Box<PendingIntent>>,
     /// Rises whenever what was planned before no longer holds.
-    epoch: u64,
+    plan_version: u64,
     failure: Option<Box<LastFailure>>,
     backoff: Backoff,
     contention: Contention,
@@ -92,21 +95,28 @@ static NO_CLAIMS: Claims = Claims {
 };
 
 /// The one command that awaits its outcome.
-pub struct InFlight {
+pub struct PendingIntent {
     pub intent: Intent,
     /// The object from which it was planned.
     pub live: Option<Live>,
     pub origin: Option<Arc<Origin>>,
-    epoch: u64,
+    plan_version: u64,
 }
 
 /// Why the last command failed. No other is sent until it is time to try again.
 pub struct LastFailure {
     pub reason: Reason,
     pub retry: Retry,
-    /// Absent where only a change that is watched can help.
-    pub retry_at: Option<Timestamp>,
+    pub retry_at: RetryAt,
     pub points_at: Vec<Clue>,
+}
+
+#[derive(Clone, Copy)]
+pub enum RetryAt {
+    Now,
+    Time(Timestamp),
+    /// Only a change that is watched can help.
+    NoTime,
 }
 
 impl ObjectState {
@@ -126,7 +136,7 @@ impl ObjectState {
             claims: None,
             access: Access::Unconfirmed,
             in_flight: None,
-            epoch: 0,
+            plan_version: 0,
             failure: None,
             backoff: Backoff::default(),
             contention: Contention::default(),
@@ -139,7 +149,7 @@ impl ObjectState {
     pub fn apply(&mut self, transition: Transition) {
         match transition {
             Transition::PlansOutdated => {
-                self.epoch += 1;
+                self.plan_version += 1;
                 self.end_phase();
                 self.withdraw_concessions();
                 self.apply(Transition::Recovered);
@@ -158,7 +168,7 @@ impl ObjectState {
             }
             Transition::ObservationLost => self.observation = Observation::Unknown,
 
-            Transition::ObjectReplaced => {
+            Transition::ObjectIsAnother => {
                 self.settlement = None;
                 self.previous_fields = None;
             }
@@ -218,7 +228,7 @@ impl ObjectState {
                 }
             }
             Transition::AdditionsTried(restored) => self.addition_removal.tried(restored),
-            Transition::AdditionsSorted => self.addition_removal.end_dry_runs(),
+            Transition::AdditionDryRunsDone => self.addition_removal.end_dry_runs(),
             Transition::AdditionsRefused(additions) => self.addition_removal.refused(additions),
             Transition::ClaimConfirmed(claimant) => self.claims.get_or_insert_default().confirmed = Some(claimant),
             Transition::ClaimDenied(claimant) => self.claims.get_or_insert_default().denied.push(claimant),
@@ -326,17 +336,18 @@ impl ObjectState {
     /// Notes that a command is on its way, and returns the event that it follows from.
     pub fn start_command(&mut self, intent: Intent, live: Option<Live>, now: Timestamp) -> Option<Arc<Origin>> {
         let origin = self.overtaken.take().or_else(|| self.origin.clone()).filter(|origin| origin.is_recent(now));
-        self.in_flight = Some(Box::new(InFlight { intent, live, origin: origin.clone(), epoch: self.epoch }));
+        self.in_flight =
+            Some(Box::new(PendingIntent { intent, live, origin: origin.clone(), plan_version: self.plan_version }));
         origin
     }
 
-    pub fn take_command(&mut self) -> Option<Box<InFlight>> {
+    pub fn take_command(&mut self) -> Option<Box<PendingIntent>> {
         self.in_flight.take()
     }
 
     /// Ends the phase for which a command was sent. Returns false if what it was planned from no longer holds.
-    pub fn end_command(&mut self, command: &InFlight, was_overtaken: bool) -> bool {
-        if command.epoch != self.epoch {
+    pub fn end_command(&mut self, command: &PendingIntent, was_overtaken: bool) -> bool {
+        if command.plan_version != self.plan_version {
             return false;
         }
         self.end_phase();
@@ -368,7 +379,7 @@ impl ObjectState {
         self.failure.take_if(|failure| matches!(failure.retry, Retry::OnChangeOrSoon | Retry::OnChangeOrAt(_)));
         let came_or_went = self.observation.is_present() != observation.is_present();
         if came_or_went && let Some(failure) = &mut self.failure {
-            failure.retry_at = Some(Timestamp::UNIX_EPOCH);
+            failure.retry_at = RetryAt::Now;
         }
         if matches!(observation, Observation::Absent { .. } | Observation::Deleted(_)) {
             self.phase = Phase::Idle;
@@ -382,16 +393,16 @@ impl ObjectState {
         true
     }
 
-    fn retry_time(&mut self, retry: Retry, now: Timestamp) -> Option<Timestamp> {
+    fn retry_time(&mut self, retry: Retry, now: Timestamp) -> RetryAt {
         let delay = match retry {
             Retry::WithBackoff => self.backoff.next_delay(),
             Retry::AfterOutage => self.backoff.delay_after(Category::Unavailable),
             Retry::OnChangeOrSoon => self.backoff.delay_after(Category::Conflict),
             Retry::After(delay) => delay,
-            Retry::OnChangeOrAt(time) => return time,
-            Retry::Never => return None,
+            Retry::OnChangeOrAt(Some(time)) => return RetryAt::Time(time),
+            Retry::OnChangeOrAt(None) | Retry::Never => return RetryAt::NoTime,
         };
-        Some(after(now, delay))
+        RetryAt::Time(after(now, delay))
     }
 }
 

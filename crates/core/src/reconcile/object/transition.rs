@@ -87,7 +87,7 @@ pub enum Transition {
 
     // From looking at the object.
     /// It is another object of the same name, or it is gone.
-    ObjectReplaced,
+    ObjectIsAnother,
     /// It carries this Bundle's tracking, so no other Bundle holds it.
     TrackingSeen,
     /// Its tracking names the current declaration.
@@ -112,7 +112,7 @@ pub enum Transition {
     /// With the fields that the server has filled in again.
     AdditionsTried(Vec<Addition>),
     /// No addition is left to try by a dry run, or one has turned out to be removable.
-    AdditionsSorted,
+    AdditionDryRunsDone,
     AdditionsRefused(Vec<Addition>),
     ClaimConfirmed(BundleId),
     ClaimDenied(BundleId),

@@ -8,7 +8,7 @@ use crate::model::declaration::Declaration;
 use crate::plan::culprit::Clue;
 use crate::plan::order::{DeleteStage, Stage};
 use crate::plan::reason::Reason;
-use crate::reconcile::gates::Gate;
+use crate::reconcile::status::gate::Gate;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Report {

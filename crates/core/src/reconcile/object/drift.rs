@@ -1,6 +1,6 @@
 //! Compares an object with its settled form, and decides what to do about the drift.
 
-use super::decision::{Decision, DecisionInput, Declared, Findings};
+use super::decision::{Decision, DecisionInput, DeclaredObject, Findings};
 use super::intent::{ApplyCause, Intent};
 use super::settlement::Source;
 use super::state::ObjectState;
@@ -15,14 +15,14 @@ use crate::plan::reason::{Difference, Reason};
 pub struct Comparer<'a> {
     pub state: &'a ObjectState,
     pub input: DecisionInput<'a>,
-    pub object: Declared<'a>,
+    pub object: DeclaredObject<'a>,
     pub findings: &'a mut Findings,
 }
 
 impl Comparer<'_> {
     /// Keeps a declaration that is in force.
-    pub fn defend(&mut self, live: &Live) -> Decision {
-        let Self { state, input, object: Declared { plan, .. }, .. } = *self;
+    pub fn repair_drift(&mut self, live: &Live) -> Decision {
+        let Self { state, input, object: DeclaredObject { plan, .. }, .. } = *self;
         self.findings.transitions.push(Transition::Progressed(Progress::Applied));
         let Some(settlement) = state.settlement() else { return Decision::Send(Intent::Settle) };
         let Some(settled) = settlement.settled.expand() else { return Decision::Send(Intent::Settle) };
@@ -78,7 +78,7 @@ impl Comparer<'_> {
         self.review_contention(&paths);
         additions.retain(|(path, _)| !paused.contains(path));
         if additions.is_empty() {
-            self.findings.transitions.push(Transition::AdditionsSorted);
+            self.findings.transitions.push(Transition::AdditionDryRunsDone);
             return None;
         }
         Some(Intent::RemoveAdditions { additions, dry_run: removal.needs_dry_run() })
@@ -97,7 +97,7 @@ impl Comparer<'_> {
 
     /// Says what would be written, for an object that is held or only observed.
     pub fn only_report(&mut self, hold: Option<Reason>) -> Decision {
-        let Self { state, object: Declared { plan, live, .. }, .. } = *self;
+        let Self { state, object: DeclaredObject { plan, live, .. }, .. } = *self;
         let Some(settlement) = state.settlement() else { return Decision::Send(Intent::Settle) };
         let Some(settled) = settlement.settled.expand() else { return Decision::Send(Intent::Settle) };
         self.findings.wake_at(settlement.expires);
