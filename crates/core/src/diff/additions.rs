@@ -1,6 +1,6 @@
 //! Finds what people have added by hand.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::fields::FieldSet;
 use super::mask::Mask;
@@ -22,12 +22,25 @@ pub(crate) fn additions(settled: &Settled, live: &Value, owners: &Owners, mask: 
 }
 
 /// The additions that are worth a person's attention.
-pub(crate) fn notable(mut additions: Vec<Path>, live: &Value) -> Vec<Path> {
-    additions.retain(|path| match (path.steps().last(), path.get(live)) {
-        (Some(field), Some(value)) => !is_noise(field, value),
-        _ => true,
-    });
-    additions
+pub(crate) fn notable(additions: Vec<Path>, live: &Value) -> Vec<Path> {
+    let mut notable = Vec::new();
+    for path in additions {
+        match (path.steps().last(), path.get(live)) {
+            (Some(field), Some(value)) if is_noise(field, value) => {}
+            (Some(field), Some(Value::Object(entries))) if is_partly_noise(field, entries) => {
+                let by_hand = entries.iter().filter(|(name, value)| !is_noise(name, value));
+                notable.extend(by_hand.map(|(name, _)| path.child(name)));
+            }
+            _ => notable.push(path),
+        }
+    }
+    notable.truncate(Found::FEW);
+    notable
+}
+
+/// Whether these are labels or annotations of which the server or a tool has set some.
+fn is_partly_noise(field: &str, entries: &Map<String, Value>) -> bool {
+    matches!(field, "labels" | "annotations") && entries.iter().any(|(name, value)| is_noise(name, value))
 }
 
 fn walk(
