@@ -29,10 +29,10 @@ pub enum Command {
         #[arg(long)]
         stay: bool,
     },
-    /// Put the Bundle CRD, the trueup-system namespace and the sealing key in the cluster
+    /// Put the Bundle CRD, its admission policy, the trueup-system namespace and the sealing key in the cluster
     #[command(after_help = example!("trueup install --context staging"))]
     Install,
-    /// Remove the CRD, every Bundle and the sealing key, and delete no workload
+    /// Remove the CRD, its admission policy, every Bundle and the sealing key, and delete no workload
     #[command(after_help = example!("trueup uninstall --context staging"))]
     Uninstall {
         /// Do not ask first. It asks only on a terminal
@@ -112,6 +112,9 @@ pub enum Command {
     /// Print the Bundle CRD
     #[command(hide = true)]
     Crd,
+    /// Print the admission policy of Bundles, and its binding
+    #[command(hide = true)]
+    Policy,
     /// Ask whether the service on this host is ready, for the health check of a container
     #[command(hide = true)]
     Probe(probe::Arguments),

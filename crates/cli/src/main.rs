@@ -55,6 +55,7 @@ async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<Ex
         Command::Completions { shell } => Ok(manual::completions(shell)),
         Command::Reference => Ok(manual::reference()),
         Command::Crd => Ok(manual::crd()),
+        Command::Policy => Ok(manual::policy()),
         Command::Probe(arguments) => probe::run(&arguments).await,
     }
 }

@@ -1,6 +1,8 @@
-//! What is generated from the code: completions, the command reference and the CRD.
+//! What is generated from the code: completions, the command reference, the CRD and its admission policy.
 
 use clap::CommandFactory;
+use serde_json::Value;
+use trueup_core::bundle::orphan_policy;
 
 use crate::arguments::Arguments;
 use crate::exit::Exit;
@@ -21,6 +23,15 @@ pub fn reference() -> Exit {
 pub fn crd() -> Exit {
     output::json(&trueup_core::bundle::definition());
     Exit::Success
+}
+
+pub fn policy() -> Exit {
+    output::json(&policy_objects());
+    Exit::Success
+}
+
+fn policy_objects() -> Value {
+    orphan_policy::parts().into_iter().map(|part| part.object).collect()
 }
 
 fn markdown() -> String {
@@ -52,9 +63,11 @@ mod tests {
 
     #[test]
     fn what_is_generated_is_current() {
-        let crd: serde_json::Value =
-            serde_json::from_str(include_str!("../../../deploy/helm/trueup/files/crd.json")).unwrap();
+        let crd: Value = serde_json::from_str(include_str!("../../../deploy/helm/trueup/files/crd.json")).unwrap();
         assert!(crd == trueup_core::bundle::definition(), "run ./dev docs");
+        let policy: Value =
+            serde_json::from_str(include_str!("../../../deploy/helm/trueup/files/policy.json")).unwrap();
+        assert!(policy == policy_objects(), "run ./dev docs");
         assert!(markdown() == include_str!("../../../docs/reference/commands.md"), "run ./dev docs");
     }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use trueup_core::bundle::PRUNE;
+use trueup_core::bundle::orphan_policy;
 use trueup_core::kubernetes::object::ObjectKey;
 use trueup_core::text::some_of;
 
@@ -18,6 +19,10 @@ pub enum Warning {
     SecretsNotOwned { cause: String },
     /// The Secrets of revisions that are no longer kept are still there.
     SecretsNotDeleted { cause: String },
+    /// The admission policy for `--cascade=orphan` could not be written.
+    OrphanPolicyNotInstalled { cause: String },
+    /// That policy could not be deleted, if there is one.
+    OrphanPolicyNotRemoved { cause: String },
 }
 
 impl fmt::Display for Warning {
@@ -40,6 +45,17 @@ impl fmt::Display for Warning {
                 write!(f, "the Secrets of this revision will not be deleted along with the Bundle: {cause}")
             }
             Self::SecretsNotDeleted { cause } => write!(f, "the Secrets of old revisions were not cleaned up: {cause}"),
+            Self::OrphanPolicyNotInstalled { cause } => write!(
+                f,
+                "the ValidatingAdmissionPolicy {} was not installed: {cause}. Without it, `kubectl delete --cascade=orphan` \
+                 keeps a Bundle's objects only while the services run; `trueup delete --orphan` always does",
+                orphan_policy::NAME
+            ),
+            Self::OrphanPolicyNotRemoved { cause } => write!(
+                f,
+                "the ValidatingAdmissionPolicy {} and its binding stay, if they exist, and have no effect: {cause}",
+                orphan_policy::NAME
+            ),
         }
     }
 }

@@ -10,7 +10,8 @@ use crate::flags::Global;
 use crate::output;
 
 pub async fn run(global: &Global) -> anyhow::Result<Exit> {
-    installation::install(&global.connect().await?).await?;
+    let warnings = installation::install(&global.connect().await?).await?;
+    output::warn(&warnings);
     output::result(
         global,
         &json!({"crd": CRD_NAME, "namespace": seal::NAMESPACE}),

@@ -21,7 +21,8 @@ pub async fn run(global: &Global, is_confirmed: bool) -> anyhow::Result<Exit> {
         let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
         ensure!(answer.trim().to_lowercase().starts_with('y'), "nothing was changed");
     }
-    let Uninstalled { kept_namespace } = installation::uninstall(&cluster).await?;
+    let Uninstalled { kept_namespace, warnings } = installation::uninstall(&cluster).await?;
+    output::warn(&warnings);
     if kept_namespace {
         output::note(format_args!("the namespace {} stays, since it holds workloads", seal::NAMESPACE));
     }

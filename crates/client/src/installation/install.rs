@@ -1,4 +1,4 @@
-//! Puts the Bundle CRD, trueup's namespace and the sealing key in a cluster.
+//! Puts the Bundle CRD, its admission policy, trueup's namespace and the sealing key in a cluster.
 
 use serde_json::json;
 use trueup_core::bundle::{self, CRD_NAME};
@@ -6,11 +6,13 @@ use trueup_core::kubernetes::object::{Document, Gvk};
 use trueup_core::model::seal::{self, SealingKey};
 use trueup_runtime::cluster::{Cluster, Request, Url};
 
+use super::orphan_policy;
 use super::requests::{explain, poll};
 use crate::MANAGER;
+use crate::warning::Warning;
 
 /// Returns once the API server serves Bundles. A sealing key that exists is kept.
-pub async fn install(cluster: &Cluster) -> anyhow::Result<()> {
+pub async fn install(cluster: &Cluster) -> anyhow::Result<Vec<Warning>> {
     let crd_url = Url::crds().join(CRD_NAME);
     let namespace_url = Url::namespaces().join(seal::NAMESPACE);
     for url in [&crd_url, &namespace_url] {
@@ -40,7 +42,9 @@ pub async fn install(cluster: &Cluster) -> anyhow::Result<()> {
         let secret = Document::new(&SealingKey::new(rand::random()).to_secret());
         cluster.send(Request::apply(key_url, secret).manager(MANAGER)).await.map_err(explain)?;
     }
+    let warning = orphan_policy::install(cluster).await?;
     let is_served = async || Ok(cluster.discover(&Gvk::new(bundle::API_VERSION, bundle::KIND)).await?.is_some());
     poll("the API server does not serve Bundles yet; look at `kubectl describe crd bundles.trueup.dev`", is_served)
-        .await
+        .await?;
+    Ok(warning.into_iter().collect())
 }

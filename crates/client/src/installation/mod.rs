@@ -2,6 +2,7 @@
 
 mod grant;
 mod install;
+mod orphan_policy;
 mod requests;
 mod uninstall;
 

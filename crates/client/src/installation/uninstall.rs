@@ -1,4 +1,4 @@
-//! Removes the CRD, every Bundle and the sealing key. It deletes no declared object.
+//! Removes the CRD, its admission policy, every Bundle and the sealing key. It deletes no declared object.
 
 use serde_json::json;
 use trueup_core::bundle::{CRD_NAME, FINALIZER};
@@ -6,7 +6,9 @@ use trueup_core::kubernetes::object::{items, text};
 use trueup_core::model::seal;
 use trueup_runtime::cluster::{Cluster, Error, Request, Url};
 
+use super::orphan_policy;
 use super::requests::{explain, poll};
+use crate::warning::Warning;
 
 /// The kinds whose presence keeps `uninstall` from deleting trueup's namespace.
 const WORKLOADS: [(&str, &str); 8] = [
@@ -23,6 +25,7 @@ const WORKLOADS: [(&str, &str); 8] = [
 pub struct Uninstalled {
     /// Whether trueup's namespace stays, because it holds workloads.
     pub kept_namespace: bool,
+    pub warnings: Vec<Warning>,
 }
 
 /// How many Bundles [`uninstall`] would delete.
@@ -42,12 +45,13 @@ pub async fn uninstall(cluster: &Cluster) -> anyhow::Result<Uninstalled> {
     poll("some Bundles have finalizers that are not trueup's; `kubectl get bundles.trueup.dev -A` lists them", is_gone)
         .await?;
 
+    let warning = orphan_policy::remove(cluster).await?;
     delete(cluster, Url::secrets(seal::NAMESPACE).join(seal::SECRET)).await?;
     let kept_namespace = has_workloads(cluster).await?;
     if !kept_namespace {
         delete(cluster, Url::namespaces().join(seal::NAMESPACE)).await?;
     }
-    Ok(Uninstalled { kept_namespace })
+    Ok(Uninstalled { kept_namespace, warnings: warning.into_iter().collect() })
 }
 
 fn list_bundles() -> Request {

@@ -1,6 +1,8 @@
 //! The Bundle resource: its spec, its status and the CRD generated from them.
 
 mod definition;
+#[doc(hidden)]
+pub mod orphan_policy;
 mod record;
 mod spec;
 mod status;

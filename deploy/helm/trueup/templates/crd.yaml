@@ -1,9 +1,9 @@
 {{- /*
 Helm deletes what leaves a release, unless it is marked to be kept. It also refuses what exists without being its own,
-so a CRD or namespace from `trueup install` is left to that command.
+so a CRD, policy or namespace from `trueup install` is left to that command.
 */}}
 {{- $crd := .Files.Get "files/crd.json" | fromJson }}
-{{- $objects := list $crd }}
+{{- $objects := prepend (.Files.Get "files/policy.json" | fromJsonArray) $crd }}
 {{- if ne .Release.Namespace "trueup-system" }}
 {{- $objects = append $objects (dict "apiVersion" "v1" "kind" "Namespace" "metadata" (dict "name" "trueup-system")) }}
 {{- end }}
