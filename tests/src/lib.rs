@@ -7,6 +7,7 @@ pub mod chart;
 pub mod churn;
 pub mod collector;
 mod command;
+mod failing_api;
 mod proxy;
 pub mod restart;
 mod space;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 
 pub use audit::{Audit, Call, Target};
 pub use command::{Ran, Run, binary};
+pub use failing_api::FailingApi;
 pub use proxy::Proxy;
 pub use space::Space;
 pub use world::{GATEWAY, SERVICES, Service, World};
