@@ -2,12 +2,16 @@
 
 use trueup_core::kubernetes::api_error::ApiError;
 use trueup_core::protocol::declared_owners::{self, Namesake, OwnerReference};
-use trueup_core::protocol::message::{Action, Command};
+use trueup_core::protocol::message::{Action, Command, Write};
 use trueup_runtime::cluster::{Cluster, Item, Request, Url};
 
 /// Fails if the command creates an object of whose owners each is surely gone.
 pub async fn check(cluster: &Cluster, command: &Command, service_account: &str) -> Result<(), ApiError> {
-    let Action::Object { resource, namespace, write, dry_run: false, .. } = &command.action else { return Ok(()) };
+    let Action::Object { resource, namespace, write, dry_run, .. } = &command.action else { return Ok(()) };
+    // A dry-run create counts, since a recreation deletes on the strength of it.
+    if *dry_run && !matches!(write, Write::Create(_)) {
+        return Ok(());
+    }
     let owners = declared_owners::of_create(write);
     let Some(first) = owners.first() else { return Ok(()) };
     let namespace = if resource.namespaced { namespace } else { "" };

@@ -9,6 +9,7 @@ use crate::diff::Path;
 use crate::kubernetes::api_error::{ApiError, Category};
 use crate::kubernetes::kinds::{self, ADMISSION_GROUP};
 use crate::kubernetes::object::{ObjectKey, items, text};
+use crate::kubernetes::pods;
 
 /// Something that a refusal points at, or by which an object can be pointed at.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,28 +43,38 @@ pub fn pointed_at(error: &ApiError, refused: &ObjectKey, declared: Option<&Value
     if error.category == Category::Denied
         && let Some((_, denial)) = error.message.split_once(" denied ")
     {
-        clues.extend(named_in(denial, refused));
+        clues.extend(named_in(denial, refused, declared.unwrap_or(&Value::Null)));
     }
     clues.truncate(MOST_CLUES);
     clues
 }
 
 /// The objects that admission's text names: as `KIND NAME`, as `NAMESPACE/NAME`, or in quotes.
-fn named_in(denial: &str, refused: &ObjectKey) -> Vec<Clue> {
+///
+/// A name without a kind is taken for one of the refused object's own kind. That does not hold for a word that the
+/// object itself contains, nor for a workload, whose containers and images are often named like its predecessor.
+fn named_in(denial: &str, refused: &ObjectKey, declared: &Value) -> Vec<Clue> {
+    let is_workload = pods::pod_spec(declared).is_some();
+    let declared = declared.to_string();
     let own_kind = refused.kind.to_lowercase();
     let mut clues = Vec::new();
     let mut word_before = String::new();
     for word in denial.split_whitespace() {
         let is_quoted = word.starts_with(['"', '\'', '`', '<', '[']);
         let word = word.trim_matches(|c: char| !c.is_alphanumeric());
+        let implies_kind = !is_workload && !declared.contains(&format!("\"{word}\""));
         match word.split_once('/') {
             Some((first, name)) => {
-                clues.push(object(&own_kind, first, name));
+                if implies_kind {
+                    clues.push(object(&own_kind, first, name));
+                }
                 clues.push(object(&word_before, first, name));
                 clues.push(object(&kind_word(first), &refused.namespace, name));
             }
             None if is_quoted => {
-                clues.push(object(&own_kind, &refused.namespace, word));
+                if implies_kind {
+                    clues.push(object(&own_kind, &refused.namespace, word));
+                }
                 clues.push(object(&word_before, &refused.namespace, word));
             }
             None if word_before == own_kind => clues.push(object(&own_kind, &refused.namespace, word)),
@@ -133,6 +144,23 @@ mod tests {
             let aliases = aliases(&leftover, &json!({"webhooks": [{"name": "b.example.com"}]}));
             let found = pointed_at(&error, &ingress("new"), None).iter().any(|clue| aliases.contains(clue));
             assert_eq!(found, is_culprit, "{message}");
+        }
+    }
+
+    #[test]
+    fn a_name_from_the_refused_object_itself_points_at_no_other() {
+        let deployment = |name| Gvk::new("apps/v1", "Deployment").key("shop", name);
+        let workload = json!({"spec": {"template": {"spec": {"containers": [{"name": "app"}]}}}});
+        let table = [
+            (&workload, "container <web> has no limits", false),
+            (&workload, "the image shop/web is not signed", false),
+            (&workload, "it overlaps with deployment shop/web", true),
+            (&json!({"spec": {"backend": "web"}}), "the backend 'web' is unknown", false),
+        ];
+        for (declared, text, is_culprit) in table {
+            let status = json!({"message": format!("admission webhook \"a\" denied the request: {text}")});
+            let clues = pointed_at(&ApiError::from_status(403, &status, false), &deployment("web-2"), Some(declared));
+            assert_eq!(clues.contains(&aliases(&deployment("web"), &Value::Null)[0]), is_culprit, "{text}");
         }
     }
 }

@@ -9,6 +9,7 @@ use super::reason::{NotRecreated, Reason};
 use crate::bundle::PRUNE;
 use crate::diff::{self, Path};
 use crate::kubernetes::api_error::{ApiError, Category, Cause};
+use crate::kubernetes::object::{ObjectKey, as_map, items, map_at};
 use crate::kubernetes::{kinds, quantity};
 use crate::model::declaration::{Declaration, keep_marks};
 use crate::model::live::Live;
@@ -76,18 +77,36 @@ fn obstacle(Refused { declaration, live, bundle_uid, is_new_declaration, .. }: R
     live.foreign_controller(bundle_uid).map(|_| NotRecreated::Controlled)
 }
 
-/// Whether that create was refused only because of the existing object: its name, its addresses or its share of a quota.
+/// What to create by dry run, to learn whether the declaration is valid.
+///
+/// A Service goes without the addresses that the old one holds, since the server allocates before it validates.
+pub fn trial(plan: &Plan, live: &Live) -> Value {
+    let mut trial = plan.declared.clone();
+    if !kinds::is_service(&ObjectKey::of(&trial)) {
+        return trial;
+    }
+    let old = &live.object["spec"];
+    let node_ports = items(&old["ports"]).iter().map(|port| &port["nodePort"]);
+    let held: Vec<&Value> = node_ports.chain([&old["healthCheckNodePort"], &old["clusterIP"]]).collect();
+    let is_held = |address: &Value| !address.is_null() && address != "None" && held.contains(&address);
+    let spec = map_at(&mut trial, &["spec"]);
+    spec.retain(|field, value| match field.as_str() {
+        "clusterIP" | "healthCheckNodePort" => !is_held(value),
+        "clusterIPs" => !is_held(&value[0]),
+        _ => true,
+    });
+    for port in spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten() {
+        if is_held(&port["nodePort"]) {
+            as_map(port).remove("nodePort");
+        }
+    }
+    trial
+}
+
+/// Whether the create of that [`trial`] was refused only because of the existing object: its name, or its share of a quota.
 pub fn is_valid(create: &ApiError, plan: &Plan, live: &Live) -> bool {
-    let is_own = |cause: &Cause| {
-        // The server blames `clusterIPs` for a declared `clusterIP`.
-        let singular = cause.field.split('[').next().unwrap_or_default().trim_end_matches('s');
-        let mut paths = [cause.field.as_str(), singular].into_iter().map(Path::from_server);
-        let is_held = paths.find_map(|path| Some(path.get(&plan.declared)? == path.get(&live.object)?));
-        cause.detail.contains("already allocated") && is_held == Some(true)
-    };
     match create.category {
         Category::Exists => true,
-        Category::Invalid => !create.causes.is_empty() && create.causes.iter().all(is_own),
         // A quota is the last check that the server makes.
         Category::Forbidden => {
             create.exceeded_quota().is_some_and(|amounts| fits_without(amounts, &plan.declared, &live.object))

@@ -52,10 +52,11 @@ pub fn of_create(write: &Write) -> Vec<OwnerReference> {
     struct Metadata {
         owner_references: Vec<OwnerReference>,
     }
-    let Write::Apply(body) = write else { return Vec::new() };
-    if !mentions_owners(body) || !guard::only_creates(body) {
-        return Vec::new();
-    }
+    let body = match write {
+        Write::Apply(body) if mentions_owners(body) && guard::only_creates(body) => body,
+        Write::Create(body) if mentions_owners(body) => body,
+        _ => return Vec::new(),
+    };
     match serde_json::from_slice(&body.0) {
         Ok(Body { metadata }) if metadata.owner_references.iter().all(OwnerReference::is_complete) => {
             metadata.owner_references

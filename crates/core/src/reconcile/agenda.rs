@@ -58,13 +58,16 @@ impl Agenda {
         self.queued[lane as usize].len()
     }
 
-    /// The next object to evaluate. Gates are tried only once nothing is due, since what is due may close them.
-    pub fn pop(&mut self, capacity: &mut Capacity, is_open: impl Fn(&Gate) -> bool) -> Option<Key> {
-        if self.due.is_empty() {
-            for (_, keys) in self.gated.extract_if(.., |gate, _| is_open(gate)) {
-                self.due.extend(keys);
-            }
+    /// Takes out the objects whose gate has opened. It takes none while something is due, since that may close a gate.
+    pub fn take_released(&mut self, is_open: impl Fn(&Gate) -> bool) -> Vec<(Gate, BTreeSet<Key>)> {
+        if !self.due.is_empty() {
+            return Vec::new();
         }
+        self.gated.extract_if(.., |gate, _| is_open(gate)).collect()
+    }
+
+    /// The next object to evaluate.
+    pub fn pop(&mut self, capacity: &mut Capacity) -> Option<Key> {
         if let Some(key) = self.due.pop_first() {
             return Some(key);
         }

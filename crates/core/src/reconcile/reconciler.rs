@@ -69,7 +69,7 @@ impl Reconciler {
         }
         self.events.follow_status(&self.bundle, now);
         self.agenda.fire_timers(now);
-        while let Some(key) = self.agenda.pop(&mut capacity, |gate| gate.is_open(&self.bundle, &self.index)) {
+        while let Some(key) = self.next_object(&mut capacity) {
             if let Some(dispatch) = self.evaluate(key, now, &mut capacity) {
                 dispatches.push(dispatch);
             }
@@ -232,6 +232,20 @@ impl Reconciler {
             self.recheck(key);
         }
         self.status.bundle_changed();
+    }
+
+    fn next_object(&mut self, capacity: &mut Capacity) -> Option<Key> {
+        for (gate, keys) in self.agenda.take_released(|gate| gate.is_open(&self.bundle, &self.index)) {
+            for key in keys {
+                // What was kept has had no place in the order of deleting, and all of it must have one before any goes.
+                if matches!(gate, Gate::SuccessorsHealthy(_) | Gate::NothingRetained) {
+                    self.recheck(key);
+                } else {
+                    self.agenda.add(key);
+                }
+            }
+        }
+        self.agenda.pop(capacity)
     }
 
     fn evaluate(&mut self, key: Key, now: Timestamp, capacity: &mut Capacity) -> Option<Dispatch> {

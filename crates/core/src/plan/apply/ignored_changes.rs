@@ -36,6 +36,15 @@ impl Plan<'_> {
             .collect()
     }
 
+    /// The ignored changes that are left, if an apply has now made some of those that the tracking records.
+    pub fn ignored_after(&self, reply: &Live) -> Option<Vec<Path>> {
+        let recorded = &reply.tracking.as_ref()?.ignored;
+        let before = &self.live?.object;
+        let mut left: Vec<Path> = recorded.iter().map(|path| Path::parse(path)).collect();
+        left.retain(|path| path.get(&reply.object) == path.get(before));
+        (left.len() < recorded.len()).then_some(left)
+    }
+
     /// The declaration under another name, so that a dry run shows what the server would create for it.
     pub fn copy(&self) -> Value {
         let mut copy = self.declared.clone();
@@ -59,7 +68,8 @@ impl Plan<'_> {
         let differs =
             |path: &Path| path.get(&self.declared).is_some_and(|declared| Some(declared) != path.get(&live.object));
         let paths = tracking.ignored.iter().take(MOST).map(|path| Path::parse(path));
-        paths.filter(|path| differs(path) && !self.is_exempt(path)).collect()
+        // A field that somebody else has changed since has drifted.
+        paths.filter(|path| differs(path) && live.trueup_owns(path) && !self.is_exempt(path)).collect()
     }
 
     /// The server keeps a Service's `clusterIP` when that leaves the declaration, even if it is `None`.

@@ -52,6 +52,10 @@ pub struct History {
     pub concessions: Concessions,
     /// Fields that were exempt, and so may hold values that trueup has carried.
     pub once_exempt: Vec<Path>,
+    /// Whether a workload is known to be healthy, and so to have no old pods.
+    pub is_healthy: bool,
+    /// What the pods of a workload that is being recreated use.
+    pub used_by_orphaned_pods: Option<Vec<String>>,
     /// Whether the values of Secrets are sealed, as they are in the differ.
     pub is_sealed: bool,
 }

@@ -5,9 +5,7 @@
 use serde_json::Value;
 
 use super::Plan;
-use crate::bundle::HealthReason;
 use crate::diff::Path;
-use crate::health;
 use crate::kubernetes::object::{items, map_at, text};
 use crate::kubernetes::{kinds, pods};
 use crate::model::bundle_id::BundleId;
@@ -62,19 +60,18 @@ impl Plan<'_> {
         new.put_on(&mut self.declared);
     }
 
-    fn used_by_earlier_pods(&self) -> Option<Vec<String>> {
+    /// What the pods of a workload name, and will not once it has this declaration.
+    pub fn used_by_earlier_pods(&self) -> Option<Vec<String>> {
         let mut used: Vec<String> = match self.live {
             Some(live) => pods::references(&live.object).into_iter().collect(),
-            // A StatefulSet that is being recreated has left its pods behind.
-            None => pods::references(&self.history.previous.as_ref()?.body.parse().ok()?).into_iter().collect(),
+            None => self.history.used_by_orphaned_pods.clone()?,
         };
         // Until a workload is healthy, the pods of the change before may still run too.
-        if let (Some(live), Some(Tracking { used: Some(earlier), .. })) = (self.live, self.tracking) {
-            let health = if self.crd.is_some() { health::custom(&live.object) } else { health::builtin(&live.object) };
-            if health.reason != HealthReason::Healthy {
-                used.retain(|reference| !earlier.contains(reference));
-                used.splice(..0, earlier.iter().cloned());
-            }
+        if !self.history.is_healthy
+            && let Some(Tracking { used: Some(earlier), .. }) = self.tracking
+        {
+            used.retain(|reference| !earlier.contains(reference));
+            used.splice(..0, earlier.iter().cloned());
         }
         let current = pods::references(&self.declared);
         used.retain(|reference| !current.contains(reference));

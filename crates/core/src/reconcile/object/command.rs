@@ -9,6 +9,7 @@ use crate::kubernetes::object::{Document, ObjectKey};
 use crate::model::live::Live;
 use crate::model::tracking::Tracking;
 use crate::plan::apply::Plan;
+use crate::plan::recreate;
 use crate::protocol::message::Write;
 
 /// Returns nothing if the intent needs a declaration or an object, and there is none.
@@ -17,7 +18,7 @@ pub fn write_for(intent: &Intent, key: &ObjectKey, plan: Option<&Plan>, live: Op
     let write = match intent {
         Intent::CheckAccess | Intent::CheckClaim(_) => patch(json!([])),
         Intent::Settle | Intent::Apply(_) => Write::Apply(Document::new(&plan?.guarded(plan?.body()))),
-        Intent::Validate(_) => Write::Create(Document::new(&plan?.declared)),
+        Intent::Validate(_) => Write::Create(Document::new(&recreate::trial(plan?, live?))),
         Intent::Repair { target, .. } | Intent::Rewrite { target } => patch(live?.patch_to(target)),
         Intent::SearchConflicts(search) => patch(live?.patch_to(&search.attempt())),
         Intent::RemoveAdditions { additions, .. } => {

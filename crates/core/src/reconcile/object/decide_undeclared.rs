@@ -118,6 +118,10 @@ impl Decider<'_> {
         }
         if let Some(until) = options.held_until(state.key(), now) {
             self.findings.wake_at(Some(until));
+            // What goes after it waits too: its operator, its Namespace and its CRD.
+            if !is_protected {
+                self.findings.report.role = Role::PendingDelete(self.stage);
+            }
             return Some(self.rest_unless_bundle_must_go(Reason::Held(until)));
         }
         if let Some(gate) = self.closed_while_pruning([Gate::Readable]) {

@@ -101,7 +101,7 @@ impl Evaluator<'_> {
         };
         let planner = Planner { state: self.state, bundle, facts: &self.input.remembered.facts };
         let scaling = planner.scaling();
-        let plan = match planner.plan(declaration, kind.crd.as_deref(), live) {
+        let plan = match planner.plan(declaration, Some(kind), live) {
             Ok(plan) => plan,
             Err(error) => {
                 return self.without_plan(Decision::Rest(Reason::DeclarationUnreadable(error.to_string())), None);

@@ -47,14 +47,13 @@ pub fn finish(
     }
 
     let live = command.live.as_ref();
-    let mut crd = None;
-    let mut plan = None;
-    if let Some(declaration) = state.declaration() {
-        if let KindState::Listed(kind) = bundle.kind(&declaration.gvk()) {
-            crd = kind.crd.as_deref();
-        }
-        plan = Planner { state, bundle, facts }.plan(declaration, crd, live).ok();
-    }
+    let kind = match state.declaration().map(|declaration| bundle.kind(&declaration.gvk())) {
+        Some(KindState::Listed(kind)) => Some(kind),
+        _ => None,
+    };
+    let crd = kind.and_then(|kind| kind.crd.as_deref());
+    let planner = Planner { state, bundle, facts };
+    let plan = state.declaration().and_then(|declaration| planner.plan(declaration, kind, live).ok());
     let sent = Sent { state, bundle, crd, plan: plan.as_ref(), live, origin: command.origin.as_deref(), now };
     let conclusion = match (outcome, &reply) {
         (Ok(_), _) if is_delete => on_deleted(sent),

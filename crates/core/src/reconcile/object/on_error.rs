@@ -16,17 +16,27 @@ use crate::plan::recreate;
 /// A server that is starting forbids everything for a moment, and a delete would follow from believing it at once.
 const DENIALS_TO_DROP_A_CLAIM: u32 = 3;
 
+/// A webhook that guards only creates may be down for good, and must not keep an object that was applied from rest.
+const TRIES_FOR_AN_ANSWER: u32 = 6;
+
 pub fn on_error(intent: Intent, error: ApiError, sent: Sent) -> Conclusion {
     if let Some(conclusion) = blocked_by_old_version(&intent, &error, sent) {
         return conclusion;
     }
-    match intent {
-        // The copy is only a question, and without an answer the change counts as made.
-        Intent::TryCopy(_) => return Conclusion::default(),
-        Intent::RecordIgnored(paths) if error.category == Category::Conflict => {
-            return Conclusion::enter(Phase::RecordingIgnored(paths))
-                .then(sent.await_change(Reason::WriteOvertaken(error.message)));
+    let unfinished = match &intent {
+        Intent::TryCopy(paths) => Some(Phase::CheckingIgnored(paths.clone())),
+        Intent::RecordIgnored(paths) => Some(Phase::RecordingIgnored(paths.clone())),
+        _ => None,
+    };
+    match (unfinished, error.category) {
+        (Some(phase), Category::Unavailable) if sent.state.backoff().failures() < TRIES_FOR_AN_ANSWER => {
+            return Conclusion::enter(phase).then(sent.fail(Reason::RequestFailed(error.message), Retry::AfterOutage));
         }
+        (Some(phase), Category::Conflict) => {
+            return Conclusion::enter(phase).then(sent.await_change(Reason::WriteOvertaken(error.message)));
+        }
+        // The copy is only a question, and without an answer the change counts as made.
+        (Some(Phase::CheckingIgnored(_)), _) => return Conclusion::default(),
         _ => {}
     }
     if error.category == Category::Unavailable {

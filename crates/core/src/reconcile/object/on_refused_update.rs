@@ -9,6 +9,7 @@ use super::settlement::{Settlement, Unrestorable};
 use super::transition::{Phase, Progress, Retry, Transition};
 use crate::diff::{self, Path, Settled};
 use crate::kubernetes::api_error::{ApiError, Category};
+use crate::kubernetes::kinds;
 use crate::model::live::Live;
 use crate::plan::apply::Plan;
 use crate::plan::conflict_search::ConflictSearch;
@@ -95,7 +96,13 @@ pub fn immutable(error: &ApiError, plan: &Plan, live: &Live, sent: Sent) -> Conc
     let is_new_declaration = is_unapplied || plan.ignored_change().is_some();
     let bundle_uid = &sent.bundle.id().uid;
     let reason = match recreate::verdict(Refused { declaration, live, bundle_uid, error, is_new_declaration }) {
-        Verdict::Recreate => return Conclusion::enter(Phase::Recreating { uid: live.uid().into() }),
+        Verdict::Recreate => {
+            let recreating = Conclusion::enter(Phase::Recreating { resource_version: live.resource_version().into() });
+            if kinds::traits(&declaration.key).keeps_dependents {
+                return recreating.and(Transition::PodsOrphaned(plan.used_by_earlier_pods()));
+            }
+            return recreating;
+        }
         Verdict::Refuse(reason) => reason,
     };
     let stuck = if is_new_declaration { Vec::new() } else { unrestored(error, live, sent) };

@@ -84,7 +84,11 @@ impl Accepted<'_> {
             (ApplyCause::NewDeclaration, None) => applied.with_event(Event::Created),
             (ApplyCause::NewDeclaration, Some(_)) if plan.is_tracked => {
                 let unchanged = plan.unchanged_fields(self.reply);
-                let phase = if unchanged.is_empty() { Phase::Idle } else { Phase::CheckingIgnored(unchanged) };
+                let phase = match plan.ignored_after(self.reply) {
+                    Some(left) => Phase::RecordingIgnored(left),
+                    None if unchanged.is_empty() => Phase::Idle,
+                    None => Phase::CheckingIgnored(unchanged),
+                };
                 applied.and(Transition::Entered(phase)).with_event(Event::Changed)
             }
             (ApplyCause::NewDeclaration, Some(live)) => {

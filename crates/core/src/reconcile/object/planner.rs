@@ -1,10 +1,12 @@
 //! Makes the plan for an object, with what its state and its Bundle's know of its history.
 
+use super::health::assess;
 use super::state::ObjectState;
-use crate::bundle::Facts;
-use crate::crd::Version;
+use crate::bundle::{Facts, HealthReason};
 use crate::model::declaration::Declaration;
+use crate::model::kind::Kind;
 use crate::model::live::Live;
+use crate::model::tracking::Tracking;
 use crate::plan::apply::{History, Plan, Scaling};
 use crate::reconcile::bundle_state::BundleState;
 
@@ -18,7 +20,7 @@ impl Planner<'_> {
     pub fn plan<'p>(
         &self,
         declaration: &Declaration,
-        crd: Option<&'p Version>,
+        kind: Option<&'p Kind>,
         live: Option<&'p Live>,
     ) -> serde_json::Result<Plan<'p>> {
         let bundle = self.bundle;
@@ -32,8 +34,16 @@ impl Planner<'_> {
             };
             history.previous = carryover.previous.as_ref().filter(is_last).cloned();
             history.concessions = carryover.concessions.clone();
+            history.used_by_orphaned_pods = carryover.used_by_orphaned_pods.clone();
             history.once_exempt = carryover.once_exempt.clone();
         }
+        let is_changed_again = |tracking: &Tracking| tracking.used.is_some() && tracking.digest != declaration.digest;
+        if let Some(kind) = kind
+            && live.and_then(|live| live.tracking.as_ref()).is_some_and(is_changed_again)
+        {
+            history.is_healthy = assess(bundle, kind, live).reason == HealthReason::Healthy;
+        }
+        let crd = kind.and_then(|kind| kind.crd.as_deref());
         Plan::new(declaration, bundle.id(), bundle.options(), crd, live, history)
     }
 

@@ -47,7 +47,8 @@ pub fn review(state: &ObjectState, input: DecisionInput, object: DeclaredObject)
 fn is_overtaken(phase: &Phase, live: &Live) -> bool {
     match phase {
         Phase::SearchingConflicts(search) => search.resource_version != live.resource_version(),
-        Phase::Recreating { uid } => uid != live.uid(),
+        // Somebody may just have protected it.
+        Phase::Recreating { resource_version } => resource_version != live.resource_version(),
         _ => false,
     }
 }

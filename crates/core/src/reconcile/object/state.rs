@@ -70,6 +70,7 @@ pub struct Carryover {
     pub previous: Option<Declaration>,
     pub concessions: Concessions,
     pub once_exempt: Vec<Path>,
+    pub used_by_orphaned_pods: Option<Vec<String>>,
 }
 
 /// The other Bundles that have to do with the object.
@@ -217,6 +218,7 @@ impl ObjectState {
                 settlement.unrestorable.extend(fields);
             }
             Transition::Conceded(concessions) => self.carryover.get_or_insert_default().concessions = concessions,
+            Transition::PodsOrphaned(used) => self.carryover.get_or_insert_default().used_by_orphaned_pods = used,
             Transition::Applied => {
                 self.progress = Progress::Applied;
                 self.previous_fields = None;

@@ -34,9 +34,9 @@ pub enum Phase {
     /// An apply has left these changed fields as they were. A dry run will tell whether the server ignored them.
     CheckingIgnored(Vec<Path>),
     RecordingIgnored(Vec<Path>),
-    /// The object with this uid is to be deleted, so that it can be created as declared.
+    /// This very version of the object is to be deleted, so that it can be created as declared.
     Recreating {
-        uid: String,
+        resource_version: String,
     },
     /// The server has accepted a delete of the object with this uid, and the watch has not shown that yet.
     AwaitingDeletion {
@@ -106,6 +106,8 @@ pub enum Transition {
     Resettled(CompactSettled),
     Unrestorable(Vec<Unrestorable>, Timestamp),
     Conceded(Concessions),
+    /// A workload is about to be recreated without its pods. With what those use.
+    PodsOrphaned(Option<Vec<String>>),
     /// The apply of the current declaration has been accepted.
     Applied,
     Repaired(Drift, Timestamp),
