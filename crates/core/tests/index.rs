@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use trueup_core::bundle::{CRD_NAME, Dependency, READY};
 use trueup_core::crd::Crd;
 use trueup_core::index::{Index, Input, KindEvent, RawObject, Request, StoredBundle, StoredCrd, WatchId};
-use trueup_core::kubernetes::object::{Document, Gvk, Resource};
+use trueup_core::kubernetes::object::{Document, Gvk, ObjectKey, Resource};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::declaration::Content;
 use trueup_core::model::kind::Kind;
@@ -17,7 +17,7 @@ use self::Step::*;
 
 const NAMESPACE: &str = "ns";
 
-/// The one kind of these tests.
+/// The kind of nearly all objects in these tests.
 fn gvk() -> Gvk {
     Gvk::new("example.com/v1", "Note")
 }
@@ -78,10 +78,13 @@ fn tracked(name: &str, version: u64, bundle: &str) -> RawObject {
 }
 
 fn tracking_written_by(manager: &str, name: &str, version: u64, bundle: &str) -> RawObject {
-    let key = gvk().key(NAMESPACE, name).id();
+    with_tracking(manifest(name), manager, version, bundle)
+}
+
+fn with_tracking(mut object: Value, manager: &str, version: u64, bundle: &str) -> RawObject {
+    let key = ObjectKey::of(&object).id();
     let tracking = json!({"v": 1, "bundle": bundle, "uid": bundle, "object": key, "digest": "d"});
     let fields = json!({"f:metadata": {"f:annotations": {"f:trueup.dev/tracking": {}}}});
-    let mut object = manifest(name);
     object["metadata"]["annotations"] = json!({"trueup.dev/tracking": tracking.to_string()});
     object["metadata"]["managedFields"] = json!([{"manager": manager, "fieldsV1": fields}]);
     raw(object, version)
@@ -190,13 +193,16 @@ fn describe(update: &Update) -> String {
             if meta.uninstalling {
                 words.push("uninstalling".into());
             }
+            if meta.orphaning {
+                words.push("orphaning".into());
+            }
             words.join(" ")
         }
         Update::Kind(_, KindState::Pending) => "pending".into(),
         Update::Kind(_, KindState::Unknown) => "unknown".into(),
         Update::Kind(_, KindState::Failing(_)) => "failing".into(),
         Update::Kind(_, KindState::Listed(_)) => "listed".into(),
-        Update::Observed(Observed { key, presence, owner, claimants, .. }) => {
+        Update::Observed(Observed { key, presence, owner, claimants, unreadable, occupant }) => {
             let mut words = vec![if key.namespace.is_empty() { format!("/{}", key.name) } else { key.name.clone() }];
             words.push(match presence {
                 Presence::Absent { as_of } => format!("absent at {as_of}"),
@@ -206,6 +212,8 @@ fn describe(update: &Update) -> String {
             });
             words.extend(owner.iter().map(|owner| format!("owned by {}", owner.uid)));
             words.extend(claimants.iter().map(|claimant| format!("claimed by {}", claimant.uid)));
+            words.extend(unreadable.iter().map(|other| format!("doubted by {}", other.uid)));
+            words.extend(occupant.iter().map(|inner| format!("holding {} of {}", inner.object.name, inner.bundle.uid)));
             words.join(" ")
         }
         Update::Gone => "gone".into(),
@@ -459,6 +467,218 @@ fn a_bundle_learns_of_its_dependencies_its_namespace_and_an_uninstall() {
             ("another namespace terminates", vec![terminating("other")], &[]),
             ("the CRD of Bundles is deleted", vec![Other(uninstall)], &["app: meta awaiting base uninstalling"]),
             ("a list lacks it", vec![Other(list_without_app)], &["app: gone", "new: generation 1, meta"]),
+        ],
+    );
+}
+
+fn no_bundles_listed() -> Step {
+    Other(Input::BundlesListed { read: Vec::new(), existing: Default::default() })
+}
+
+/// The Bundle `far`, in another namespace than all else.
+fn far(generation: i64, content: Content, status: Value) -> Step {
+    declare_with("far", generation, &[], |stored| {
+        stored.id.namespace = "elsewhere".into();
+        stored.content = Some(content);
+        stored.status = serde_json::from_value(status).unwrap();
+    })
+}
+
+fn lost() -> Content {
+    Content::unreadable("lost".into())
+}
+
+fn outage() -> Content {
+    Content { is_outage: true, ..lost() }
+}
+
+/// A status that names one object.
+fn recording(namespace: &str, name: &str) -> Value {
+    json!({"records": [{"group": "example.com", "kind": "Note", "namespace": namespace, "name": name, "awaited": true}]})
+}
+
+/// Like [`check`], but only for what the Bundle `one` is sent.
+fn check_one(setup: impl Fn() -> Vec<Step>, table: Vec<(&str, Vec<Step>, &str)>) {
+    for (situation, steps, expected) in table {
+        let mut watcher = Watcher::new();
+        let mut effects = Vec::new();
+        for step in [no_bundles_listed()].into_iter().chain(setup()).chain(steps) {
+            effects = watcher.take(step);
+        }
+        let sent = effects.iter().find_map(|line| line.strip_prefix("one: "));
+        assert_eq!(sent.unwrap_or_default(), expected, "when {situation}");
+    }
+}
+
+#[test]
+fn a_leftover_names_the_unreadable_bundles_that_may_declare_it() {
+    let near = |generation| declare_with("near", generation, &[], |stored| stored.content = Some(lost()));
+    let far_lost = |status| far(1, lost(), status);
+    let far_outage = |status| far(1, outage(), status);
+    let deleting = |stored: &mut StoredBundle| stored.deleting = true;
+    check_one(
+        one_bundle,
+        vec![
+            ("a revision is lost in its namespace", vec![near(1)], "left at 6 doubted by near"),
+            ("one is lost elsewhere", vec![far_lost(json!({}))], "left at 6"),
+            ("that Bundle's status names it", vec![far_lost(recording("ns", "left"))], "left at 6 doubted by far"),
+            ("that names another object", vec![far_lost(recording("ns", "other"))], "left at 6"),
+            (
+                "the status comes to name it",
+                vec![far_lost(json!({})), far_lost(recording("ns", "left"))],
+                "left at 6 doubted by far",
+            ),
+            ("the status stops naming it", vec![far_lost(recording("ns", "left")), far_lost(json!({}))], "left at 6"),
+            ("there is an outage elsewhere", vec![far_outage(json!({}))], "left at 6 doubted by far"),
+            ("a status changes during that", vec![far_outage(json!({})), far_outage(recording("ns", "left"))], ""),
+            ("the outage turns out to be a loss", vec![far_outage(json!({})), far_lost(json!({}))], "left at 6"),
+            ("the next revision is lost too", vec![near(1), near(2)], ""),
+            ("it changes", vec![near(1), Changed(tracked("left", 10, "one"))], "left at 10 doubted by near"),
+            ("a declared object changes", vec![near(1), Changed(tracked("a", 10, "one"))], "a at 10"),
+            (
+                "an object is dropped",
+                vec![near(1), declare_with("one", 2, &[], stores_kind)],
+                "generation 2, a at 5 doubted by near, meta",
+            ),
+            (
+                "it is replayed",
+                vec![near(1), Replay("one")],
+                "generation 1, meta, listed, a at 5, left at 6 doubted by near",
+            ),
+            ("the revision is read, and lacks it", vec![near(1), declare("near", 1, &[])], "left at 6"),
+            (
+                "the revision is read, and declares it",
+                vec![near(1), declare("near", 1, &["left"])],
+                "left at 6 claimed by near doubted by near, left at 6 claimed by near",
+            ),
+            ("the Bundle is being deleted", vec![near(1), declare_with("near", 2, &[], deleting)], "left at 6"),
+            ("the Bundle is gone", vec![near(1), Delete("near")], "left at 6"),
+            (
+                "its own Bundle cannot be read",
+                vec![
+                    declare_with("one", 2, &[], |stored| stored.content = Some(lost())),
+                    Changed(tracked("left", 10, "one")),
+                ],
+                "left at 10",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn a_bundle_that_can_be_read_again_is_sent_all_that_it_declares() {
+    let unreadable = declare_with("one", 3, &[], |stored| stored.content = Some(outage()));
+    let steps = vec![declare("one", 2, &["a", "new"]), unreadable, declare("one", 3, &["a", "new"])];
+    check_one(one_bundle, vec![("an outage ends", steps, "generation 3, a at 5, new absent at 9")]);
+}
+
+/// The Bundle `one` tracks a cluster-scoped object, and no longer declares it.
+fn leftover(object: &Value) -> Vec<Step> {
+    let gvk = Gvk::new(object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
+    let resource = Resource { gvk: gvk.clone(), plural: "containers".into(), namespaced: false };
+    vec![
+        declare_with("one", 1, &[], |stored| stored.status.kinds = vec![gvk.group_kind()]),
+        Event(KindEvent::Served(Kind { resource, crd: None })),
+        Event(KindEvent::ListStarted),
+        Event(KindEvent::ListItem(with_tracking(object.clone(), "trueup", 5, "one"))),
+        Event(KindEvent::ListEnded { resource_version: "9".into() }),
+    ]
+}
+
+fn far_declares(generation: i64, kind: &str, namespace: &str) -> Step {
+    let object =
+        json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": "x", "namespace": namespace}});
+    far(generation, Content::read(&[Document::new(&object)], "elsewhere", None), json!({}))
+}
+
+#[test]
+fn a_leftover_namespace_names_what_other_bundles_have_in_it() {
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "old"}});
+    let occupy = || far_declares(1, "Note", "old");
+    let tenant = |generation, deleting| {
+        declare_with("tenant", generation, &[], |stored| {
+            stored.id.namespace = "old".into();
+            stored.deleting = deleting;
+        })
+    };
+    check_one(
+        || leftover(&namespace),
+        vec![
+            ("an object is declared in it", vec![occupy()], "/old at 5 holding x of far"),
+            ("one is declared elsewhere", vec![far_declares(1, "Note", "new")], ""),
+            ("the object moves out", vec![occupy(), far_declares(2, "Note", "new")], "/old at 5"),
+            ("a new generation keeps it", vec![occupy(), far_declares(2, "Note", "old")], ""),
+            ("its Bundle is gone", vec![occupy(), Delete("far")], "/old at 5"),
+            (
+                "its Bundle cannot be read any more",
+                vec![occupy(), far(2, lost(), json!({}))],
+                "/old at 5 holding x of far",
+            ),
+            (
+                "a lost revision had an object in it",
+                vec![far(1, lost(), recording("old", "x"))],
+                "/old at 5 doubted by far",
+            ),
+            ("a Bundle is created in it", vec![tenant(1, false)], "/old at 5 holding tenant of tenant"),
+            ("that is being deleted", vec![tenant(1, false), tenant(2, true)], "/old at 5"),
+        ],
+    );
+}
+
+#[test]
+fn a_leftover_crd_names_what_other_bundles_have_of_its_kind() {
+    // The watch of CRDs has not reported it.
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": "notes.example.com"}, "spec": {"group": "example.com", "names": {"kind": "Note"}},
+    });
+    let occupy = || far_declares(1, "Note", "any");
+    let uses_kind = json!({"kinds": [gvk().group_kind()]});
+    check_one(
+        || leftover(&crd),
+        vec![
+            ("an object of its kind is declared", vec![occupy()], "/notes.example.com at 5 holding x of far"),
+            ("another kind takes its place", vec![occupy(), far_declares(2, "Memo", "any")], "/notes.example.com at 5"),
+            ("a Bundle without its group changes", vec![declare("two", 1, &[])], ""),
+            ("a lost revision had its kind", vec![far(1, lost(), uses_kind)], "/notes.example.com at 5 doubted by far"),
+            ("a lost revision had not", vec![far(1, lost(), json!({}))], "/notes.example.com at 5"),
+        ],
+    );
+}
+
+#[test]
+fn the_orphan_finalizer_is_remembered_after_it_has_gone() {
+    let state = |uid: &str, version: &str, deleting, finalizers: &[&str]| {
+        declare_with(uid, 1, &[], |stored| {
+            stored.resource_version = version.into();
+            stored.deleting = deleting;
+            stored.finalizers = finalizers.iter().map(ToString::to_string).collect();
+        })
+    };
+    let orphaned = || state("one", "2", true, &["orphan"]);
+    let collected = || state("one", "3", true, &[]);
+    check(
+        Vec::new,
+        vec![
+            ("it is first seen with it", vec![orphaned()], &["one: generation 1, meta orphaning"]),
+            ("it gains it", vec![declare("one", 1, &[]), orphaned()], &["one: generation 1, meta orphaning"]),
+            ("it has gone", vec![orphaned(), collected()], &["one: meta orphaning"]),
+            (
+                "it is replayed then",
+                vec![orphaned(), collected(), Replay("one")],
+                &["one: generation 1, meta orphaning"],
+            ),
+            ("it never had it", vec![collected()], &["one: generation 1, meta"]),
+            (
+                "it had it only before its deletion",
+                vec![state("one", "1", false, &["orphan"]), collected()],
+                &["one: generation 1, meta"],
+            ),
+            (
+                "it is made again",
+                vec![orphaned(), state("one.again", "4", true, &[])],
+                &["one: gone", "one.again: generation 1, meta"],
+            ),
         ],
     );
 }

@@ -59,15 +59,14 @@ impl IndexedBundle {
     }
 
     /// A Bundle that is being deleted declares nothing, whatever its spec holds.
-    pub fn as_unreadable(&self) -> Option<Unreadable<'_>> {
+    pub fn as_unreadable(&self) -> Option<Unreadable> {
         if self.content.flaws.is_empty() || self.stored.deleting {
             return None;
         }
-        Some(Unreadable {
-            namespace: &self.id().namespace,
-            status: &self.stored.status,
-            is_outage: self.content.is_outage,
-        })
+        if self.content.is_outage {
+            return Some(Unreadable::Outage);
+        }
+        Some(Unreadable::flawed(&self.id().namespace, &self.stored.status))
     }
 
     fn is_ready(&self) -> bool {
@@ -109,7 +108,6 @@ impl Index {
         self.by_name.insert(name, uid.clone());
 
         let was_ready = self.is_ready(&uid);
-        let was_outage = self.outage_of(&uid);
         let desired_changed = match self.bundles.get_mut(&uid) {
             Some(bundle) => bundle.replace(stored),
             None => {
@@ -119,11 +117,11 @@ impl Index {
         };
         if desired_changed {
             self.refresh_desired(&uid);
-            self.refresh_neighbours(&uid, was_outage);
         } else {
             // The kinds in its status may have changed.
             self.refresh_watches(&uid);
         }
+        self.refresh_unreadable(&uid);
         self.refresh_meta(&uid);
         if self.is_ready(&uid) != was_ready {
             self.refresh_dependents(&id);
@@ -131,14 +129,15 @@ impl Index {
     }
 
     pub(super) fn remove_bundle(&mut self, uid: &str) {
-        let was_outage = self.outage_of(uid);
         let Some((uid, bundle)) = self.bundles.remove_entry(uid) else { return };
         let id = bundle.id();
         self.by_name.remove(&(id.namespace.clone(), id.name.clone()));
         self.deleted_bundles.push(id.clone());
+        self.refresh_unreadable(&uid);
 
         let mut affected = self.claims.replace(&uid, &bundle.declared, &Declared::new());
         self.drop_unclaimed_content(&affected);
+        self.refresh_containers(id, &affected);
         // What it tracked is now free for others to adopt.
         for gvk in &bundle.watches {
             if let Some(watched) = self.kinds.get(gvk) {
@@ -151,7 +150,6 @@ impl Index {
         for gvk in &bundle.watches {
             self.leave_watch(gvk, &uid);
         }
-        self.refresh_neighbours(&uid, was_outage);
         self.refresh_dependents(id);
     }
 
@@ -176,7 +174,14 @@ impl Index {
         let changed = self.claims.replace(uid, &bundle.declared, &declared);
         bundle.declared_kinds = declared.iter().map(|(key, version)| key.at_version(version)).collect();
         bundle.declared = declared;
+        let id = bundle.id().clone();
         self.drop_unclaimed_content(&changed);
+
+        // Claims outlast a revision that cannot be read, but meanwhile the differ forgets the objects.
+        let mut forgotten = Vec::new();
+        if self.unreadable.contains_key(uid) && !desired.deleting {
+            forgotten.extend(desired.content.declarations.iter().map(|declaration| declaration.key.clone()));
+        }
 
         self.queue_update(uid, Update::Desired(desired));
         let queued_kinds = self.refresh_watches(uid);
@@ -185,6 +190,12 @@ impl Index {
                 self.queue_object(uid, key);
             }
             self.queue_object_for_others(uid, key);
+        }
+        self.refresh_containers(&id, &changed);
+        for key in &forgotten {
+            if !changed.contains(key) && !queued_kinds.contains(&key.group_kind()) {
+                self.queue_object(uid, key);
+            }
         }
     }
 

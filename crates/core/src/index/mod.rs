@@ -15,7 +15,7 @@ mod neighbours;
 mod objects;
 mod store;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use self::bundles::IndexedBundle;
 use self::claims::{BundleUid, Claims};
@@ -27,6 +27,7 @@ use crate::bundle::CRD_NAME;
 use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey};
 use crate::model::bundle_id::BundleId;
 use crate::model::seal::SealingKey;
+use crate::plan::prune::Unreadable;
 use crate::protocol::message::Update;
 
 pub struct Index {
@@ -41,7 +42,7 @@ pub struct Index {
     by_name: BTreeMap<(String, String), BundleUid>,
     claims: Claims,
     /// The Bundles of whose declaration some or all cannot be read.
-    unreadable: BTreeSet<BundleUid>,
+    unreadable: BTreeMap<BundleUid, Unreadable>,
     /// One watch for each kind in use, however many Bundles use it.
     kinds: BTreeMap<Gvk, WatchedKind>,
     last_watch_serial: u64,
@@ -62,7 +63,7 @@ impl Index {
             bundles: HashMap::new(),
             by_name: BTreeMap::new(),
             claims: Claims::default(),
-            unreadable: BTreeSet::new(),
+            unreadable: BTreeMap::new(),
             kinds: BTreeMap::new(),
             last_watch_serial: 0,
             cluster_scoped: HashSet::new(),

@@ -4,79 +4,97 @@ use std::collections::BTreeSet;
 
 use super::Index;
 use super::claims::BundleUid;
-use crate::kubernetes::kinds::{self, CRD_GROUP, CRD_KIND};
-use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey};
+use crate::bundle::{API_VERSION, KIND};
+use crate::kubernetes::kinds::{self, CRD_KIND};
+use crate::kubernetes::object::{Gvk, ObjectKey};
 use crate::model::bundle_id::BundleId;
 use crate::plan::prune::Container;
-use crate::protocol::message::Occupant;
+use crate::protocol::message::{Observed, Occupant, Presence};
 
 impl Index {
-    /// The other Bundles that cannot be read, and may well declare the object.
-    pub(super) fn unreadable_for(&self, holder: &BundleId, key: &ObjectKey) -> Vec<BundleId> {
-        let others =
-            self.unreadable.iter().filter_map(|uid| self.bundles.get(uid)).filter(|other| other.id() != holder);
-        let concerned = others.filter(|other| {
-            let container = self.container(key);
-            other.as_unreadable().is_some_and(|other| other.may_declare(key, container.as_ref(), &holder.namespace))
-        });
-        concerned.map(|other| other.id().clone()).collect()
+    /// Adds what the other Bundles mean for an object that `holder` does not declare.
+    pub(super) fn add_neighbours(&self, holder: &BundleId, observed: &mut Observed) {
+        let container = container_of(observed);
+        for (uid, unreadable) in &self.unreadable {
+            if **uid != holder.uid
+                && unreadable.may_declare(&observed.key, container.as_ref(), &holder.namespace)
+                && let Some(other) = self.bundles.get(uid)
+            {
+                observed.unreadable.push(other.id().clone());
+            }
+        }
+        observed.occupant = container.and_then(|container| self.occupant_of(holder, &container)).map(Box::new);
     }
 
     /// Something of another Bundle's in a Namespace or CRD. This walks all claims, and only such a leftover costs that.
-    pub(super) fn occupant_of(&self, holder: &BundleId, key: &ObjectKey) -> Option<Occupant> {
-        let container = self.container(key)?;
+    fn occupant_of(&self, holder: &BundleId, container: &Container) -> Option<Occupant> {
         let others = self.by_name.values().filter_map(|uid| self.bundles.get(uid));
         let mut others = others.filter(|other| other.id() != holder && !other.stored.deleting);
         others.find_map(|other| container.occupant(other.id(), other.declared.keys()))
     }
 
-    fn container(&self, key: &ObjectKey) -> Option<Container> {
-        if !kinds::traits(key).container {
-            return None;
+    /// Notes what a Bundle may declare unread, and if that has changed, queues the leftovers of all others.
+    pub(super) fn refresh_unreadable(&mut self, uid: &BundleUid) {
+        let unreadable = self.bundles.get(uid).and_then(|bundle| bundle.as_unreadable());
+        if self.unreadable.get(uid) == unreadable.as_ref() {
+            return;
         }
-        if key.kind != CRD_KIND {
-            return Some(Container::Namespace(key.name.clone()));
-        }
-        let crd = &self.crds.as_ref()?.get(&key.name)?.crd;
-        Some(Container::Crd(GroupKind { group: crd.group.clone(), kind: crd.kind.clone() }))
+        match unreadable {
+            Some(unreadable) => self.unreadable.insert(uid.clone(), unreadable),
+            None => self.unreadable.remove(uid),
+        };
+        self.queue_leftovers_of_others(uid, |_| true, |_| true);
     }
 
-    /// Queues what a change of one Bundle means for the leftovers of the others.
-    ///
-    /// `was_outage` is absent if the Bundle could be read before.
-    pub(super) fn refresh_neighbours(&mut self, uid: &BundleUid, was_outage: Option<bool>) {
-        let is_outage = self.outage_of(uid);
-        if is_outage.is_some() {
-            self.unreadable.insert(uid.clone());
-        } else {
-            self.unreadable.remove(uid);
-        }
+    /// Queues the leftover Namespaces and CRDs of others that may hold a Bundle, or an object whose claim has changed.
+    pub(super) fn refresh_containers(&mut self, id: &BundleId, changed: &BTreeSet<ObjectKey>) {
+        let is_container = |gvk: &Gvk| kinds::traits(&gvk.key("", "")).container;
+        let itself = Gvk::new(API_VERSION, KIND).key(&id.namespace, &id.name);
+        let is_concerned = |key: &ObjectKey| changed.iter().chain([&itself]).any(|inner| may_contain(key, inner));
+        self.queue_leftovers_of_others(&id.uid, is_container, is_concerned);
+    }
+
+    fn queue_leftovers_of_others(
+        &mut self,
+        except: &str,
+        is_of_kind: impl Fn(&Gvk) -> bool,
+        is_concerned: impl Fn(&ObjectKey) -> bool,
+    ) {
         // Nothing is published before the first list ends, and then everything is replayed.
         if !self.has_listed_bundles {
             return;
         }
-        let containers =
-            [Gvk::new("v1", "Namespace"), Gvk::new(&format!("{CRD_GROUP}/v1"), CRD_KIND)].map(|gvk| gvk.group_kind());
         let mut leftovers = BTreeSet::new();
-        for (gvk, watched) in &self.kinds {
-            if is_outage == was_outage && !containers.contains(&gvk.group_kind()) {
-                continue;
-            }
-            for (user, bundle) in watched.bundles.iter().filter_map(|user| self.bundles.get_key_value(user)) {
-                if user != uid {
-                    let undeclared =
-                        watched.store.tracked_by(user, gvk).filter(|key| !bundle.declared.contains_key(key));
-                    leftovers.extend(undeclared.map(|key| (user.clone(), key)));
+        for (gvk, watched) in self.kinds.iter().filter(|(gvk, _)| is_of_kind(gvk)) {
+            for uid in watched.bundles.iter().filter(|uid| ***uid != *except) {
+                let Some(bundle) = self.bundles.get(uid) else { continue };
+                for key in watched.store.tracked_by(uid, gvk) {
+                    if !bundle.declared.contains_key(&key) && is_concerned(&key) {
+                        leftovers.insert((uid.clone(), key));
+                    }
                 }
             }
         }
-        for (user, key) in &leftovers {
-            self.queue_object(user, key);
+        for (uid, key) in &leftovers {
+            self.queue_object(uid, key);
         }
     }
+}
 
-    /// Whether a Bundle is unreadable because of an outage. Absent if it can be read, or does not exist.
-    pub(super) fn outage_of(&self, uid: &str) -> Option<bool> {
-        Some(self.bundles.get(uid)?.as_unreadable()?.is_outage)
+/// It is read from the object itself, since the watch of CRDs may be behind, or unable to read this one.
+fn container_of(observed: &Observed) -> Option<Container> {
+    let Presence::Present(snapshot) = &observed.presence else { return None };
+    if !kinds::traits(&observed.key).container {
+        return None;
+    }
+    Container::of(&observed.key, &snapshot.object.parse().ok()?)
+}
+
+/// Judges a Namespace or CRD by its name alone. That of a CRD is `PLURAL.GROUP`.
+fn may_contain(container: &ObjectKey, inner: &ObjectKey) -> bool {
+    if container.kind == CRD_KIND {
+        container.name.split_once('.').is_some_and(|(_, group)| group == inner.group)
+    } else {
+        container.name == inner.namespace
     }
 }

@@ -85,8 +85,7 @@ impl Index {
         if let Some(bundle) = self.bundles.get(uid)
             && !bundle.declared.contains_key(key)
         {
-            observed.unreadable = self.unreadable_for(bundle.id(), key);
-            observed.occupant = self.occupant_of(bundle.id(), key).map(Box::new);
+            self.add_neighbours(bundle.id(), &mut observed);
         }
         self.queue_update(uid, Update::Observed(observed));
     }

@@ -3,6 +3,8 @@
 //! This says what becomes of the object. When that happens is up to the reconciler, which waits for holds and gates.
 //! Apart from [`super::recreate`], nothing else allows a delete.
 
+use std::collections::BTreeSet;
+
 use crate::bundle::{API_VERSION, BundleStatus, DeletionPolicy, KIND, Keep, Options, PRUNE};
 use crate::kubernetes::kinds;
 use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey, text};
@@ -209,25 +211,32 @@ impl Container {
 }
 
 /// A Bundle of whose declaration some or all cannot be read.
-pub struct Unreadable<'a> {
-    pub namespace: &'a str,
-    pub status: &'a BundleStatus,
-    /// Whether a request for its revision has failed, as opposed to that being lost or malformed.
-    pub is_outage: bool,
+#[derive(PartialEq)]
+pub enum Unreadable {
+    /// A request for its revision has failed.
+    Outage,
+    /// Its revision is lost or malformed. The kinds and objects are those that its status names.
+    Flawed { namespace: String, kinds: Vec<GroupKind>, objects: BTreeSet<ObjectKey> },
 }
 
-impl Unreadable<'_> {
+impl Unreadable {
+    pub fn flawed(namespace: &str, status: &BundleStatus) -> Self {
+        let listed = status.objects.iter().map(|listed| &listed.object);
+        let objects = listed.chain(status.records.iter().map(|record| &record.object)).map(ObjectKey::from).collect();
+        Self::Flawed { namespace: namespace.into(), kinds: status.kinds.clone(), objects }
+    }
+
     /// Whether it may well declare an object that a Bundle in `holder_namespace` has, or something in that object.
     ///
     /// An outage ends by itself, so meanwhile the Bundle may declare anything. A flaw may last, and then holds up only
     /// the Bundle's neighbours and what its status names, so that one broken Bundle cannot stop all pruning for good.
     pub fn may_declare(&self, key: &ObjectKey, container: Option<&Container>, holder_namespace: &str) -> bool {
-        if self.is_outage || self.namespace == key.namespace || self.namespace == holder_namespace {
+        let Self::Flawed { namespace, kinds, objects } = self else { return true };
+        if *namespace == key.namespace || namespace == holder_namespace || objects.contains(key) {
             return true;
         }
-        let listed = self.status.objects.iter().map(|listed| &listed.object);
-        let mut named = listed.chain(self.status.records.iter().map(|record| &record.object)).map(ObjectKey::from);
-        let uses_kind = matches!(container, Some(Container::Crd(kind)) if self.status.kinds.contains(kind));
-        uses_kind || named.any(|named| named == *key || container.is_some_and(|container| container.contains(&named)))
+        let Some(container) = container else { return false };
+        let uses_kind = matches!(container, Container::Crd(kind) if kinds.contains(kind));
+        uses_kind || objects.iter().any(|object| container.contains(object))
     }
 }
