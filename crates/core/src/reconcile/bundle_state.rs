@@ -192,6 +192,11 @@ impl BundleState {
         &self.desired.content.flaws
     }
 
+    /// Whether its revision is unreadable only until a request succeeds.
+    pub fn has_outage(&self) -> bool {
+        self.desired.content.is_outage
+    }
+
     pub fn health_rules(&self) -> &[CompiledRule] {
         &self.health_rules
     }

@@ -178,6 +178,13 @@ impl Decider<'_> {
     fn delete(&mut self, before_pruning: Option<Gate>) -> Decision {
         let Self { state, input, leftover: &Leftover { key, live, .. }, .. } = *self;
         self.findings.report.role = Role::PendingDelete(self.stage);
+        // The last declaration of a Bundle that is being deleted may protect the object.
+        if input.bundle.has_outage()
+            && !input.bundle.must_go()
+            && let Some(gate) = input.first_closed([Gate::Readable])
+        {
+            return Decision::Await(gate);
+        }
         // An object that a refusal points at goes first, since the rest may be waiting for just that.
         let aliases = culprit::aliases(key, &live.object);
         let blocks_a_write = input.reports.links().is_blamed(state.key(), &aliases);
