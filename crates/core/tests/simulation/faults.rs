@@ -82,7 +82,7 @@ impl Simulation {
         }
         let which = self.rng.usize(..2);
         let name = self.pick(&NAMES);
-        match self.rng.u32(..120) {
+        match self.rng.u32(..136) {
             0..40 => self.edit_bundle(which, name),
             40..50 => self.delete_bundle(which, name),
             50..68 => self.meddle(name),
@@ -92,6 +92,8 @@ impl Simulation {
             90..96 => self.restart_differ(which),
             96..98 => self.crash(),
             98..102 => self.restart_all(),
+            102..112 => self.fail_revision(which, name),
+            112..118 => self.fail_lists(which, name),
             _ => self.use_feature(which, name),
         }
         let longest = self.pick(&[20, 300, 1000, 4000]);
@@ -217,6 +219,21 @@ impl Simulation {
             self.restart_watcher(which);
             self.restart_applier(which);
             if self.differs[which].is_running {
+                self.restart_differ(which);
+            }
+        }
+    }
+
+    /// Restarts the watchers, the differs or all.
+    pub fn restart_some(&mut self) {
+        let choice = self.rng.u32(..4);
+        if choice >= 2 {
+            return self.restart_all();
+        }
+        for which in 0..2 {
+            if choice == 0 {
+                self.restart_watcher(which);
+            } else if self.differs[which].is_running {
                 self.restart_differ(which);
             }
         }

@@ -52,6 +52,15 @@ pub enum Guard {
     MarkInDeclaration,
     KeepInTracking,
     KeepInStatus,
+    /// A declaration that cannot be read is not an empty one.
+    Flaws,
+    /// A Bundle that is being deleted waits for the end of an outage.
+    Outage,
+    UnreadableNeighbours,
+    /// A list that has failed does not count as one that has ended.
+    CompleteList,
+    /// A field that trueup's apply still owns settles as its live value.
+    FieldOwnership,
 }
 
 pub fn strip_preconditions(without: Option<Guard>, action: &Action) -> Cow<'_, Action> {
@@ -184,6 +193,8 @@ impl StreamDisguise {
 
 fn disguise_desired(guard: Guard, desired: &mut Desired) {
     match guard {
+        Guard::Flaws => desired.content.flaws.clear(),
+        Guard::Outage => desired.content.is_outage = false,
         Guard::Holds => desired.options.holds.clear(),
         Guard::DeletionPolicy => desired.options.deletion_policy = DeletionPolicy::Delete,
         Guard::Waves => {
@@ -203,6 +214,14 @@ fn disguise_desired(guard: Guard, desired: &mut Desired) {
 fn disguise_observed(guard: Guard, bundle: &BundleId, observed: &mut Observed) {
     match guard {
         Guard::Claimants => observed.claimants.clear(),
+        Guard::UnreadableNeighbours => observed.unreadable.clear(),
+        Guard::FieldOwnership => edit_object(observed, |object| {
+            for entry in object["metadata"]["managedFields"].as_array_mut().into_iter().flatten() {
+                if let Some(Value::Object(data)) = entry.pointer_mut("/fieldsV1/f:data") {
+                    data.remove("f:image");
+                }
+            }
+        }),
         Guard::Owner => observed.owner = None,
         Guard::TrackingNamesBundle => edit_tracking(observed, |tracking| tracking.uid = bundle.uid.clone()),
         Guard::TrackingDigest => edit_tracking(observed, |tracking| tracking.digest = "another".into()),
@@ -241,9 +260,14 @@ fn edit_object(observed: &mut Observed, edit: impl FnOnce(&mut Value)) {
 }
 
 fn assert_needed(guard: Guard, promise: Promise) {
-    let breaks_promise = |seed: &u64| match crate::play(&mut Simulation::new(*seed, Some(guard))) {
-        Err(Breach(broken, _)) => broken == promise,
-        Ok(()) => false,
+    let breaks_promise = |seed: &u64| {
+        let mut simulation = Simulation::new(*seed, Some(guard));
+        let is_at_stake = match promise {
+            Promise::KeepsProtected => simulation.features.protection,
+            Promise::KeepsOrphans => simulation.features.orphaning,
+            _ => true,
+        };
+        is_at_stake && crate::play(&mut simulation).is_err_and(|Breach(broken, _)| broken == promise)
     };
     let Some(seed) = (0..crate::MAX_SEARCHED_SEEDS).find(breaks_promise) else {
         panic!("no seed breaks {promise:?} without {guard:?}");
@@ -285,6 +309,11 @@ needed! {
     orphaning_needs_the_status: OrphaningInStatus, KeepsOrphans;
     a_removed_mark_needs_the_tracking: KeepInTracking, KeepsProtected;
     an_unapplied_mark_needs_the_status: KeepInStatus, KeepsProtected;
+    a_prune_needs_the_whole_declaration: Flaws, TrustsNoFailedRead;
+    a_deletion_needs_the_end_of_an_outage: Outage, TrustsNoFailedRead;
+    a_prune_needs_the_unreadable_neighbours: UnreadableNeighbours, TrustsNoFailedRead;
+    a_prune_needs_complete_lists: CompleteList, TrustsNoFailedRead;
+    a_restart_needs_the_owners_of_fields: FieldOwnership, RestartWritesNothing;
     a_delete_needs_the_mark_on_the_object: MarkOnObject, KeepsProtected;
     a_delete_needs_the_mark_in_the_declaration: MarkInDeclaration, KeepsProtected;
 }

@@ -8,9 +8,11 @@ use trueup_core::protocol::guard::is_delete;
 use trueup_core::protocol::message::{Action, Write};
 use trueup_core::reconcile::DEADLINE;
 
+use crate::admission::unpinned;
 use crate::applier::Task;
-use crate::object::{Field, Fields, KINDS, NAMES, Name, revision_of, wave_of};
+use crate::object::{Field, Fields, KINDS, Name, revision_of, wave_of};
 use crate::promise::{Breach, Promise};
+use crate::reads::RevisionFailure;
 use crate::server::{BUNDLES, Bundle, Bundles, ORPHAN_FINALIZER, Server, Stored, slot, target};
 use crate::simulation::{Time, timestamp};
 
@@ -52,8 +54,7 @@ pub struct Judge {
     last_looks: BTreeMap<(String, usize), u64>,
     /// The uids of the Bundles whose finalizer a user has removed.
     deleted_by_force: BTreeSet<String>,
-    /// The objects that were as declared before the restart at rest, once that has happened.
-    in_force_before_restart: Option<BTreeSet<Name>>,
+    has_restarted_at_rest: bool,
 }
 
 /// Judging each write.
@@ -78,14 +79,18 @@ impl Judge {
 
         let is_held = bundle.holds(name, timestamp(task.planned.at));
         Promise::RespectsHolds.require(!is_held, || format!("{id} writes {name:?}, which it holds"))?;
-        let was_in_force = self.in_force_before_restart.as_ref().is_some_and(|names| names.contains(&name));
-        Promise::RestartWritesNothing.require(!was_in_force, || format!("{id} writes {name:?} after a restart"))?;
+        Promise::RestartWritesNothing
+            .require(!self.has_restarted_at_rest, || format!("{id} writes {name:?} after a restart"))?;
         if is_delete(command) { self.judge_delete(write) } else { self.judge_change(write) }
     }
 
     fn judge_delete(&mut self, write: Accepted) -> Result<(), Breach> {
         let Accepted { task, bundle, name, server, .. } = write;
         let id = &bundle.id;
+        judge_reads(write)?;
+        if bundle.declares(name) {
+            return self.judge_recreation(write);
+        }
         Promise::KeepsOthers.require(self.is_own(write), || format!("{id} deletes {name:?}, which is not its own"))?;
         Promise::KeepsDeclared.require(!is_declared_in_time(name, task, server), || {
             format!("{id} deletes {name:?}, which is declared")
@@ -100,6 +105,17 @@ impl Judge {
         })
     }
 
+    fn judge_recreation(&self, write: Accepted) -> Result<(), Breach> {
+        let Accepted { bundle, name, before, .. } = write;
+        let id = &bundle.id;
+        let declaration = &bundle.spec.declared[&name];
+        let applied = self.records.get(&before.unwrap().object.uid).and_then(|record| record.applied);
+        let may_recreate = declaration.contains_key(&Field::Recreate) && applied != revision_of(declaration);
+        Promise::KeepsDeclared.require(may_recreate, || format!("{id} recreates {name:?} without cause"))?;
+        Promise::HandsOver
+            .require(!self.is_kept_by_other(write), || format!("{id} recreates {name:?}, which another Bundle has"))
+    }
+
     fn judge_orphaning(&self, Accepted { bundle, name, .. }: Accepted) -> Result<(), Breach> {
         let id = &bundle.id;
         let deletes = bundle.spec.options.deletion_policy == DeletionPolicy::Delete;
@@ -112,11 +128,12 @@ impl Judge {
 
     /// Whether an object is protected, as [`Promise::KeepsProtected`] defines it.
     fn is_protected(&self, write: Accepted) -> bool {
-        let Accepted { bundle, name, before, server, .. } = write;
+        let Accepted { task, bundle, name, before, server } = write;
         let object = &before.unwrap().object;
         let has_mark = |fields: &Fields| fields.contains_key(&Field::Prune);
+        let is_lost = task.planned.view.unreadable[slot(&bundle.id)] == Some(RevisionFailure::Lost);
         // Only a Bundle that is being deleted still lists an object that it deletes.
-        if has_mark(&object.fields) || bundle.spec.declared.get(&name).is_some_and(has_mark) {
+        if has_mark(&object.fields) || (!is_lost && bundle.spec.declared.get(&name).is_some_and(has_mark)) {
             return true;
         }
         let earlier = server.history_of(&bundle.id.uid).filter(|earlier| earlier.generation <= bundle.generation);
@@ -219,7 +236,7 @@ impl Judge {
             && server.bundles_from(task.planned.view.bundles_before).iter().all(declares)
     }
 
-    fn was_written(&self, declaration: &Fields) -> bool {
+    pub fn was_written(&self, declaration: &Fields) -> bool {
         revision_of(declaration).is_some_and(|revision| self.written_revisions.contains(&revision))
     }
 }
@@ -246,13 +263,12 @@ impl Judge {
         Ok(())
     }
 
-    pub fn before_restart_at_rest(&mut self, server: &Server) {
-        let is_in_force = |name: &Name| server.bundles().iter().any(|bundle| self.is_in_force(bundle, *name, server));
-        self.in_force_before_restart = Some(NAMES.into_iter().filter(is_in_force).collect());
+    pub fn note_restart_at_rest(&mut self) {
+        self.has_restarted_at_rest = true;
     }
 
     pub fn has_restarted_at_rest(&self) -> bool {
-        self.in_force_before_restart.is_some()
+        self.has_restarted_at_rest
     }
 
     /// Whether a declared object is as its Bundle says, or has to wait for a lower wave.
@@ -277,7 +293,9 @@ impl Judge {
         let is_retired = |field: &Field| !declared.contains_key(field) && object.is_managed_by_trueup(*field);
         self.owns(bundle, name, server)
             && ![Field::Extra, Field::Wave, Field::Prune].iter().any(is_retired)
-            && declared.iter().all(|(field, value)| object.fields.get(field) == Some(value))
+            && declared
+                .iter()
+                .all(|(field, value)| object.fields.get(field).is_some_and(|live| unpinned(live) == value))
     }
 
     /// Whether a Bundle owns all that it declares. Until then it is not Ready, and prunes nothing.
@@ -297,6 +315,29 @@ impl Judge {
         let may_stay = came_late || stored.is_being_handed_over() || self.deleted_by_force.contains(uid);
         Promise::LeavesNothing.require(may_stay, || format!("{name:?} is left behind"))
     }
+}
+
+/// Judges a delete by what the watcher had failed to read when it last spoke of the Bundle.
+fn judge_reads(Accepted { task, bundle, name, server, .. }: Accepted) -> Result<(), Breach> {
+    let id = &bundle.id;
+    let view = &task.planned.view;
+    let breach = |what: &str| Promise::TrustsNoFailedRead.broken(format!("{id} deletes {name:?} while {what}"));
+    match view.unreadable[slot(id)] {
+        Some(RevisionFailure::Lost) if bundle.deleting => {}
+        Some(_) => return breach("its revision cannot be read"),
+        None => {}
+    }
+    // Recreating rests on the server's answers about that very object.
+    if bundle.declares(name) {
+        return Ok(());
+    }
+    if bundle.spec.declared.keys().any(|other| bundle.declares(*other) && view.unlistable[other.0]) {
+        return breach("a kind that it declares cannot be listed");
+    }
+    if view.unreadable[1 - slot(id)].is_some() && is_declared_in_time(name, task, server) {
+        return breach("a Bundle that declares it cannot be read");
+    }
+    Ok(())
 }
 
 /// The declarations of a Bundle that are in a lower wave than that of `name`.

@@ -4,6 +4,7 @@
 //! `promise` says what must hold, `users` and `faults` what happens, and `guards` shows that each guard is needed.
 //! `SEED=N` plays one seed and prints all of its steps, and `SEEDS=N` plays that many.
 
+mod admission;
 mod applier;
 mod describe;
 mod differ;
@@ -12,6 +13,7 @@ mod guards;
 mod judge;
 mod object;
 mod promise;
+mod reads;
 mod server;
 mod simulation;
 mod users;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use trueup_core::bundle::{MANAGER, PRUNE, WAVE};
+use trueup_core::bundle::{MANAGER, PRUNE, RECREATE, WAVE};
 use trueup_core::kubernetes::object::{Gvk, ObjectKey, items, text};
 use trueup_core::model::tracking::ANNOTATION;
 
@@ -52,6 +52,9 @@ pub enum Field {
     Wave,
     /// The mark that protects an object. Its only value here is `false`.
     Prune,
+    /// Declared by all or none in a seed, and seldom changed. `admission` has a say in it.
+    Image,
+    Recreate,
 }
 
 pub type Fields = BTreeMap<Field, String>;
@@ -66,7 +69,16 @@ pub fn wave_of(fields: &Fields) -> i64 {
 }
 
 impl Field {
-    const ALL: [Self; 6] = [Self::Tracking, Self::Revision, Self::Extra, Self::Added, Self::Wave, Self::Prune];
+    const ALL: [Self; 8] = [
+        Self::Tracking,
+        Self::Revision,
+        Self::Extra,
+        Self::Added,
+        Self::Wave,
+        Self::Prune,
+        Self::Image,
+        Self::Recreate,
+    ];
 
     fn path(self) -> &'static [&'static str] {
         match self {
@@ -76,6 +88,8 @@ impl Field {
             Self::Added => &["data", "added"],
             Self::Wave => &["metadata", "annotations", WAVE],
             Self::Prune => &["metadata", "annotations", PRUNE],
+            Self::Image => &["data", "image"],
+            Self::Recreate => &["metadata", "annotations", RECREATE],
         }
     }
 
@@ -87,6 +101,8 @@ impl Field {
             Self::Added => &["f:data", "f:added"],
             Self::Wave => &["f:metadata", "f:annotations", "f:trueup.dev/wave"],
             Self::Prune => &["f:metadata", "f:annotations", "f:trueup.dev/prune"],
+            Self::Image => &["f:data", "f:image"],
+            Self::Recreate => &["f:metadata", "f:annotations", "f:trueup.dev/recreate"],
         }
     }
 }

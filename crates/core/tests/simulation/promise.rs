@@ -2,7 +2,8 @@
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Promise {
-    /// No object is deleted that is declared.
+    /// No object is deleted that is declared, unless to be recreated for a declaration that asks for that and has not
+    /// been applied to it.
     ///
     /// Kubernetes cannot make the delete of one object depend on another, so a declaration may come too late to stop a
     /// delete that is under way. The object is then created again. A declaration is in time, and counts, as follows:
@@ -13,7 +14,7 @@ pub enum Promise {
     ///   Bundles shows, until the delete arrives. If the delete is sent more than 5 s after it was planned, that moment
     ///   moves on by the excess. So the window is the lag of that view, 5 s, and the time of one request.
     KeepsDeclared,
-    /// A Bundle deletes only an object on which trueup has put that very Bundle's tracking, and writes only to such an
+    /// A Bundle prunes only an object on which trueup has put that very Bundle's tracking, and writes only to such an
     /// object or to one that it has declared.
     KeepsOthers,
     /// A Bundle that is deleted with `deletionPolicy: Orphan` or `--cascade=orphan` deletes no object.
@@ -23,10 +24,16 @@ pub enum Promise {
     ///
     /// - The declaration has been applied to the object, whoever has removed the mark since.
     /// - The Bundle's status has recorded it, by the moment that the differ's view of Bundles shows.
-    /// - The Bundle was deleted with that declaration.
+    /// - The Bundle was deleted with that declaration, and its revision is not lost.
     ///
     /// A mark that is declared and dropped again before either write leaves no trace, and is not promised.
     KeepsProtected,
+    /// Nothing is deleted on the strength of a read that has failed.
+    ///
+    /// - A Bundle whose revision cannot be read deletes nothing, unless it is being deleted and the revision is lost.
+    /// - No other Bundle deletes what that revision declares, even if no watcher has ever read it.
+    /// - A Bundle prunes nothing while the server refuses to list a kind that it declares.
+    TrustsNoFailedRead,
     /// An object changes Bundles only by a handover. A Bundle hands it only to one that has declared it, and does not
     /// write to it while the Bundle that has applied it declares it still.
     HandsOver,
@@ -45,7 +52,8 @@ pub enum Promise {
     /// The exceptions are a Bundle that is deleted by force, a handover that is not taken up, and an object that got
     /// its tracking after the view in which the Bundle last looked for it.
     LeavesNothing,
-    /// If all processes lose their memory when all is at rest, no object that is as declared is written.
+    /// If some or all processes lose their memory when all is at rest, no object is written. That holds too where
+    /// admission would now store a declaration differently, or the server would refuse it as a change.
     RestartWritesNothing,
 }
 

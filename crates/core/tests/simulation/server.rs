@@ -14,6 +14,7 @@ use trueup_core::model::live::Snapshot;
 use trueup_core::model::tracking::{ANNOTATION, Tracking};
 use trueup_core::protocol::message::{Action, Outcome, Write};
 
+use crate::admission::Admission;
 use crate::guards::{self, Guard};
 use crate::object::{Fields, KINDS, NAMESPACE, Name, Object, gvk, read_fields, write_fields};
 use crate::simulation::Time;
@@ -135,6 +136,7 @@ pub struct Server {
     pub version: u64,
     pub bundle_history: Vec<Bundles>,
     pub object_history: [Vec<Objects>; 2],
+    admission: Admission,
     without: Option<Guard>,
 }
 
@@ -162,9 +164,15 @@ fn preconditions(object: &Value) -> [&str; 2] {
 }
 
 impl Server {
-    pub fn new(without: Option<Guard>) -> Self {
+    pub fn new(admission: Admission, without: Option<Guard>) -> Self {
         let empty = || vec![Objects { version: 2, ..Objects::default() }];
-        Self { version: 2, bundle_history: vec![Bundles::default()], object_history: [empty(), empty()], without }
+        Self {
+            version: 2,
+            bundle_history: vec![Bundles::default()],
+            object_history: [empty(), empty()],
+            admission,
+            without,
+        }
     }
 
     /// A number that no uid, resourceVersion or revision has had.
@@ -252,6 +260,7 @@ impl Server {
         let bundle = match (action, target(action)) {
             (Action::Object { write, dry_run, .. }, Some(name)) => {
                 let object = self.written(name, write)?;
+                let object = self.admission.admit(self.get(name).map(|stored| &stored.object), object, now)?;
                 let snapshot = if *dry_run { self.snapshot(name, &object) } else { self.put(name, object) };
                 return Ok(if matches!(write, Write::Delete { .. }) { Snapshot::default() } else { snapshot });
             }

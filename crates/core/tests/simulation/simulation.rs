@@ -17,6 +17,7 @@ use crate::guards::Guard;
 use crate::judge::Judge;
 use crate::object::Name;
 use crate::promise::{Breach, Promise};
+use crate::reads::FailingReads;
 use crate::server::{Server, Stored};
 use crate::users::Features;
 use crate::watcher::{Fetch, Message, Watch, Watcher};
@@ -46,6 +47,7 @@ pub enum Step {
     StripMarkAndDrop(usize),
     /// The garbage collector removes the `orphan` finalizer of the Bundle in this slot.
     RemoveOrphanFinalizer(usize),
+    RestoreRevision(usize),
     Heartbeat,
     /// A watcher gets the next event of one of its watches.
     Watch(usize, Watch),
@@ -67,6 +69,7 @@ pub struct Simulation {
     pub rng: Rng,
     pub now: Time,
     pub faults: Faults,
+    pub failing_reads: FailingReads,
     pub features: Features,
     pub server: Server,
     pub watchers: [Watcher; 2],
@@ -86,12 +89,14 @@ pub struct Simulation {
 impl Simulation {
     pub fn new(seed: u64, without: Option<Guard>) -> Self {
         let mut rng = Rng::with_seed(seed);
+        let features = Features::pick(&mut rng);
         Self {
             faults: Faults::pick(&mut rng),
-            features: Features::pick(&mut rng),
+            failing_reads: FailingReads::default(),
             rng,
             now: 0,
-            server: Server::new(without),
+            server: Server::new(features.admission, without),
+            features,
             watchers: [Watcher::new(true, 0), Watcher::new(false, 1)],
             differs: Default::default(),
             appliers: Default::default(),
@@ -107,10 +112,10 @@ impl Simulation {
     pub fn run(&mut self) -> Result<(), Breach> {
         self.begin();
         self.run_until_rest()?;
-        if self.rng.u32(..4) == 0 {
-            self.judge.before_restart_at_rest(&self.server);
+        if self.rng.bool() {
+            self.judge.note_restart_at_rest();
             self.faults.ended_at = Some(self.now);
-            self.restart_all();
+            self.restart_some();
             self.run_until_rest()?;
         }
         Ok(())
@@ -141,6 +146,7 @@ impl Simulation {
             Step::RestartAll => self.restart_all(),
             Step::StripMarkAndDrop(slot) => self.strip_mark_and_drop(slot),
             Step::RemoveOrphanFinalizer(slot) => self.remove_orphan_finalizer(slot),
+            Step::RestoreRevision(slot) => self.restore_revision(slot),
             Step::Heartbeat => self.heartbeat(),
             Step::Watch(watcher, watch) => self.advance_watch(watcher, watch),
             Step::Fetch(fetch) => self.answer_fetch(fetch),
@@ -150,8 +156,8 @@ impl Simulation {
             Step::Receive(differ, message) => {
                 self.note(|| format!("differ {differ} receives {}", describe::message(&message)));
                 let without = match self.without {
-                    // Without digests nothing would ever come to rest, so they go only for the restart.
-                    Some(Guard::TrackingDigest) if !self.judge.has_restarted_at_rest() => None,
+                    // Without these nothing would ever come to rest, so they go only for the restart.
+                    Some(Guard::TrackingDigest | Guard::FieldOwnership) if !self.judge.has_restarted_at_rest() => None,
                     other => other,
                 };
                 self.differs[differ].receive(message, without);
@@ -176,6 +182,9 @@ impl Simulation {
         };
         if self.agenda.is_empty() && self.differs.iter().all(|differ| !differ.is_running || is_up_to_date(differ)) {
             return;
+        }
+        if self.faults.ended_at.is_some() {
+            self.delete_what_is_stuck();
         }
         for watcher in 0..self.watchers.len() {
             self.publish(watcher, Body::Heartbeat);

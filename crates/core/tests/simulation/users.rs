@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use fastrand::Rng;
-use trueup_core::bundle::{DeletionPolicy, Hold, Options};
+use trueup_core::bundle::{DeletionPolicy, Hold, Options, SyncReason};
+use trueup_core::kubernetes::object::ObjectKey;
 use trueup_core::model::bundle_id::BundleId;
 
-use crate::object::{Field, Fields, KINDS, NAMES, NAMESPACE, Name, Object};
+use crate::admission::{Admission, Pinning};
+use crate::object::{Field, Fields, KINDS, NAMES, NAMESPACE, Name, Object, revision_of};
 use crate::server::{BUNDLES, Bundle, ORPHAN_FINALIZER, Spec};
 use crate::simulation::{Simulation, Step, timestamp};
 
@@ -19,15 +21,25 @@ pub struct Features {
     waves: bool,
     holds: bool,
     /// `deletionPolicy: Orphan` and `--cascade=orphan`.
-    orphaning: bool,
+    pub orphaning: bool,
     /// `trueup.dev/prune: "false"`.
-    protection: bool,
+    pub protection: bool,
+    pub admission: Admission,
 }
 
 impl Features {
     pub fn pick(rng: &mut Rng) -> Self {
+        let pinning = [Pinning::Never, Pinning::Never, Pinning::AtCreation, Pinning::AtEveryWrite][rng.usize(..4)];
+        let is_image_immutable = rng.u32(..5) == 0;
         let mut is_used = || rng.u32(..3) == 0;
-        Self { waves: is_used(), holds: is_used(), orphaning: is_used(), protection: is_used() }
+        Self {
+            waves: is_used(),
+            holds: is_used(),
+            orphaning: is_used(),
+            // A protected object is not recreated, and so would never be as declared.
+            protection: is_used() && !is_image_immutable,
+            admission: Admission { pinning, is_image_immutable },
+        }
     }
 }
 
@@ -63,6 +75,13 @@ impl Simulation {
         if self.features.protection && self.rng.bool() {
             fields.insert(Field::Prune, "false".into());
         }
+        let Admission { pinning, is_image_immutable } = self.features.admission;
+        if pinning != Pinning::Never || is_image_immutable {
+            fields.insert(Field::Image, self.pick(&["old", "old", "new"]).into());
+        }
+        if is_image_immutable {
+            fields.insert(Field::Recreate, "true".into());
+        }
         fields
     }
 
@@ -77,7 +96,7 @@ impl Simulation {
     }
 
     /// Moves an object to the other Bundle in the safe order: that one declares it before this one drops it.
-    fn hand_over(&mut self, slot: usize) {
+    pub fn hand_over(&mut self, slot: usize) {
         let (declared, _) = self.spec_of(slot);
         let Some(name) = self.rng.choice(declared.into_keys().collect::<Vec<_>>()) else { return };
         let (mut declared, options) = self.spec_of(1 - slot);
@@ -94,7 +113,7 @@ impl Simulation {
         self.meddle(name);
     }
 
-    /// Declares a mark that a hold keeps from reaching the object, which then leaves the declaration.
+    /// Declares a mark that a hold keeps from reaching the object, and then drops the object or deletes the Bundle.
     fn protect_while_held(&mut self, slot: usize) {
         let (mut declared, mut options) = self.spec_of(slot);
         let Some(name) = self.rng.choice(declared.keys().copied().collect::<Vec<_>>()) else { return };
@@ -103,6 +122,9 @@ impl Simulation {
         declared.insert(name, declaration);
         options.holds.push(self.new_hold(name));
         self.put_spec(slot, declared, options);
+        if self.rng.u32(..3) == 0 {
+            return self.delete_bundle(slot, name);
+        }
         let delay = self.rng.u64(1..600);
         self.after(delay, Step::StripMarkAndDrop(slot));
     }
@@ -216,6 +238,24 @@ impl Simulation {
         }
     }
 
+    /// An object can come back in an older form after its declaration was written, as when a create is delayed. That
+    /// is drift, for which nothing is recreated, so the user deletes it as the status advises.
+    pub fn delete_what_is_stuck(&mut self) {
+        for bundle in self.server.bundles().clone().iter() {
+            for listed in bundle.status.objects.iter().filter(|listed| listed.sync == SyncReason::Immutable) {
+                let name = Name::of(&ObjectKey::from(&listed.object));
+                if let Some(declaration) = bundle.spec.declared.get(&name)
+                    && self.judge.was_written(declaration)
+                    && let Some(object) = self.server.get(name).map(|stored| stored.object.clone())
+                    && revision_of(&object.fields) != revision_of(declaration)
+                {
+                    self.note(|| format!("* the user deletes {} by hand", name.1));
+                    self.server.put(name, Object { terminating: true, ..object });
+                }
+            }
+        }
+    }
+
     /// An outsider does something to an object.
     pub fn meddle(&mut self, mut name: Name) {
         let existing = self.server.get(name).map(|stored| stored.object.clone());
@@ -232,7 +272,7 @@ impl Simulation {
             (Some(object), 6) => {
                 ("toggles the finalizer of", Object { has_finalizer: !object.has_finalizer, ..object })
             }
-            (Some(object), 7 | 8) => {
+            (Some(object), 7 | 8) if self.features.admission.lets_tracking_be_restored() => {
                 self.server.put(name, Object { terminating: true, has_finalizer: false, ..object.clone() });
                 ("recreates", created(object.fields))
             }
@@ -257,6 +297,7 @@ impl Simulation {
         };
         let mut fields = object.fields.clone();
         match field {
+            Field::Tracking if !self.features.admission.lets_tracking_be_restored() => None,
             Field::Tracking => fields.remove(&field),
             Field::Prune if fields.contains_key(&field) => fields.remove(&field),
             Field::Prune => fields.insert(field, "false".into()),

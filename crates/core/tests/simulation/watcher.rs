@@ -6,16 +6,20 @@ use std::rc::Rc;
 use trueup_core::index::{Index, Input, KindEvent, RawObject, Request, StoredBundle, WatchId};
 use trueup_core::kubernetes::object::Resource;
 use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::declaration::Content;
 use trueup_core::model::kind::Kind;
 use trueup_core::model::seal::{KEY_BYTES, SealingKey};
 use trueup_core::protocol::stream::{Body, Position};
 
+use crate::guards::Guard;
 use crate::object::{KINDS, NAMESPACE, Name, gvk, kind_named};
-use crate::server::{BUNDLES, Bundle, Server, Stored};
+use crate::reads::RevisionFailure;
+use crate::server::{BUNDLES, Bundle, Server, Stored, slot};
 use crate::simulation::{Simulation, Step, Time};
 
 /// The collections are the kinds, by their index in [`KINDS`], and then the Bundles.
 pub const BUNDLE_COLLECTION: usize = KINDS.len();
+const LIST_BACKOFF: Time = 1000;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Watch {
@@ -37,6 +41,23 @@ struct Cursor {
     /// An index into the server's history of the collection, once there has been a list.
     position: Option<usize>,
     is_scheduled: bool,
+    health: Health,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Health {
+    #[default]
+    Watching,
+    /// It has to list again.
+    Expired,
+    /// The server has refused its last list.
+    Refused,
+}
+
+impl Cursor {
+    fn is_behind(&self, newest: usize) -> bool {
+        self.position != Some(newest) || self.health != Health::Watching
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -53,6 +74,10 @@ pub struct Progress {
     pub bundles_before: Time,
     /// It knew each kind up to this resourceVersion.
     pub objects_up_to: [u64; KINDS.len()],
+    /// The kinds whose last list, in the version in which they are declared, was refused.
+    pub unlistable: [bool; KINDS.len()],
+    /// By slot.
+    pub unreadable: [Option<RevisionFailure>; BUNDLES.len()],
 }
 
 #[derive(Clone)]
@@ -80,6 +105,8 @@ pub struct Watcher {
     life: u64,
     index: Index,
     cursors: BTreeMap<Watch, Cursor>,
+    /// By slot, why its last read of a revision failed.
+    unreadable: [Option<RevisionFailure>; BUNDLES.len()],
 }
 
 impl Watcher {
@@ -94,6 +121,15 @@ impl Watcher {
             life: epoch,
             index,
             cursors: BTreeMap::from([(Watch::Bundles, Cursor::default())]),
+            unreadable: Default::default(),
+        }
+    }
+
+    pub fn expire_watches(&mut self, kind: usize) {
+        for (watch, cursor) in &mut self.cursors {
+            if watch.collection() == kind && cursor.health == Health::Watching {
+                cursor.health = Health::Expired;
+            }
         }
     }
 
@@ -102,9 +138,12 @@ impl Watcher {
     }
 
     pub fn progress(&self, server: &Server, now: Time) -> Progress {
-        let mut progress = Progress::default();
+        let mut progress = Progress { unreadable: self.unreadable, ..Progress::default() };
         let mut oldest = [None; KINDS.len()];
         for (watch, cursor) in &self.cursors {
+            if matches!(watch, Watch::Kind(id) if !id.gvk.version.is_empty()) && cursor.health == Health::Refused {
+                progress.unlistable[watch.collection()] = true;
+            }
             let Some(position) = cursor.position else { continue };
             match watch.collection() {
                 BUNDLE_COLLECTION => {
@@ -129,7 +168,7 @@ impl Simulation {
             let mut behind = Vec::new();
             for (watch, cursor) in cursors {
                 let collection = watch.collection();
-                if !cursor.is_scheduled && cursor.position != Some(newest(&self.server, collection)) {
+                if !cursor.is_scheduled && cursor.is_behind(newest(&self.server, collection)) {
                     cursor.is_scheduled = true;
                     behind.push((watch.clone(), stalls[collection].until));
                 }
@@ -144,30 +183,107 @@ impl Simulation {
     /// Gives the index the next event of a watch, or a whole list.
     pub fn advance_watch(&mut self, which: usize, watch: Watch) {
         let newest = newest(&self.server, watch.collection());
-        let Watcher { cursors, stalls, index, .. } = &mut self.watchers[which];
+        let Watcher { cursors, stalls, .. } = &mut self.watchers[which];
         let Some(cursor) = cursors.get_mut(&watch) else { return };
         let stall = &mut stalls[watch.collection()];
         cursor.is_scheduled = false;
-        if self.now < stall.until || cursor.position == Some(newest) {
+        if self.now < stall.until || !cursor.is_behind(newest) {
             return;
         }
-        let has_expired = std::mem::take(&mut stall.expires);
+        let has_expired = std::mem::take(&mut stall.expires) || cursor.health != Health::Watching;
         let next = match cursor.position {
             Some(position) if !has_expired => Some(position + 1),
             _ => None,
         };
+        if let Watch::Kind(id) = &watch
+            && next.is_none()
+            && self.now < self.failing_reads.lists_until[watch.collection()]
+        {
+            return self.fail_list(which, id);
+        }
         cursor.position = Some(next.unwrap_or(newest));
-        match (&watch, next) {
-            (Watch::Bundles, Some(position)) => index.handle(bundle_event(&self.server, position)),
-            (Watch::Bundles, None) => index.handle(bundle_list(&self.server)),
+        cursor.health = Health::Watching;
+        let inputs = match (&watch, next) {
+            (Watch::Bundles, Some(position)) => vec![self.bundle_event(which, position)],
+            (Watch::Bundles, None) => vec![self.bundle_list(which)],
             (Watch::Kind(id), Some(position)) => {
-                index.handle(Input::Kind(id.clone(), object_event(&self.server, watch.collection(), position)));
+                vec![Input::Kind(id.clone(), object_event(&self.server, watch.collection(), position))]
             }
             (Watch::Kind(id), None) => {
-                for event in object_list(&self.server, watch.collection()) {
-                    index.handle(Input::Kind(id.clone(), event));
-                }
+                let events = object_list(&self.server, watch.collection());
+                events.into_iter().map(|event| Input::Kind(id.clone(), event)).collect()
             }
+        };
+        self.feed_index(which, inputs);
+    }
+
+    /// Gives the index the beginning of a list, and then an error.
+    fn fail_list(&mut self, which: usize, id: &WatchId) {
+        let kind = kind_named(&id.gvk.kind);
+        let mut events = object_list(&self.server, kind);
+        let end = events.pop().unwrap();
+        events.truncate(self.rng.usize(2..=events.len()));
+        let code = self.pick(&[Some(403), Some(500), None]);
+        let failure = KindEvent::Failed { code, message: "the list fails".into() };
+        events.push(if self.without == Some(Guard::CompleteList) { end } else { failure });
+
+        let watcher = &mut self.watchers[which];
+        watcher.stalls[kind].until = self.now + LIST_BACKOFF;
+        let cursor = watcher.cursors.get_mut(&Watch::Kind(id.clone())).unwrap();
+        // With no answer at all, the last list stays the best guess.
+        cursor.health = if code.is_some() { Health::Refused } else { Health::Expired };
+        self.feed_index(which, events.into_iter().map(|event| Input::Kind(id.clone(), event)).collect());
+    }
+
+    /// A watcher tries again to read a revision, if it could not before.
+    pub fn read_revision_again(&mut self, which: usize, slot: usize) {
+        let watcher = &self.watchers[which];
+        if watcher.unreadable[slot].is_some()
+            && let Some(position) = watcher.cursors[&Watch::Bundles].position
+            && let Some(bundle) = self.server.bundle_history[position].named[slot].clone()
+        {
+            let stored = self.read_bundle(which, &bundle);
+            self.feed_index(which, vec![Input::Bundle(Box::new(stored))]);
+        }
+    }
+
+    fn bundle_list(&mut self, which: usize) -> Input {
+        let bundles = self.server.bundles().clone();
+        self.watchers[which].unreadable = Default::default();
+        Input::BundlesListed {
+            read: bundles.iter().map(|bundle| self.read_bundle(which, bundle)).collect(),
+            existing: bundles.iter().map(|bundle| bundle.id.clone()).collect(),
+        }
+    }
+
+    fn bundle_event(&mut self, which: usize, position: usize) -> Input {
+        let slot = self.server.bundle_history[position].changed;
+        let before = self.server.bundle_history[position - 1].named[slot].clone();
+        let Some(bundle) = self.server.bundle_history[position].named[slot].clone() else {
+            self.watchers[which].unreadable[slot] = None;
+            return Input::BundleDeleted(before.unwrap().id.clone());
+        };
+        let has_same_content = before.is_some_and(|before| Rc::ptr_eq(&before.spec, &bundle.spec));
+        let stored = if has_same_content { stored_bundle(&bundle, None) } else { self.read_bundle(which, &bundle) };
+        Input::Bundle(Box::new(stored))
+    }
+
+    /// A Bundle with its revision, or with the failure to read that.
+    fn read_bundle(&mut self, which: usize, bundle: &Bundle) -> StoredBundle {
+        let failure = self.failing_reads.revisions[slot(&bundle.id)];
+        self.watchers[which].unreadable[slot(&bundle.id)] = failure;
+        let content = match failure {
+            None => bundle.spec.content.clone(),
+            Some(failure) => {
+                Content { is_outage: failure == RevisionFailure::Outage, ..Content::unreadable("it fails".into()) }
+            }
+        };
+        stored_bundle(bundle, Some(content))
+    }
+
+    fn feed_index(&mut self, which: usize, inputs: Vec<Input>) {
+        for input in inputs {
+            self.watchers[which].index.handle(input);
         }
         self.execute_index_effects(which);
     }
@@ -233,25 +349,7 @@ fn newest(server: &Server, collection: usize) -> usize {
     }
 }
 
-fn bundle_list(server: &Server) -> Input {
-    let bundles = server.bundles();
-    Input::BundlesListed {
-        read: bundles.iter().map(|bundle| stored_bundle(bundle, None)).collect(),
-        existing: bundles.iter().map(|bundle| bundle.id.clone()).collect(),
-    }
-}
-
-fn bundle_event(server: &Server, position: usize) -> Input {
-    let after = &server.bundle_history[position];
-    let before = server.bundle_history[position - 1].named[after.changed].as_deref();
-    match &after.named[after.changed] {
-        Some(bundle) => Input::Bundle(Box::new(stored_bundle(bundle, before))),
-        None => Input::BundleDeleted(before.unwrap().id.clone()),
-    }
-}
-
-fn stored_bundle(bundle: &Bundle, before: Option<&Bundle>) -> StoredBundle {
-    let has_same_content = before.is_some_and(|before| Rc::ptr_eq(&before.spec, &bundle.spec));
+fn stored_bundle(bundle: &Bundle, content: Option<Content>) -> StoredBundle {
     StoredBundle {
         id: bundle.id.clone(),
         generation: bundle.generation,
@@ -260,7 +358,7 @@ fn stored_bundle(bundle: &Bundle, before: Option<&Bundle>) -> StoredBundle {
         finalizers: bundle.finalizers.clone(),
         options: bundle.spec.options.clone(),
         status: (*bundle.status).clone(),
-        content: if has_same_content { None } else { Some(bundle.spec.content.clone()) },
+        content,
     }
 }
 
