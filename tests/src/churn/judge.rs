@@ -1,10 +1,11 @@
 //! Judges the promise from the API server's side alone: by watches and lists of its own, and by the audit log.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -13,10 +14,10 @@ use trueup_core::model::tracking;
 use trueup_core::reconcile::DEADLINE;
 use trueup_runtime::cluster::{Cluster, Event, Request, Url, Watch};
 
-use super::Churn;
 use super::objects::{Kind, NAMESPACE, revision_of};
-use crate::Audit;
+use super::{Churn, SURVIVOR_NAMESPACES};
 use crate::space::reason;
+use crate::{Audit, Call, eventually};
 
 /// How long after the last disturbance all must be in sync.
 const RECOVERY: Duration = Duration::from_secs(30);
@@ -61,6 +62,22 @@ impl Judge {
         Ok(took)
     }
 
+    /// Expects that services which all started after `since` check every declared object, and write to no object.
+    pub async fn verdict_on_restart(&mut self, churn: &Churn, since: Timestamp) -> anyhow::Result<()> {
+        let is_later = |call: &Call| call.received > since;
+        eventually(async || {
+            let calls = self.audit.calls()?.iter().filter(|call| is_later(call) && !call.account.is_empty());
+            let checked: HashSet<&str> = calls.map(|call| call.target.name.as_str()).collect();
+            for (_, object) in churn.declared() {
+                ensure!(checked.contains(&*object.name), "the restarted services have not checked {}", object.name);
+            }
+            Ok(())
+        })
+        .await?;
+        let is_silent = self.audit.expect_none(|call| is_later(call) && call.is_object_write()).await;
+        is_silent.context("the promise is broken: a restart alone has caused a write")
+    }
+
     fn steps_back(&mut self) -> Vec<String> {
         let mut found = Vec::new();
         while let Ok((name, revision)) = self.seen.try_recv() {
@@ -78,6 +95,7 @@ impl Judge {
     /// was declared again may still arrive, until its deadline.
     fn wrong_deletes(&mut self, churn: &Churn) -> anyhow::Result<Vec<String>> {
         let deletes = self.audit.calls()?.iter().filter(|call| call.verb == "delete" && call.is_write());
+        let deletes = deletes.filter(|call| !SURVIVOR_NAMESPACES.contains(&call.target.namespace.as_str()));
         let mut found = Vec::new();
         for call in deletes.skip(self.deletes) {
             self.deletes += 1;

@@ -3,6 +3,7 @@
 mod bundle;
 mod judge;
 mod objects;
+mod survivors;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -19,6 +20,7 @@ use trueup_runtime::cluster::{Cluster, Request, Url};
 
 pub use judge::Judge;
 pub use objects::{NAMESPACE, WIDGET_CRD, widget_crd};
+pub use survivors::{SURVIVOR_NAMESPACES, Survivors};
 
 use self::bundle::Bundle;
 use self::objects::{Kind, Object, RESIDENTS, VISITORS, WIDGET, WRONG};

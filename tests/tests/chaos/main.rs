@@ -14,7 +14,7 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use tokio_util::sync::CancellationToken;
-use trueup_e2e::churn::{Churn, Judge};
+use trueup_e2e::churn::{Churn, Judge, Survivors};
 
 use self::faults::Fault;
 use self::rig::Rig;
@@ -56,6 +56,7 @@ async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
     let mut judge = Judge::start(&rig.cluster, &rig.control_plane.borrow().audit_log)?;
     let mut churn = Churn::start(&rig.cluster, rng.random()).await?;
     judge.verdict(&churn).await.context("before any fault")?;
+    let mut survivors = Survivors::new(&rig.cluster);
 
     let mut tally: BTreeMap<Fault, usize> = Fault::MIX.iter().map(|(fault, _)| (*fault, 0)).collect();
     let mut recoveries = Vec::new();
@@ -75,16 +76,22 @@ async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
             plan.insert(plan.len() - 4, Fault::ApiRestart);
         }
 
+        survivors.prepare().await?;
+        let provocations = survivors.provoke(StdRng::from_rng(&mut rng));
         let (stop, began) = (CancellationToken::new(), Instant::now());
         let faults = async {
             let _stops = stop.drop_guard_ref();
             burst(rig, &plan, &mut rng).await
         };
-        let (inflicted, ()) = tokio::try_join!(faults, churn.run(&stop))?;
+        let (inflicted, (), ()) = tokio::try_join!(faults, churn.run(&stop), provocations)?;
         let length = began.elapsed();
         let verdict = judge.verdict(&churn).await;
         rig.replicas.iter().try_for_each(|replica| replica.service.borrow_mut().is_unharmed())?;
         let took = verdict.with_context(|| format!("after the faults {inflicted:?}"))?;
+        survivors.verdict().await.with_context(|| format!("after the faults {inflicted:?}"))?;
+        let all_down = rig.restart_services()?;
+        judge.verdict_on_restart(&churn, all_down).await?;
+        survivors.verdict().await.context("after a restart at rest")?;
         println!("burst {}: {} faults in {length:.1?}, in sync {took:.1?} later", number + 1, inflicted.len());
         inflicted.into_iter().for_each(|fault| *tally.entry(fault).or_default() += 1);
         recoveries.push(took);
@@ -96,12 +103,13 @@ async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
     println!("seed {seed}: {total} faults in {:.0?}, and no broken promise: {tally:?}", started.elapsed());
     println!("in sync after {median:.1?} at the median, and {slowest:.1?} at most");
     println!(
-        "{} revisions, {} meddlings, {} expired watches; {} states and {} deletes judged",
+        "{} revisions, {} meddlings, {} expired watches; {} states and {} deletes judged, and {} objects that had to stay",
         churn.revisions,
         churn.meddlings,
         rig.expired_watches(),
         judge.states,
-        judge.deletes
+        judge.deletes,
+        survivors.count()
     );
     Ok(())
 }

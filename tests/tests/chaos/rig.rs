@@ -5,9 +5,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::Mutex;
-use trueup_e2e::churn::NAMESPACE;
+use trueup_e2e::churn::{NAMESPACE, SURVIVOR_NAMESPACES};
 use trueup_e2e::{Proxy, Run, SERVICES, Service, binary};
 use trueup_runtime::cluster::{Cluster, Settings};
 use trueup_sandbox::{ControlPlane, Folder, Nats, tool};
@@ -47,6 +48,9 @@ impl Rig {
         let cluster = Cluster::new(&Settings { kubeconfig: Some(admin.into()), context: None }, "test").await?;
         for arguments in ["install", &format!("grant -n {NAMESPACE}"), "grant --cluster -n services"] {
             Run::new(binary("trueup")?, admin, arguments).ok().await?;
+        }
+        for namespace in SURVIVOR_NAMESPACES {
+            Run::new(binary("trueup")?, admin, &format!("grant -n {namespace}")).ok().await?;
         }
         // The server never throttles an administrator, so the services get an account.
         let token = Run::new(tool("kubectl")?, admin, "create token trueup -n services --duration=24h").ok().await?;
@@ -100,6 +104,18 @@ impl Rig {
                 server.restart()?;
             }
         }
+    }
+
+    /// Kills every replica and starts it again. Returns a moment at which none was running.
+    pub fn restart_services(&self) -> Result<Timestamp> {
+        for replica in &self.replicas {
+            replica.service.borrow_mut().server.kill();
+        }
+        let all_down = Timestamp::now();
+        for replica in &self.replicas {
+            replica.service.borrow_mut().server.restart()?;
+        }
+        Ok(all_down)
     }
 
     /// How often the server has answered a watch of the services with 410.
