@@ -57,7 +57,7 @@ pub enum Command {
     ///
     /// Without input it compares the cluster with what the Bundle declares now.
     #[command(after_help = example!("trueup diff shop -f manifests/"))]
-    Diff(diff::Arguments),
+    Diff(Box<diff::Arguments>),
     /// Compare any two JSON or YAML files, with no cluster
     ///
     /// With -o json it prints the RFC 6902 patch that turns ACTUAL into DESIRED.

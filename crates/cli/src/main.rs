@@ -26,6 +26,7 @@ fn main() -> ExitCode {
     match exit {
         Ok(Exit::Success) => ExitCode::SUCCESS,
         Ok(Exit::Failure) => ExitCode::from(1),
+        Ok(Exit::Incomplete) => ExitCode::from(2),
         Err(error) => {
             output::error(&error, is_json);
             ExitCode::from(2)
@@ -41,7 +42,7 @@ async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<Ex
         Command::Run(arguments) => run::run(&global, *arguments).await,
         Command::Grant(arguments) => grant::run(&global, arguments).await,
         Command::Apply(arguments) => traced("apply", apply::run(&global, *arguments)).await,
-        Command::Diff(arguments) => diff::run(&global, arguments).await,
+        Command::Diff(arguments) => diff::run(&global, *arguments).await,
         Command::Compare(arguments) => compare::run(&global, &arguments),
         Command::Doctor(arguments) => doctor::run(&global, arguments).await,
         Command::Status(arguments) => status::run(&global, arguments).await,

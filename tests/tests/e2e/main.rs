@@ -3,6 +3,7 @@ mod chart;
 mod command_line;
 mod declared_owners;
 mod demo;
+mod diff;
 mod events;
 mod gateway;
 mod input;

@@ -2,12 +2,12 @@
 
 use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
-use trueup_client::preview::{Effect, Previewed, Previewer, Previews};
-use trueup_client::revisions;
+use trueup_client::preview::{self, Effect, Leftover, Loss, Previewed, Previews};
+use trueup_client::{Handle, revisions};
 use trueup_core::model::declaration::Content;
 
 use crate::exit::Exit;
-use crate::flags::{Global, InputFlags};
+use crate::flags::{Global, InputFlags, OptionFlags};
 use crate::output::{self, bad, bold, dim, good, notable, plain, styled};
 
 #[derive(clap::Args)]
@@ -19,9 +19,13 @@ pub struct Arguments {
     /// Accept input with no objects
     #[arg(long)]
     allow_empty: bool,
+    #[command(flatten)]
+    options: OptionFlags,
 }
 
-pub async fn run(global: &Global, Arguments { name, input, allow_empty }: Arguments) -> anyhow::Result<Exit> {
+pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> {
+    let Arguments { name, input, allow_empty, options } = arguments;
+    let options = options.changes()?;
     let mut given = None;
     if !input.is_empty() {
         let input = input.read()?;
@@ -46,43 +50,105 @@ pub async fn run(global: &Global, Arguments { name, input, allow_empty }: Argume
     };
     let content = Content::read(&objects, &handle.namespace, None);
     ensure!(content.flaws.is_empty(), "{}", content.flaws.join("\n"));
-    let Previews { objects: previews, warnings } = Previewer::preview(&handle, bundle.as_ref(), &content).await?;
-    output::warn(&warnings);
+    let previews = preview::preview(&handle, bundle.as_ref(), &content, &options).await?;
+    output::warn(&previews.warnings);
 
-    let count = |effect| previews.iter().filter(|preview| preview.effect == effect).count();
-    let create = count(Effect::Create) + count(Effect::Recreate);
-    let change = count(Effect::Change);
-    let delete = count(Effect::Delete) + count(Effect::Recreate);
-    let blocked = count(Effect::Blocked);
-    let differs = create + change + delete + blocked > 0;
+    let counts = Counts::of(&previews.objects);
+    let is_complete = previews.unseen.is_empty();
+    let error = previews.unseen.iter().find(|unseen| unseen.loss == Loss::Objects);
     if global.is_json() {
-        output::json(&json!({"namespace": handle.namespace, "name": name, "differs": differs, "objects": previews}));
-        return Ok(Exit::success_if(!differs));
-    }
-    for preview in &previews {
-        print(preview);
-    }
-    let blocked = if blocked > 0 { format!(", {blocked} that cannot be applied") } else { String::new() };
-    plain(if differs {
-        format!("{handle}: {create} to create, {change} to change, {delete} to delete{blocked}.")
+        let mut result = json!({
+            "namespace": handle.namespace,
+            "name": name,
+            "differs": counts.differs(),
+            "objects": previews.objects,
+            "complete": is_complete,
+            "unseen": previews.unseen,
+        });
+        if let Some(error) = error {
+            result["error"] = error.to_string().into();
+        }
+        output::json(&result);
     } else {
-        format!("{handle}: no differences.")
-    })
-    .print();
-    if differs && bundle.is_some_and(|bundle| !bundle.spec.options.writes()) {
-        styled(notable(), "None of that is written while the Bundle is suspended or in Observe mode.").print();
+        print(&handle, &previews, &counts);
     }
-    Ok(Exit::success_if(!differs))
+    if let Some(error) = error {
+        output::note(format_args!("error: {error}"));
+        return Ok(Exit::Incomplete);
+    }
+    Ok(Exit::success_if(is_complete && !counts.differs()))
 }
 
-fn print(Previewed { object, effect, changes, added_by_hand, note }: &Previewed) {
-    let (style, sign, verb) = match effect {
-        Effect::Create => (good(), '+', " (create)"),
-        Effect::Change => (notable(), '~', ""),
-        Effect::Recreate => (bad(), '±', " (delete, and create anew)"),
-        Effect::Delete => (bad(), '-', " (delete)"),
-        Effect::Blocked => (bad(), '!', ""),
-        Effect::None => (bold(), ' ', ""),
+struct Counts {
+    create: usize,
+    change: usize,
+    delete: usize,
+    hand_over: usize,
+    held_back: usize,
+    blocked: usize,
+}
+
+impl Counts {
+    fn of(objects: &[Previewed]) -> Self {
+        let with = |effect| objects.iter().filter(|object| object.effect == effect).count();
+        let left = |leftover| objects.iter().filter(|object| object.leftover == Some(leftover)).count();
+        Self {
+            create: with(Effect::Create) + with(Effect::Recreate),
+            change: with(Effect::Change),
+            delete: with(Effect::Delete) + with(Effect::Recreate),
+            hand_over: left(Leftover::HandedOver),
+            held_back: left(Leftover::HeldBack),
+            blocked: with(Effect::Blocked),
+        }
+    }
+
+    fn differs(&self) -> bool {
+        self.create + self.change + self.delete + self.hand_over + self.held_back + self.blocked > 0
+    }
+
+    fn summary(&self) -> String {
+        let mut summary = format!("{} to create, {} to change, {} to delete", self.create, self.change, self.delete);
+        for (count, words) in
+            [(self.hand_over, "to hand over"), (self.held_back, "held back"), (self.blocked, "that cannot be applied")]
+        {
+            if count > 0 {
+                summary += &format!(", {count} {words}");
+            }
+        }
+        summary
+    }
+}
+
+fn print(handle: &Handle, previews: &Previews, counts: &Counts) {
+    for object in &previews.objects {
+        print_object(object);
+    }
+    for unseen in &previews.unseen {
+        styled(notable(), format_args!("? {unseen}")).print();
+    }
+    if !previews.unseen.is_empty() {
+        plain(format_args!("{handle}: incomplete; in what could be seen, {}.", counts.summary())).print();
+    } else if counts.differs() {
+        plain(format_args!("{handle}: {}.", counts.summary())).print();
+    } else {
+        plain(format_args!("{handle}: no differences.")).print();
+    }
+    if counts.differs() && !previews.options.writes() {
+        styled(notable(), "None of that is written while the Bundle is suspended or in Observe mode.").print();
+    }
+}
+
+fn print_object(Previewed { object, effect, leftover, changes, added_by_hand, note }: &Previewed) {
+    let (style, sign, verb) = match (effect, leftover) {
+        (Effect::Create, _) => (good(), '+', " (create)"),
+        (Effect::Change, _) => (notable(), '~', ""),
+        (Effect::Recreate, _) => (bad(), '±', " (delete, and create anew)"),
+        (Effect::Delete, _) => (bad(), '-', " (delete)"),
+        (Effect::Blocked, _) => (bad(), '!', ""),
+        (Effect::None, Some(Leftover::HandedOver)) => (notable(), '>', " (hand over)"),
+        (Effect::None, Some(Leftover::HeldBack)) => (bad(), '!', " (held back)"),
+        (Effect::None, Some(Leftover::Kept)) => (bold(), '=', " (keep)"),
+        (Effect::None, _) => (bold(), ' ', ""),
     };
     styled(style.bold(), format_args!("{sign} {object}{verb}")).print();
     if let Some(note) = note {

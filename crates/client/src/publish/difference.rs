@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use trueup_core::bundle::Keep;
 use trueup_core::kubernetes::object::{Document, ObjectKey};
 use trueup_core::model::declaration::{flatten, keep_of};
 
@@ -19,7 +20,8 @@ pub struct Difference {
 
 struct Declared {
     name: String,
-    keep_of: bool,
+    /// Whether its declaration protects it from pruning.
+    is_protected: bool,
 }
 
 impl Difference {
@@ -38,7 +40,7 @@ impl Difference {
             if only_new.contains_key(&key) {
                 continue;
             }
-            if object.keep_of && bundle.spec.options.prune {
+            if !object.is_protected && bundle.spec.options.prune {
                 difference.removed.push(object.name);
             } else {
                 difference.kept.push(object.name);
@@ -55,11 +57,34 @@ fn unmatched(documents: &[Document], others: &[Document], default_namespace: &st
     let mut objects = BTreeMap::new();
     for object in documents.filter_map(|document| document.parse().ok()).flat_map(flatten) {
         let mut key = ObjectKey::of(&object);
-        let declared = Declared { name: key.to_string(), keep_of: keep_of(&key, &object).is_none() };
+        let is_protected = matches!(keep_of(&key, &object), Some(Keep::OnPrune | Keep::Always));
+        let declared = Declared { name: key.to_string(), is_protected };
         if key.namespace.is_empty() {
             key.namespace = default_namespace.into();
         }
         objects.insert(key, declared);
     }
     objects
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::bundle::tests::bundle;
+
+    #[test]
+    fn only_a_mark_against_pruning_keeps_a_dropped_object() {
+        for (options, is_kept) in [("Prune=false", true), ("Delete=false", false), ("Prune=false,Delete=false", true)] {
+            let metadata = json!({"name": "a", "annotations": {"argocd.argoproj.io/sync-options": options}});
+            let old = Document::new(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+            let difference = Difference::between(&[old], &[], &bundle(json!({}), Value::Null));
+            assert_eq!(
+                (difference.kept.len(), difference.removed.len()),
+                (is_kept.into(), (!is_kept).into()),
+                "{options}"
+            );
+        }
+    }
 }

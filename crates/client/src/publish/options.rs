@@ -26,7 +26,7 @@ impl OptionChanges {
     }
 
     /// The merge patch of the spec of `bundle`.
-    pub(super) fn patch(&self, bundle: Option<&Bundle>) -> anyhow::Result<Value> {
+    pub(crate) fn patch(&self, bundle: Option<&Bundle>) -> anyhow::Result<Value> {
         let stored = bundle.map(Bundle::stored_spec).transpose()?.unwrap_or_default();
         let mut spec = json!({
             "mode": self.mode,

@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use crate::bundle::{API_VERSION, BundleStatus, DeletionPolicy, KIND, Keep, Options, PRUNE};
-use crate::kubernetes::kinds;
 use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey, text};
+use crate::kubernetes::{kinds, pods};
 use crate::model::bundle_id::BundleId;
 use crate::model::declaration::{keep_marks, keep_of};
 use crate::model::live::Live;
@@ -153,6 +153,14 @@ pub fn unshown_keep(key: &ObjectKey, declared: Option<Keep>, live: &Live) -> Opt
     declared?;
     let shown = Keep::combined([keep_of(key, &live.object), live.tracking.as_ref().and_then(|tracking| tracking.keep)]);
     if Keep::combined([shown, declared]) == shown { None } else { declared }
+}
+
+/// What the pods of a workload may need: what they name now, and what its tracking says that earlier ones named.
+pub fn needs(key: &ObjectKey, live: &Live) -> Vec<ObjectKey> {
+    let mut references = pods::references(&live.object);
+    references.extend(live.tracking.iter().flat_map(|tracking| &tracking.used).flatten().cloned());
+    let named = references.iter().filter_map(|reference| reference.split_once('/'));
+    named.map(|(kind, name)| Gvk::new("v1", kind).key(&key.namespace, name)).collect()
 }
 
 fn occupant(

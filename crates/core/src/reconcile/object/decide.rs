@@ -1,6 +1,6 @@
 //! Decides what a declared object needs. It changes nothing: what it learns goes into the findings.
 
-use super::decision::{Decision, DecisionInput, DeclaredObject, Findings, finalizers, needs};
+use super::decision::{Decision, DecisionInput, DeclaredObject, Findings, finalizers};
 use super::drift::Comparer;
 use super::health::assess;
 use super::intent::{ApplyCause, Intent};
@@ -141,7 +141,7 @@ impl Decider<'_> {
         {
             report.unhealthy_since = tracking.since.filter(|since| *since > input.bundle.pruned_generation());
             if tracking.used.is_some() {
-                report.links_mut().needs = needs(state.key(), live);
+                report.links_mut().needs = prune::needs(state.key(), live);
             }
         }
     }

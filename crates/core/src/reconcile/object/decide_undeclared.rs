@@ -3,7 +3,7 @@
 //! Whether it is deleted, kept or handed over is the verdict of [`crate::plan::prune`]. This file can put a delete off,
 //! or give it up when the Bundle must go, and can never allow one.
 
-use super::decision::{Decision, DecisionInput, Findings, finalizers, needs};
+use super::decision::{Decision, DecisionInput, Findings, finalizers};
 use super::intent::Intent;
 use super::observation::Observation;
 use super::state::ObjectState;
@@ -91,7 +91,7 @@ impl Decider<'_> {
         if !is_protected && self.has_pods() {
             let links = self.findings.report.links_mut();
             links.is_outgoing = true;
-            links.needs = needs(key, live);
+            links.needs = prune::needs(key, live);
         }
         self.reason_not_to_write(is_protected).unwrap_or_else(|| self.carry_out_verdict())
     }

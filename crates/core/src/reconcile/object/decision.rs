@@ -5,8 +5,7 @@ use jiff::Timestamp;
 use super::intent::Intent;
 use super::state::ObjectState;
 use super::transition::{Access, Transition};
-use crate::kubernetes::object::{Gvk, ObjectKey, items, text};
-use crate::kubernetes::pods;
+use crate::kubernetes::object::{items, text};
 use crate::model::declaration::Declaration;
 use crate::model::kind::Kind;
 use crate::model::live::Live;
@@ -83,14 +82,6 @@ impl Findings {
     pub fn wake_at(&mut self, time: Option<Timestamp>) {
         self.wake = self.wake.into_iter().chain(time).min();
     }
-}
-
-/// What the pods of a workload may need: what they name now, and what its tracking says that earlier ones named.
-pub fn needs(key: &ObjectKey, live: &Live) -> Vec<ObjectKey> {
-    let mut references = pods::references(&live.object);
-    references.extend(live.tracking.iter().flat_map(|tracking| &tracking.used).flatten().cloned());
-    let named = references.iter().filter_map(|reference| reference.split_once('/'));
-    named.map(|(kind, name)| Gvk::new("v1", kind).key(&key.namespace, name)).collect()
 }
 
 pub fn finalizers(live: &Live) -> Vec<String> {

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::apply::{Plan, Rewrite};
 use crate::bundle::ManualAdditions;
 use crate::diff::{self, Path, Settled};
 use crate::model::live::Live;
+use crate::plan::apply::{Plan, Rewrite};
 
 pub struct Preview {
     pub target: Value,
