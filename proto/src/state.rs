@@ -114,9 +114,11 @@ impl From<Update> for v1::Update {
                     owner: owner.map(Into::into),
                     claimants: each(claimants),
                     unreadable_bundles: each(unreadable),
-                    occupant: occupant.map(|occupant| v1::Occupant {
-                        bundle: Some(occupant.bundle.into()),
-                        object: Some(occupant.object.into()),
+                    occupant: occupant.map(|occupant| {
+                        Box::new(v1::Occupant {
+                            bundle: Some(occupant.bundle.into()),
+                            object: Some(occupant.object.into()),
+                        })
                     }),
                 })
             }
@@ -206,7 +208,7 @@ fn read_update(update: v1::Update) -> Result<Update, Malformed> {
                 owner: owner.map(Into::into),
                 claimants: each(claimants),
                 unreadable: each(unreadable_bundles),
-                occupant: occupant.map(read_occupant).transpose()?,
+                occupant: occupant.map(|occupant| read_occupant(*occupant)).transpose()?,
             })
         }
     })

@@ -2,6 +2,8 @@
 //!
 //! The question arises after the server has refused a change, and a dry run has tried to create the object.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::apply::Plan;
@@ -117,18 +119,20 @@ pub fn is_valid(create: &ApiError, plan: &Plan, live: &Live) -> bool {
 
 /// Whether the new object fits in a quota once the old one is gone. `amounts` is `requested: …, used: …, limited: …`.
 fn fits_without(amounts: &str, new: &Value, old: &Value) -> bool {
-    let list = |label: &str| -> Vec<(&str, Option<f64>)> {
-        let part = amounts.split(", ").find_map(|part| part.strip_prefix(label)).unwrap_or_default();
-        let entries = part.split(',').filter_map(|entry| entry.split_once('='));
-        entries.map(|(resource, amount)| (resource, quantity::parse(amount))).collect()
-    };
-    let used = list("used: ");
-    let limited = list("limited: ");
-    let fits = |((resource, used), (_, limit)): (&(&str, Option<f64>), &(&str, Option<f64>))| {
-        let is_within = used.zip(*limit).is_some_and(|(used, limit)| used <= limit && used > 0.);
+    let used = amounts_of(amounts, "used: ");
+    let limits = amounts_of(amounts, "limited: ");
+    let fits = |resource: &str, used: f64| {
+        let is_within = used > 0. && limits.get(resource).is_some_and(|limit| used <= *limit);
         is_within && (counts_objects(resource) || !asks_for_more(new, old))
     };
-    !used.is_empty() && used.len() == limited.len() && used.iter().zip(&limited).all(fits)
+    !used.is_empty() && used.len() == limits.len() && used.iter().all(|(resource, used)| fits(resource, *used))
+}
+
+/// The amount of each resource in one part of a quota's refusal.
+fn amounts_of<'a>(amounts: &'a str, label: &str) -> BTreeMap<&'a str, f64> {
+    let part = amounts.split(", ").find_map(|part| part.strip_prefix(label)).unwrap_or_default();
+    let entries = part.split(',').filter_map(|entry| entry.split_once('='));
+    entries.filter_map(|(resource, amount)| Some((resource, quantity::parse(amount)?))).collect()
 }
 
 /// Whether every object of a kind takes the same share of this part of a quota.

@@ -5,9 +5,16 @@ use std::collections::HashMap;
 use crate::kubernetes::object::{Gvk, ObjectKey, text};
 use crate::model::declaration::Declaration;
 
-/// The targets by namespace and name, each with its kind and, if the reference gives one, its group.
+/// The targets by namespace and name.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Scalers(HashMap<(String, String), Vec<(String, Option<String>)>>);
+pub struct Scalers(HashMap<(String, String), Vec<TargetKind>>);
+
+#[derive(Debug, Clone, PartialEq)]
+struct TargetKind {
+    kind: String,
+    /// Absent if the reference has no `apiVersion`.
+    group: Option<String>,
+}
 
 impl Scalers {
     pub fn of(declarations: &[Declaration]) -> Self {
@@ -22,7 +29,7 @@ impl Scalers {
             let kind = target["kind"].as_str().unwrap_or("Deployment").into();
             let group = target["apiVersion"].as_str().map(|api_version| Gvk::new(api_version, "").group);
             let name = (declaration.key.namespace.clone(), text(&target["name"]).into());
-            scalers.0.entry(name).or_default().push((kind, group));
+            scalers.0.entry(name).or_default().push(TargetKind { kind, group });
         }
         scalers
     }
@@ -32,6 +39,8 @@ impl Scalers {
             return false;
         }
         let Some(targets) = self.0.get(&(key.namespace.clone(), key.name.clone())) else { return false };
-        targets.iter().any(|(kind, group)| *kind == key.kind && group.as_ref().is_none_or(|group| *group == key.group))
+        targets.iter().any(|TargetKind { kind, group }| {
+            *kind == key.kind && group.as_ref().is_none_or(|group| *group == key.group)
+        })
     }
 }
