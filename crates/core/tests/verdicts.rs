@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 use trueup_core::bundle::{HealthReason, JobRecord, Keep, Options};
 use trueup_core::kubernetes::api_error::ApiError;
 use trueup_core::kubernetes::kinds;
-use trueup_core::kubernetes::object::{Document, ObjectKey};
+use trueup_core::kubernetes::object::{Document, Gvk, ObjectKey};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::declaration::{Content, Declaration};
 use trueup_core::model::live::Live;
 use trueup_core::plan::apply::{History, Plan};
 use trueup_core::plan::job::{self, Sighting};
+use trueup_core::plan::order::DeleteStage;
 use trueup_core::plan::prune::{self, Leftover, Occasion, Verdict};
 use trueup_core::plan::reason::{NotRecreated, Reason};
 use trueup_core::plan::recreate::{self, Refused};
@@ -209,4 +210,25 @@ fn a_kind_is_named_with_or_without_its_group() {
     for (name, group, is_named) in table {
         assert_eq!(kinds::is_named(name, group, "Ingress"), is_named, "{name} in {group:?}");
     }
+}
+
+#[test]
+fn deletion_goes_by_wave_and_then_by_step_and_the_bundles_own_permissions_last() {
+    // Each is an apiVersion, a kind, a wave, whether it has a CRD, and whether it is the Bundle's own permission.
+    let in_order = [
+        ("v1", "ServiceAccount", 1, false, false),
+        ("projectcalico.org/v3", "IPPool", 0, false, false),
+        ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", 0, false, false),
+        ("networking.k8s.io/v1", "Ingress", 0, false, false),
+        ("v1", "Namespace", 0, false, false),
+        ("rbac.authorization.k8s.io/v1", "Role", 0, false, false),
+        ("gateway.networking.k8s.io/v1", "Gateway", -1, true, false),
+        ("rbac.authorization.k8s.io/v1", "RoleBinding", 5, false, true),
+        ("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", 6, false, true),
+        ("rbac.authorization.k8s.io/v1", "ClusterRole", 7, false, true),
+    ];
+    let stages = in_order.map(|(api_version, kind, wave, is_custom, is_own)| {
+        DeleteStage::new(&Gvk::new(api_version, kind).key("ns", "x"), wave, is_custom, is_own)
+    });
+    assert!(stages.is_sorted_by(|earlier, later| earlier < later), "{stages:#?}");
 }

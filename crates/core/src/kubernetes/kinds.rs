@@ -122,6 +122,10 @@ pub const CONTROL_PLANE_ANNOTATIONS: [&str; 17] = [
     "volume.kubernetes.io/storage-resizer",
 ];
 
+/// The field managers of the control plane. Any annotation of Kubernetes' own that one of them has written is theirs too.
+pub const CONTROL_PLANE_MANAGERS: [&str; 5] =
+    ["cloud-controller-manager", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet"];
+
 /// The key by which Argo Rollouts narrows a Service's selector to one revision.
 pub const ROLLOUTS_SELECTOR_KEY: &str = "rollouts-pod-template-hash";
 

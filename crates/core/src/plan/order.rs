@@ -76,7 +76,9 @@ impl DeleteStage {
             return Self { wave: Reverse(i64::MIN), step };
         }
         let traits = kinds::traits(key);
-        let step = if is_custom {
+        // The objects of an aggregated API server need their server just as custom objects need their operator.
+        let is_aggregated = key.group.contains('.') && !key.group.ends_with(".k8s.io");
+        let step = if is_custom || is_aggregated {
             DeleteStep::Custom
         } else if traits.admission {
             DeleteStep::Admission

@@ -8,7 +8,9 @@ use super::stamp::each;
 use super::{Plan, Scaling};
 use crate::bundle::Options;
 use crate::diff::{Found, Path, Trail};
-use crate::kubernetes::kinds::{self, CONTROL_PLANE_ANNOTATIONS, PLACEHOLDER, ROLLOUTS_SELECTOR_KEY};
+use crate::kubernetes::kinds::{
+    self, CONTROL_PLANE_ANNOTATIONS, CONTROL_PLANE_MANAGERS, PLACEHOLDER, ROLLOUTS_SELECTOR_KEY,
+};
 use crate::kubernetes::object::{ObjectKey, as_map, is_zero};
 use crate::kubernetes::quantity;
 use crate::model::live::Live;
@@ -114,7 +116,13 @@ impl Plan<'_> {
     fn yield_to_the_control_plane(&mut self, live: &Live) {
         let traits = kinds::traits(&self.declaration.key);
         if let Some(annotations) = self.declared["metadata"]["annotations"].as_object() {
-            let kept = annotations.keys().filter(|name| CONTROL_PLANE_ANNOTATIONS.contains(&name.as_str()));
+            let written = live.owners.union(|owner| CONTROL_PLANE_MANAGERS.contains(&owner.manager.as_str()));
+            let written = written.field("metadata").field("annotations");
+            let is_kept = |name: &&String| {
+                CONTROL_PLANE_ANNOTATIONS.contains(&name.as_str())
+                    || (name.contains("kubernetes.io/") && !written.field(name).is_empty())
+            };
+            let kept = annotations.keys().filter(is_kept).take(Found::FEW);
             self.yielded.extend(kept.map(|name| Path::of(["metadata", "annotations", name])));
         }
         if let Some((rule, gathered)) = traits.aggregated
