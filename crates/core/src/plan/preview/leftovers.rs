@@ -284,13 +284,12 @@ impl Pruning<'_> {
 }
 
 impl Neighbour {
-    fn as_unreadable(&self) -> Option<Unreadable<'_>> {
-        let is_outage = match self.readability {
-            Readability::Readable => return None,
-            Readability::Flawed => false,
-            Readability::Outage => true,
-        };
-        Some(Unreadable { namespace: &self.id.namespace, status: &self.status, is_outage })
+    fn as_unreadable(&self) -> Option<Unreadable> {
+        match self.readability {
+            Readability::Readable => None,
+            Readability::Flawed => Some(Unreadable::flawed(&self.id.namespace, &self.status)),
+            Readability::Outage => Some(Unreadable::Outage),
+        }
     }
 }
 
