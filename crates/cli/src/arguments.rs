@@ -98,8 +98,15 @@ pub enum Command {
     #[command(after_help = example!("trueup resume shop"))]
     Resume(suspend::Arguments),
     /// Delete a Bundle and, unless they are to be orphaned, its objects
+    ///
+    /// It waits until the objects are gone, and lists those that are kept.
     #[command(after_help = example!("trueup delete shop --orphan"))]
     Delete(delete::Arguments),
+    /// List the objects that carry tracking, and that no Bundle looks after
+    ///
+    /// It reads only metadata, and changes nothing.
+    #[command(after_help = example!("trueup strays -A"))]
+    Strays(strays::Arguments),
     /// Print the completions for a shell
     #[command(after_help = example!("source <(trueup completions bash)"))]
     Completions {

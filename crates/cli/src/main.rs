@@ -53,6 +53,7 @@ async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<Ex
         Command::Suspend(arguments) => suspend::suspend(&global, arguments).await,
         Command::Resume(arguments) => suspend::resume(&global, arguments).await,
         Command::Delete(arguments) => delete::run(&global, arguments).await,
+        Command::Strays(arguments) => strays::run(&global, arguments).await,
         Command::Completions { shell } => Ok(manual::completions(shell)),
         Command::Reference => Ok(manual::reference()),
         Command::Crd => Ok(manual::crd()),

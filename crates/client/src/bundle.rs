@@ -4,7 +4,7 @@ use anyhow::Context;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use trueup_core::bundle::{BundleStatus, Mode, Options, Packed, Revision};
+use trueup_core::bundle::{BundleStatus, DeletionPolicy, Mode, Options, Packed, Revision, read_options};
 use trueup_core::kubernetes::object::{Document, as_map};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_runtime::cluster::Item;
@@ -36,6 +36,27 @@ pub struct Metadata {
 pub struct Spec {
     pub options: Options,
     pub packed: Option<Packed>,
+}
+
+/// Why deleting a Bundle deletes none of its objects.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Orphaning {
+    Asked,
+    Suspended,
+    Observing,
+    /// The services do not act on its spec.
+    Refused,
+}
+
+impl std::fmt::Display for Orphaning {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Asked => "the Bundle was to leave its objects as orphans",
+            Self::Suspended => "the Bundle was suspended",
+            Self::Observing => "the Bundle was in Observe mode",
+            Self::Refused => "the Bundle had a spec that this version of trueup refuses",
+        })
+    }
 }
 
 impl Bundle {
@@ -88,6 +109,21 @@ impl Bundle {
     /// Whether a condition is true of the spec as it is now.
     pub fn is(&self, condition: &str) -> bool {
         self.status.is(condition, self.metadata.generation)
+    }
+
+    pub fn orphaning(&self) -> Option<Orphaning> {
+        let options = &self.spec.options;
+        if options.deletion_policy == DeletionPolicy::Orphan || self.status.orphaning {
+            Some(Orphaning::Asked)
+        } else if options.suspend {
+            Some(Orphaning::Suspended)
+        } else if options.mode == Mode::Observe {
+            Some(Orphaning::Observing)
+        } else if read_options(self.stored.spec_and_status().0).is_err() {
+            Some(Orphaning::Refused)
+        } else {
+            None
+        }
     }
 
     /// The Bundle as JSON for a user, with all of its status. It leaves out the objects, which may be Secrets.

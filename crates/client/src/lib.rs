@@ -5,11 +5,14 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | [`input`] | Reads and checks the objects to declare. |
+//! | [`kinds`] | Works out which kind a short name or a plural stands for. |
 //! | [`preview`] | Works out what declaring them would do. |
 //! | [`publish`] | Stores them as a Bundle's next revision. |
 //! | [`revisions`] | Lists and reads a Bundle's revisions, and keeps their Secrets. |
 //! | [`actions`] | Holds, suspends, resumes, rolls back and deletes. |
 //! | [`wait`] | Follows a Bundle until a change has taken effect. |
+//! | [`inventory`] | Tells what has become of the objects of a deleted Bundle. |
+//! | [`strays`] | Finds objects that carry tracking, and that no Bundle looks after. |
 //! | [`installation`] | Installs and uninstalls trueup, and grants RBAC permissions to Bundles. |
 //!
 //! Every write keeps the fields of a Bundle that this version does not know.
@@ -21,15 +24,20 @@ mod bundle;
 mod handle;
 pub mod input;
 pub mod installation;
+pub mod inventory;
+pub mod kinds;
+mod listing;
 mod patch;
 pub mod preview;
 pub mod publish;
 pub mod revisions;
+pub mod strays;
 pub mod wait;
 mod warning;
 
-pub use bundle::{Bundle, Metadata, Spec};
+pub use bundle::{Bundle, Metadata, Orphaning, Spec};
 pub use handle::Handle;
+pub use listing::Unchecked;
 pub use warning::Warning;
 
 /// The field manager of what this crate writes.

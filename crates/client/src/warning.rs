@@ -2,17 +2,19 @@
 
 use std::fmt;
 
-use trueup_core::bundle::PRUNE;
+use trueup_core::bundle::Options;
 use trueup_core::bundle::orphan_policy;
-use trueup_core::kubernetes::object::ObjectKey;
+use trueup_core::kubernetes::object::{Document, ObjectKey};
+use trueup_core::model::declaration::Content;
+use trueup_core::plan::warnings;
 use trueup_core::text::some_of;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Warning {
     /// The input declares one object in two ways. Each place is a file and a line.
     DeclaredTwice { object: ObjectKey, first: String, second: String },
-    /// Another tool's annotation keeps these objects from being pruned, and trueup's does not.
-    ForeignKeepAnnotation { objects: Vec<ObjectKey> },
+    /// An option matches no declared object, or an annotation is unknown. The Bundle's status has the same text.
+    NoEffect(String),
     /// The Bundle's ServiceAccount lacks the RBAC permission to write these objects.
     Forbidden { namespace: String, account: String, objects: Vec<ObjectKey> },
     /// The Secrets of the new revision have no owner reference.
@@ -25,17 +27,31 @@ pub enum Warning {
     OrphanPolicyNotRemoved { cause: String },
 }
 
+impl Warning {
+    /// What a Bundle in `namespace` with these options and objects says to no effect.
+    pub fn without_effect(options: &Options, objects: &[Document], namespace: &str) -> Vec<Self> {
+        let mut objects = objects.to_vec();
+        if !warnings::names_objects(options) {
+            // This spares parsing most objects of most Bundles.
+            objects.retain(|object| {
+                str::from_utf8(&object.0).is_ok_and(|text| text.contains(warnings::ANNOTATION_PREFIX))
+            });
+        }
+        let content = Content::read(&objects, namespace, None);
+        if !content.flaws.is_empty() {
+            return Vec::new();
+        }
+        warnings::find(options, &content.declarations).into_iter().map(Self::NoEffect).collect()
+    }
+}
+
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::DeclaredTwice { object, first, second } => {
                 write!(f, "{object} is declared at {first} and, differently, at {second}")
             }
-            Self::ForeignKeepAnnotation { objects } => write!(
-                f,
-                "trueup does not honour another tool's annotation to keep {}, and would prune that; add {PRUNE}: \"false\"",
-                some_of(objects)
-            ),
+            Self::NoEffect(text) => f.write_str(text),
             Self::Forbidden { namespace, account, objects } => write!(
                 f,
                 "the Bundle's ServiceAccount {namespace}/{account} may not write {}; see `trueup grant -n {namespace} --help`",

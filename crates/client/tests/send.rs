@@ -15,7 +15,8 @@ fn operations_are_send(handle: Handle, bundle: Bundle) {
         actions::hold(&target, jiff::Timestamp::MAX).await?;
         actions::suspend(&handle).await?;
         actions::roll_back(&handle, None).await?;
-        actions::delete(&handle, None).await?;
+        actions::delete(&handle, None).await?.inventory.remains(&bundle).await;
+        trueup_client::strays::find(&handle.cluster, "").await?;
         wait::wait(&handle, bundle, Goal::Deleted, Duration::ZERO, |_, _| {}).await?;
         anyhow::Ok(())
     });

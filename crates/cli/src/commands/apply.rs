@@ -32,12 +32,12 @@ pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> 
     let started = Instant::now();
     let input = input.read()?;
     output::input_notes(&input);
-    let options = options.changes()?;
     ensure!(
         allow_empty || !input.objects.is_empty(),
         "there are no objects in the input (in a folder, only .yaml, .yml and .json files are read); to declare nothing and prune all, pass --allow-empty"
     );
     let handle = global.bundle(&name).await?;
+    let options = options.changes(&handle.cluster, &input.objects).await?;
     let seen = handle.find().await?;
     if seen.is_none() {
         publish::check_create(&handle, &options).await?;

@@ -3,7 +3,7 @@
 use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
 use trueup_client::preview::{self, Effect, Leftover, Loss, Previewed, Previews};
-use trueup_client::{Handle, revisions};
+use trueup_client::{Handle, Warning, revisions};
 use trueup_core::model::declaration::Content;
 
 use crate::exit::Exit;
@@ -25,7 +25,6 @@ pub struct Arguments {
 
 pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> {
     let Arguments { name, input, allow_empty, options } = arguments;
-    let options = options.changes()?;
     let mut given = None;
     if !input.is_empty() {
         let input = input.read()?;
@@ -50,8 +49,10 @@ pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> 
     };
     let content = Content::read(&objects, &handle.namespace, None);
     ensure!(content.flaws.is_empty(), "{}", content.flaws.join("\n"));
+    let options = options.changes(&handle.cluster, &objects).await?;
     let previews = preview::preview(&handle, bundle.as_ref(), &content, &options).await?;
     output::warn(&previews.warnings);
+    output::warn(&Warning::without_effect(&previews.options, &objects, &handle.namespace));
 
     let counts = Counts::of(&previews.objects);
     let is_complete = previews.unseen.is_empty();

@@ -13,7 +13,7 @@ use trueup_runtime::cluster::{Event, Item, Url, Watch};
 use trueup_runtime::describe;
 
 use crate::exit::Exit;
-use crate::flags::{Global, duration};
+use crate::flags::{Global, bundle_name, duration};
 use crate::output::{self, bad, dim, good, notable, styled};
 
 #[derive(clap::Args)]
@@ -52,7 +52,7 @@ pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> 
         _ => global.namespace(&global.connect().await?),
     };
     let mut printer = Printer {
-        name: arguments.name.as_deref().unwrap_or_default().trim_start_matches("bundle/"),
+        name: bundle_name(arguments.name.as_deref().unwrap_or_default()),
         since: arguments.since.map_or(jiff::Timestamp::MIN, |age| jiff::Timestamp::now() - age),
         is_json: global.is_json(),
         listed: (!arguments.follow).then(Vec::new),

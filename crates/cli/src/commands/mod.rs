@@ -14,5 +14,6 @@ pub mod probe;
 pub mod rollback;
 pub mod run;
 pub mod status;
+pub mod strays;
 pub mod suspend;
 pub mod uninstall;

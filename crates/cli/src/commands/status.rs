@@ -186,6 +186,9 @@ fn print_detail(bundle: &Bundle) {
             .plain(format_args!("  {}", found.message))
             .print();
     }
+    for warning in &status.warnings {
+        styled(notable(), "Warning: ").plain(warning).print();
+    }
     if !status.objects.is_empty() {
         output::raw("");
         output::table(&["OBJECT", "SYNC", "HEALTH", "NOTES"], status.objects.iter().map(object_row).collect());

@@ -1,6 +1,8 @@
 //! The flags that every command takes.
 
 use trueup_client::Handle;
+use trueup_core::bundle::{GROUP, KIND, PLURAL};
+use trueup_core::kubernetes::kinds::is_named;
 use trueup_runtime::cluster::{self, Cluster};
 
 #[derive(Clone, Default, clap::Args)]
@@ -23,6 +25,14 @@ pub enum Format {
     Json,
 }
 
+/// The name in `NAME`, or in what kubectl calls a Bundle, such as `bundle.trueup.dev/NAME`.
+pub fn bundle_name(argument: &str) -> &str {
+    match argument.split_once('/') {
+        Some((kind, name)) if is_named(kind, GROUP, KIND) || is_named(kind, GROUP, PLURAL) => name,
+        _ => argument,
+    }
+}
+
 impl Global {
     pub fn is_json(&self) -> bool {
         self.output == Format::Json
@@ -34,7 +44,7 @@ impl Global {
 
     /// The Bundle of that name in the chosen namespace.
     pub async fn bundle(&self, name: &str) -> anyhow::Result<Handle> {
-        let name = name.strip_prefix("bundle/").unwrap_or(name);
+        let name = bundle_name(name);
         Handle::check_name(name)?;
         let cluster = self.connect().await?;
         let handle = Handle { namespace: self.namespace(&cluster), cluster, name: name.into() };

@@ -1,9 +1,12 @@
 //! The flags for a Bundle's options.
 
 use anyhow::Context;
+use trueup_client::kinds::KindNames;
 use trueup_client::publish::OptionChanges;
 use trueup_core::bundle::{DeletionPolicy, Dependency, HealthRule, Ignore, ManualAdditions, Mode};
 use trueup_core::health::Rule;
+use trueup_core::kubernetes::object::Document;
+use trueup_runtime::cluster::Cluster;
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Bundle options")]
@@ -26,9 +29,12 @@ pub struct OptionFlags {
     /// The ServiceAccount as which objects are written
     #[arg(long, value_name = "NAME")]
     service_account: Option<String>,
-    /// A field to leave alone. Repeat it for several; together they replace the Bundle's list, and '' empties it
+    /// A field to leave alone, with KIND as for kubectl. Repeat it for several; together they replace the Bundle's list, and '' empties it
     #[arg(long, value_name = "KIND[/NAME]:POINTER", value_parser = ignore_rule)]
     ignore: Vec<Entry<Ignore>>,
+    /// A field manager to take over from. It repeats and replaces as --ignore does
+    #[arg(long, value_name = "MANAGER")]
+    supersedes: Vec<String>,
     /// When a kind is healthy. It repeats and replaces as --ignore does
     #[arg(long, value_name = "KIND=CEL", value_parser = healthy_expression)]
     healthy: Vec<Entry<Expression>>,
@@ -76,7 +82,9 @@ fn expression(text: &str, compile: fn(&str) -> Result<Rule, String>) -> Result<E
     if text.is_empty() {
         return Ok(Entry(None));
     }
-    let parts = text.split_once('=').filter(|(kind, _)| kind.chars().all(|c| c.is_ascii_alphanumeric()));
+    let parts = text
+        .split_once('=')
+        .filter(|(kind, _)| kind.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-')));
     let (kind, cel) = parts.ok_or("write it like 'Kiln=self.status.degrees > 900'")?;
     compile(cel)?;
     Ok(Entry(Some(Expression { kind: kind.into(), cel: cel.into() })))
@@ -87,7 +95,8 @@ fn entries<T: Clone>(flags: &[Entry<T>]) -> impl Iterator<Item = T> {
 }
 
 impl OptionFlags {
-    pub fn changes(&self) -> anyhow::Result<OptionChanges> {
+    /// The kinds in the flags are resolved by the `objects` that are being declared, and by the cluster.
+    pub async fn changes(&self, cluster: &Cluster, objects: &[Document]) -> anyhow::Result<OptionChanges> {
         let mut changes = OptionChanges {
             prune: self.prune,
             suspend: self.suspend,
@@ -106,11 +115,14 @@ impl OptionFlags {
             let removes = word.eq_ignore_ascii_case("Remove");
             changes.manual_additions = Some(if removes { ManualAdditions::Remove } else { ManualAdditions::Keep });
         }
+        if !self.supersedes.is_empty() {
+            changes.supersedes = Some(self.supersedes.iter().filter(|name| !name.is_empty()).cloned().collect());
+        }
         if !self.ignore.is_empty() {
-            changes.ignore = Some(entries(&self.ignore).collect());
+            changes.ignore = Some(self.ignore_rules(&KindNames::new(cluster, objects)).await?);
         }
         if !self.healthy.is_empty() {
-            changes.health = Some(self.health_rules()?);
+            changes.health = Some(self.health_rules(&KindNames::new(cluster, objects)).await?);
         }
         if !self.depends_on.is_empty() {
             let names = self.depends_on.iter().filter(|name| !name.is_empty());
@@ -119,12 +131,21 @@ impl OptionFlags {
         Ok(changes)
     }
 
-    fn health_rules(&self) -> anyhow::Result<Vec<HealthRule>> {
+    async fn ignore_rules(&self, names: &KindNames<'_>) -> anyhow::Result<Vec<Ignore>> {
+        let mut rules = Vec::new();
+        for rule in entries(&self.ignore) {
+            rules.push(Ignore { kind: names.stored_name(&rule.kind).await?, ..rule });
+        }
+        Ok(rules)
+    }
+
+    async fn health_rules(&self, names: &KindNames<'_>) -> anyhow::Result<Vec<HealthRule>> {
         let mut rules = Vec::new();
         for Expression { kind, cel } in entries(&self.healthy) {
-            rules.push(HealthRule { kind, healthy: cel, degraded: None });
+            rules.push(HealthRule { kind: names.stored_name(&kind).await?, healthy: cel, degraded: None });
         }
         for Expression { kind, cel } in entries(&self.degraded) {
+            let kind = names.stored_name(&kind).await?;
             let rule = rules.iter_mut().find(|rule| rule.kind == kind);
             let rule = rule.with_context(|| format!("--degraded for {kind} needs --healthy for {kind} too"))?;
             rule.degraded = Some(cel);

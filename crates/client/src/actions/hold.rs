@@ -8,11 +8,13 @@ use trueup_core::kubernetes::object::{ObjectKey, annotation, items};
 use trueup_core::model::tracking::{self, Tracking};
 use trueup_runtime::cluster::{Cluster, Url};
 
-use crate::{Bundle, Handle, patch};
+use crate::{Bundle, Handle, kinds, patch};
 
 /// An object, and the Bundle that manages it.
 pub struct HoldTarget {
     pub object: ObjectKey,
+    /// The kind as the hold names it, with its group if the user gave one.
+    pub kind: String,
     pub handle: Handle,
     /// The uid that the object's tracking names. A later Bundle of the same name does not manage the object.
     pub bundle_uid: Option<String>,
@@ -27,12 +29,13 @@ impl HoldTarget {
         name: &str,
         bundle: Option<&str>,
     ) -> anyhow::Result<Self> {
-        let resource = cluster.resolve(kind).await?;
+        let resource = kinds::resolve(&cluster, kind).await?;
         let resource =
             resource.with_context(|| format!("the cluster has no kind {kind}; `kubectl api-resources` lists them"))?;
         let object = resource.gvk.key(if resource.namespaced { namespace } else { "" }, name);
+        let kind = kinds::name_like(kind, &resource.gvk.group_kind());
         if let Some(bundle) = bundle {
-            return Ok(Self { object, handle: handle_of(cluster, namespace, bundle), bundle_uid: None });
+            return Ok(Self { object, kind, handle: handle_of(cluster, namespace, bundle), bundle_uid: None });
         }
         let live = cluster.find(Url::of(&resource, namespace).join(name)).await?;
         let live = live.with_context(|| {
@@ -40,7 +43,12 @@ impl HoldTarget {
         })?;
         let tracking = annotation(&live, tracking::ANNOTATION).and_then(|text| Tracking::parse(text, &object));
         let tracking = tracking.with_context(|| unmanaged(&object))?;
-        Ok(Self { object, handle: handle_of(cluster, namespace, &tracking.bundle), bundle_uid: Some(tracking.uid) })
+        Ok(Self {
+            object,
+            kind,
+            handle: handle_of(cluster, namespace, &tracking.bundle),
+            bundle_uid: Some(tracking.uid),
+        })
     }
 }
 
@@ -55,9 +63,9 @@ fn unmanaged(object: &ObjectKey) -> String {
 
 /// Holds the object until the given time, in place of any hold that it has.
 pub async fn hold(target: &HoldTarget, until: Timestamp) -> anyhow::Result<Bundle> {
-    let ObjectKey { kind, name, namespace, .. } = target.object.clone();
+    let ObjectKey { name, namespace, .. } = target.object.clone();
     let namespace = if namespace.is_empty() { None } else { Some(namespace) };
-    replace_holds(target, Some(Hold { kind, name, namespace, until })).await
+    replace_holds(target, Some(Hold { kind: target.kind.clone(), name, namespace, until })).await
 }
 
 pub async fn end_hold(target: &HoldTarget) -> anyhow::Result<Bundle> {

@@ -9,7 +9,7 @@ use anyhow::anyhow;
 use serde_json::Value;
 use trueup_core::kubernetes::object::{Document, ObjectKey, annotation, text};
 use trueup_core::manifest::Reader;
-use trueup_core::model::declaration::{check_identity, flatten, keep_of};
+use trueup_core::model::declaration::{check_decrypted, check_identity, flatten};
 use trueup_core::model::revision::{MAX_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS};
 
 pub use self::files::documents;
@@ -18,13 +18,6 @@ use crate::Warning;
 /// The Helm hooks that `helm install` and `helm upgrade` do not create.
 const SKIPPED_HOOKS: [&str; 7] =
     ["test", "test-success", "test-failure", "pre-delete", "post-delete", "pre-rollback", "post-rollback"];
-
-/// The annotations that keep other tools from pruning an object.
-const KEEP_ANNOTATIONS: [(&str, &str); 3] = [
-    ("helm.sh/resource-policy", "keep"),
-    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
-    ("argocd.argoproj.io/sync-options", "Prune=false"),
-];
 
 /// Objects that have been checked, and fit in one Bundle.
 #[derive(Debug, Default)]
@@ -47,7 +40,6 @@ struct Collected {
     input: Input,
     bytes: usize,
     first_seen: HashMap<ObjectKey, FirstSeen>,
-    kept_by_other_tools: Vec<ObjectKey>,
 }
 
 struct FirstSeen {
@@ -80,6 +72,7 @@ impl Collector {
         let is_kustomization_file =
             Path::new(name).file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization"));
         let read = self.reader.read(bytes, |line, document| {
+            check_decrypted(&document).map_err(|why| format!("this document {why}"))?;
             if text(&document["apiVersion"]).starts_with("kustomize.config.k8s.io/")
                 || (is_kustomization_file && document["metadata"]["name"].is_null())
             {
@@ -100,11 +93,7 @@ impl Collector {
     }
 
     pub fn finish(self) -> Input {
-        let Collected { mut input, kept_by_other_tools, .. } = self.collected;
-        if !kept_by_other_tools.is_empty() {
-            input.warnings.push(Warning::ForeignKeepAnnotation { objects: kept_by_other_tools });
-        }
-        input
+        self.collected.input
     }
 }
 
@@ -129,9 +118,6 @@ impl Collected {
                 MAX_BYTES >> 20
             ));
         }
-        if has_keep_annotation(object) && keep_of(&key, object).is_none() {
-            self.kept_by_other_tools.push(key.clone());
-        }
         match self.first_seen.get(&key) {
             Some(first) if self.input.objects[first.index] == document => return Ok(()),
             Some(first) => {
@@ -150,8 +136,4 @@ impl Collected {
 fn is_skipped_hook(object: &Value) -> bool {
     annotation(object, "helm.sh/hook")
         .is_some_and(|hooks| hooks.split(',').all(|hook| SKIPPED_HOOKS.contains(&hook.trim())))
-}
-
-fn has_keep_annotation(object: &Value) -> bool {
-    KEEP_ANNOTATIONS.iter().any(|(name, keep)| annotation(object, name).is_some_and(|value| value.contains(keep)))
 }

@@ -43,6 +43,7 @@ impl Published {
         if let Err(error) = revisions::delete_unused_secrets(handle, before.as_ref(), &bundle).await {
             warnings.push(Warning::SecretsNotDeleted { cause: format!("{error:#}") });
         }
+        warnings.extend(Warning::without_effect(&bundle.spec.options, objects, &handle.namespace));
         let difference = old_objects.map(|old| Difference::between(&old, objects, &bundle)).unwrap_or_default();
         Self { bundle, is_new_revision: true, was_synced: false, difference, object_count: objects.len(), warnings }
     }
@@ -82,7 +83,7 @@ pub async fn publish(
                 was_synced: seen.status.is(SYNCED, bundle.metadata.generation),
                 difference: Difference::default(),
                 object_count: objects.len(),
-                warnings: Vec::new(),
+                warnings: Warning::without_effect(&bundle.spec.options, objects, &handle.namespace),
                 bundle,
             });
         }

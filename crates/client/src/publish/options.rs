@@ -16,6 +16,7 @@ pub struct OptionChanges {
     pub manual_additions: Option<ManualAdditions>,
     pub service_account_name: Option<String>,
     pub ignore: Option<Vec<Ignore>>,
+    pub supersedes: Option<Vec<String>>,
     pub health: Option<Vec<HealthRule>>,
     pub depends_on: Option<Vec<Dependency>>,
 }
@@ -36,6 +37,7 @@ impl OptionChanges {
             "manualAdditions": self.manual_additions,
             "serviceAccountName": self.service_account_name,
             "ignore": self.ignore.as_ref().map(|wanted| patch::list(items(&stored["ignore"]), wanted)),
+            "supersedes": self.supersedes,
             "health": self.health.as_ref().map(|wanted| patch::list(items(&stored["health"]), wanted)),
             "dependsOn": self.depends_on.as_ref().map(|wanted| patch::list(items(&stored["dependsOn"]), wanted)),
         });

@@ -30,6 +30,9 @@ pub struct BundleStatus {
     /// At most 100 objects, those with problems first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<ObjectStatus>,
+    /// Options that match no declared object, and annotations that trueup does not know. They block nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// The drift that was undone.
     #[serde(default)]
     pub repairs: Repairs,

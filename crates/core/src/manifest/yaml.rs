@@ -62,7 +62,9 @@ fn read_from(
     let mut builder = Builder { aliases, open: Vec::new(), anchors: HashMap::new(), values: 0 };
     let start = *position;
     let mut first_line = 1;
-    for event in Parser::new_from_str(text) {
+    // The parser holds comments back while it looks ahead, and refuses to hold many.
+    let options = granit_parser::options! { emit_comments: false };
+    for event in Parser::new_from_str_with_options(text, options) {
         let (event, span) = match event {
             Ok(event) => event,
             Err(error) => return Ok(Some(error)),
@@ -244,6 +246,23 @@ mod tests {
     use serde_json::json;
 
     use crate::manifest::Reader;
+
+    #[test]
+    fn any_number_of_comments_may_stand_between_any_two_lines() {
+        let lines =
+            ["---", "a:", "  b:", "  -", "    c", "  - &d", "    e: [", "      f,", "      g]", "h:", "  *d", "..."];
+        let expected = json!([{"a": {"b": ["c", {"e": ["f", "g"]}]}, "h": {"e": ["f", "g"]}}]);
+        let comments = "# comment\n".repeat(5000);
+        for place in 0..=lines.len() {
+            let text = format!("{}\n{comments}{}", lines[..place].join("\n"), lines[place..].join("\n"));
+            let mut documents = Vec::new();
+            let read = Reader::default().read(text.as_bytes(), |_, value| {
+                documents.push(value);
+                Ok(())
+            });
+            assert_eq!((read, &json!(documents)), (Ok(()), &expected), "after line {place}");
+        }
+    }
 
     #[test]
     fn a_lone_dash_in_a_flow_list_is_a_string_and_no_document_is_read_twice() {

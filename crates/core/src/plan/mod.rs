@@ -9,6 +9,7 @@
 //! | Has this Job run? | [`job`] |
 //! | In which order are objects written? | [`order`] |
 //! | Is a refusal caused by an object that awaits pruning? | [`culprit`] |
+//! | What does the Bundle say to no effect? | [`warnings`] |
 //! | How is the answer worded? | [`reason`] |
 
 pub mod apply;
@@ -22,3 +23,4 @@ pub mod prune;
 pub mod reason;
 pub mod recreate;
 pub mod scalers;
+pub mod warnings;

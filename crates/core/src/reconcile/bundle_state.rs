@@ -15,6 +15,7 @@ use crate::model::declaration::Declaration;
 use crate::model::kind::Kind;
 use crate::plan::order;
 use crate::plan::prune::Occasion;
+use crate::plan::warnings;
 use crate::protocol::message::{Action, BundleMeta, Command, Desired, KindState};
 
 pub(super) struct BundleState {
@@ -106,6 +107,9 @@ impl BundleState {
                 LastDeclared::of(declarations, &self.id.namespace, &desired.options.service_account_name);
         } else {
             self.declared = Declared::of(declarations);
+            if desired.content.flaws.is_empty() {
+                self.declared.warnings = warnings::find(&desired.options, declarations);
+            }
         }
         self.desired = desired;
         self.received.desired = true;

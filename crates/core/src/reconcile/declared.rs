@@ -17,6 +17,8 @@ pub(super) struct Declared {
     pub scalers: Scalers,
     /// The declared CRDs, by each kind that they serve.
     pub crds: HashMap<Gvk, Arc<ObjectKey>>,
+    /// Empty while a part of the declaration cannot be read, since what an option names may be there.
+    pub warnings: Vec<String>,
 }
 
 /// What a Bundle that is being deleted declared at the end.

@@ -2,6 +2,7 @@
 
 mod annotations;
 mod content;
+mod encryption;
 mod identity;
 mod list;
 mod object;
@@ -9,6 +10,7 @@ mod secret;
 
 pub use annotations::{keep_marks, keep_of, wave_of};
 pub use content::Content;
+pub use encryption::check_decrypted;
 pub use identity::check_identity;
 pub use list::flatten;
 pub use object::{Declaration, digest};

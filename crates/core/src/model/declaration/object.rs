@@ -4,6 +4,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::annotations::{check_annotations, keep_of, wave_of};
+use super::encryption::{check_decrypted, has_encrypted_identity};
 use super::identity::check_identity;
 use super::secret::fold_string_data;
 use crate::bundle::{Keep, RECREATE};
@@ -61,6 +62,10 @@ impl Declaration {
     }
 
     pub(super) fn read(mut object: Value, namespace: &str, sealing: Option<&SealingKey>) -> Result<Self, String> {
+        let encrypted = match check_decrypted(&object) {
+            Err(why) if has_encrypted_identity(&object) => return Err(why),
+            checked => checked.err().map(|why| format!("it {why}")),
+        };
         check_identity(&object)?;
         let mut key = ObjectKey::of(&object);
         if key.namespace.is_empty() {
@@ -86,7 +91,7 @@ impl Declaration {
             recreate: annotation(&object, RECREATE) == Some("true"),
             key,
             body,
-            flaw,
+            flaw: encrypted.or(flaw),
         })
     }
 }

@@ -220,6 +220,7 @@ impl StatusWriter {
             counts: index.sums().counts,
             changes: self.changes.clone(),
             objects: index.ranked().take(MOST_OBJECTS).map(|(key, report)| object_status(key, report, index)).collect(),
+            warnings: bundle.declared().warnings.clone(),
             repairs: self.repairs.clone(),
             kinds: kinds(),
             jobs: self.memory.jobs(),
