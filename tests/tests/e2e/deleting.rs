@@ -78,11 +78,21 @@ async fn delete_waits_for_finalizers_and_lists_what_it_kept() -> Result<()> {
 
 #[tokio::test]
 async fn delete_claims_no_deletion_for_a_bundle_that_does_not_write() -> Result<()> {
-    let world = World::start().await?;
+    let mut world = World::bare().await?;
+    world.trueup("install").ok().await?;
     let space = world.space("app").await?;
     let spec_schema = "/spec/versions/0/schema/openAPIV3Schema/properties/spec";
     let patch = json!([{"op": "add", "path": format!("{spec_schema}/properties/newer"), "value": {"type": "string"}}]);
     world.cluster.send(Request::json_patch(Url::crds().join("bundles.trueup.dev"), Document::new(&patch))).await?;
+    // A watch that began under the old schema would not show the new field, so the services start afterwards.
+    eventually(async || {
+        space.declare("probe", &json!([]), &json!({"newer": "field"})).await?;
+        ensure!(space.field("bundle/probe", "/spec/newer").await?.is_some(), "the new schema is not in force");
+        Ok(())
+    })
+    .await?;
+    world.add_services()?;
+    world.ready().await?;
     let table = [
         ("refused", "newer", json!("field"), "refuses"),
         ("suspended", "suspend", json!(true), "was suspended"),
@@ -90,14 +100,7 @@ async fn delete_claims_no_deletion_for_a_bundle_that_does_not_write() -> Result<
     ];
     for (name, field, value, why) in table {
         space.trueup(&format!("apply {name} -f -")).objects(&[config_map(name, json!({}))]).ok().await?;
-        // The server drops the new field until it has taken in the new schema.
-        eventually(async || {
-            let bundle = format!("bundle/{name}");
-            space.edit(&bundle, json!({"spec": {field: value}})).await?;
-            ensure!(space.get(&bundle).await?["spec"][field] == value);
-            Ok(())
-        })
-        .await?;
+        space.edit(&format!("bundle/{name}"), json!({"spec": {field: value}})).await?;
         let kept = format!("ConfigMap app/{name} is kept");
         space.trueup(&format!("delete {name}")).ok().await?.says(&["Its objects stay", why, &kept])?;
         space.get(&format!("configmap/{name}")).await?;

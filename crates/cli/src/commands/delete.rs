@@ -54,8 +54,8 @@ pub async fn run(global: &Global, Arguments { name, orphan, timeout }: Arguments
     print_remains(&remains);
     let text = match (failure, bundle.orphaning()) {
         (Some(why), _) => format!("{handle} is still being deleted: {why}"),
-        (None, Some(why)) => format!("{handle} is deleted. Its objects stay, since {why}."),
-        (None, None) => format!("{handle} is deleted. {}", totals(&remains)),
+        (None, Some(why)) if remains.deleted == 0 => format!("{handle} is deleted. Its objects stay, since {why}."),
+        (None, _) => format!("{handle} is deleted. {}", totals(&remains)),
     };
     plain(text).print();
     Ok(exit)
