@@ -103,7 +103,7 @@ impl Run {
 
     fn poll(&mut self) {
         for dispatch in self.reconciler.poll(self.now, Capacity { repair: 2, bulk: 2 }) {
-            assert!(self.in_flight.iter().all(|sent| sent.ticket != dispatch.ticket), "two commands are in flight");
+            assert!(self.in_flight.iter().all(|sent| sent.target != dispatch.target), "two commands are in flight");
             assert_eq!(Command::decode(dispatch.command.clone().encode()).unwrap(), dispatch.command);
             self.in_flight.push(dispatch);
         }
@@ -184,7 +184,7 @@ impl Run {
         if self.in_flight.is_empty() {
             return;
         }
-        let Dispatch { ticket, command, .. } = self.in_flight.remove(dice.below(self.in_flight.len()));
+        let Dispatch { target, command, .. } = self.in_flight.remove(dice.below(self.in_flight.len()));
         let outcome: Outcome = match (dice.below(4), command.action) {
             (3, _) => Err(refusal(dice)),
             (_, Action::Object { name, write, dry_run, .. }) => {
@@ -203,7 +203,7 @@ impl Run {
             _ => Ok(Snapshot { resource_version: self.version.to_string(), ..Snapshot::default() }),
         };
         let outcome = decoded(damaged(dice, outcome.clone().encode())).unwrap_or(outcome);
-        self.reconciler.finish(&ticket, outcome, self.now);
+        self.reconciler.finish(&target, outcome, self.now);
         self.poll();
     }
 }

@@ -47,7 +47,15 @@ fn hand_over(live: &Live) {
 
 fn plan(dice: &mut Dice, declared: &Value, live: &Live, reply: &Live) {
     let content = Content::read(&[Document::new(declared)], "ns", None);
-    let plan = Plan::new(&content.declarations[0], &bundle(), &options(dice, "Deployment"), None, Some(live), History::default()).unwrap();
+    let plan = Plan::new(
+        &content.declarations[0],
+        &bundle(),
+        &options(dice, "Deployment"),
+        None,
+        Some(live),
+        History::default(),
+    )
+    .unwrap();
     assert_eq!(plan.body()["metadata"]["name"], "a");
     let before = dice.flip().then(|| trueup_core::diff::FieldSet::parse(&dice.value(3)));
     for target in [plan.rewrite(live, before.as_ref()).target, plan.preview(live, Some(reply), true).target] {

@@ -248,7 +248,7 @@ impl Cluster {
             self.deliver();
             for dispatch in self.reconciler.poll(self.now, Capacity { repair: 99, bulk: 99 }) {
                 let outcome = self.serve(dispatch.command);
-                self.reconciler.finish(&dispatch.ticket, outcome, self.now);
+                self.reconciler.finish(&dispatch.target, outcome, self.now);
             }
             self.now += SignedDuration::from_secs(30);
             quiet_rounds = if self.version == before { quiet_rounds + 1 } else { 0 };

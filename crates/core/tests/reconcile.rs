@@ -79,7 +79,7 @@ fn writes(reconciler: &mut Reconciler, updates: impl IntoIterator<Item = Update>
     let dispatches = reconciler.poll(Timestamp::UNIX_EPOCH, Capacity { repair: 9, bulk: 9 }).into_iter();
     dispatches
         .filter_map(|dispatch| match dispatch.command.action {
-            Action::Object { write, dry_run: false, .. } => Some((dispatch.ticket, write)),
+            Action::Object { write, dry_run: false, .. } => Some((dispatch.target, write)),
             _ => None,
         })
         .collect()
@@ -133,7 +133,7 @@ fn a_claim_is_dropped_only_after_it_was_forbidden_for_a_while() {
     let deleted_at = (0..10_000).step_by(50).find(|milliseconds| {
         let now = Timestamp::from_millisecond(*milliseconds).unwrap();
         reconciler.poll(now, Capacity { repair: 9, bulk: 9 }).into_iter().any(|dispatch| {
-            reconciler.finish(&dispatch.ticket, Err(ApiError::new(Category::Forbidden, "no")), now);
+            reconciler.finish(&dispatch.target, Err(ApiError::new(Category::Forbidden, "no")), now);
             matches!(dispatch.command.action, Action::Object { write: Write::Delete { .. }, .. })
         })
     });
@@ -146,12 +146,12 @@ fn the_newer_of_a_reply_and_an_observation_counts() {
         for is_reply_first in [true, false] {
             let mut reconciler = started();
             let sent = writes(&mut reconciler, [desired(&[map("new", json!({}))], false), listed(), absent("new", 5)]);
-            let [(ticket, Write::Apply(body))] = &sent[..] else { panic!("it should be created: {sent:?}") };
+            let [(target, Write::Apply(body))] = &sent[..] else { panic!("it should be created: {sent:?}") };
             assert_eq!(body.parse().unwrap()["metadata"]["resourceVersion"], "1");
             if !is_reply_first {
                 assert_eq!(writes(&mut reconciler, [absent("new", absent_as_of)]), []);
             }
-            reconciler.finish(ticket, Ok(snapshot(body.parse().unwrap(), 10)), Timestamp::UNIX_EPOCH);
+            reconciler.finish(target, Ok(snapshot(body.parse().unwrap(), 10)), Timestamp::UNIX_EPOCH);
             let later = is_reply_first.then(|| absent("new", absent_as_of));
             assert_eq!(
                 writes(&mut reconciler, later).len(),
@@ -166,9 +166,9 @@ fn the_newer_of_a_reply_and_an_observation_counts() {
 fn a_late_reply_does_not_bring_back_what_a_new_list_lacked() {
     let mut reconciler = started();
     let sent = writes(&mut reconciler, [desired(&[map("new", json!({}))], false), listed(), absent("new", 5)]);
-    let [(ticket, Write::Apply(body))] = &sent[..] else { panic!("it should be created: {sent:?}") };
+    let [(target, Write::Apply(body))] = &sent[..] else { panic!("it should be created: {sent:?}") };
     writes(&mut reconciler, [desired(&[], false), Update::Kind(gvk(), KindState::Pending), listed()]);
-    reconciler.finish(ticket, Ok(snapshot(body.parse().unwrap(), 10)), Timestamp::UNIX_EPOCH);
+    reconciler.finish(target, Ok(snapshot(body.parse().unwrap(), 10)), Timestamp::UNIX_EPOCH);
     assert_eq!(writes(&mut reconciler, []), []);
 }
 
@@ -176,9 +176,9 @@ fn a_late_reply_does_not_bring_back_what_a_new_list_lacked() {
 fn a_delete_waits_until_the_watcher_has_seen_the_object() {
     let mut reconciler = started();
     let sent = writes(&mut reconciler, [desired(&[map("new", json!({}))], false), listed(), absent("new", 5)]);
-    let [(ticket, Write::Apply(body))] = &sent[..] else { panic!("it should be created: {sent:?}") };
+    let [(target, Write::Apply(body))] = &sent[..] else { panic!("it should be created: {sent:?}") };
     let created = snapshot(body.parse().unwrap(), 10);
-    reconciler.finish(ticket, Ok(created.clone()), Timestamp::UNIX_EPOCH);
+    reconciler.finish(target, Ok(created.clone()), Timestamp::UNIX_EPOCH);
     assert_eq!(writes(&mut reconciler, [desired(&[], false)]), []);
     let sent = writes(&mut reconciler, [observed("new", Presence::Present(created))]);
     assert!(matches!(sent[..], [(_, Write::Delete { .. })]), "{sent:?}");
@@ -202,7 +202,7 @@ fn a_rollout_that_waits_for_its_turns_spends_no_status_writes_on_little_progress
                 Action::Status { status, .. } => json!({"synced": synced.push_mut(status.counts.synced)}),
                 other => panic!("{other:?} was not expected"),
             };
-            reconciler.finish(&dispatch.ticket, Ok(snapshot(reply, version)), now);
+            reconciler.finish(&dispatch.target, Ok(snapshot(reply, version)), now);
         }
     }
     assert_eq!(synced, [1, 50]);

@@ -129,7 +129,7 @@ impl Applier {
             request = request.dry_run();
         }
         let reply = self.send(request.as_account(namespace, name)).await;
-        let reply = reply.map_err(|error| error.refusal(is_confidential))?;
+        let reply = reply.map_err(|error| error.to_api_error(is_confidential))?;
         limiter.batch_reply().await;
         if is_delete {
             return Ok(Snapshot::default());
@@ -147,7 +147,7 @@ impl Applier {
                 Ok(Snapshot { resource_version, ..Snapshot::default() })
             }
             Err(error) => {
-                let error = error.refusal(false);
+                let error = error.to_api_error(false);
                 if !matches!(error.category, Category::Conflict | Category::NotFound) {
                     tracing::warn!("cannot write to a Bundle: {}", error.message);
                 }
@@ -164,7 +164,7 @@ impl Applier {
         let request = Request::create(Url::new("v1", "events", &id.namespace), event).metadata_only();
         match self.send(request.manager(MANAGER)).await {
             Ok(_) => Ok(Snapshot::default()),
-            Err(error) => Err(error.refusal(false)),
+            Err(error) => Err(error.to_api_error(false)),
         }
     }
 

@@ -140,7 +140,7 @@ impl Access {
             self.cluster.json(Request::create(Url::new(text(&review["apiVersion"]), plural, ""), question)).await;
         // The caller may be anybody, so the details stay in the log.
         let mut reply = reply.map_err(|error| {
-            tracing::warn!("a caller cannot be checked: {}", error.refusal(true).message);
+            tracing::warn!("a caller cannot be checked: {}", error.to_api_error(true).message);
             Status::unavailable(format!(
                 "the gateway cannot reach the cluster, or lacks the RBAC permission to create {plural}; see its log"
             ))

@@ -88,7 +88,7 @@ impl KindReader {
                 }
                 Err(error) => {
                     self.send(failed(&error)).await;
-                    error.refusal(false).category
+                    error.to_api_error(false).category
                 }
             };
             tokio::time::sleep(backoff.delay_after(failure)).await;
@@ -127,7 +127,7 @@ impl KindReader {
                 Err(error) if error.code() == Some(404) => return,
                 Err(error) => {
                     tracing::warn!(kind, namespace, name, "an object cannot be read yet: {error}");
-                    error.refusal(false).category
+                    error.to_api_error(false).category
                 }
             };
             drop(permit);
@@ -161,5 +161,5 @@ fn raw_object(item: Item) -> RawObject {
 }
 
 fn failed(error: &Error) -> KindEvent {
-    KindEvent::Failed { code: error.code(), message: error.refusal(false).message }
+    KindEvent::Failed { code: error.code(), message: error.to_api_error(false).message }
 }

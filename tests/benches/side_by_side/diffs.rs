@@ -94,18 +94,18 @@ fn create_and_repair(length: usize) -> usize {
         reconciler.poll(now, Capacity { repair: 1, bulk: 1 }).into_iter().find_map(|dispatch| {
             match dispatch.command.action {
                 Action::Object { write: Write::Apply(body) | Write::Patch(body), .. } => {
-                    Some((dispatch.ticket, body.parse().ok()?))
+                    Some((dispatch.target, body.parse().ok()?))
                 }
                 _ => None,
             }
         })
     };
-    let (ticket, body) = write(&mut reconciler).expect("it is created");
-    reconciler.finish(&ticket, Ok(stored(&body, 2, 0..length, "trueup", "right")), now);
+    let (target, body) = write(&mut reconciler).expect("it is created");
+    reconciler.finish(&target, Ok(stored(&body, 2, 0..length, "trueup", "right")), now);
     // As many items again are added by hand, and stay.
     reconciler.update(observed(Presence::Present(stored(&body, 3, 0..2 * length, "kubectl", "wrong"))), None);
-    let (ticket, repair) = write(&mut reconciler).expect("it is repaired");
-    reconciler.finish(&ticket, Ok(stored(&body, 4, 0..2 * length, "kubectl", "right")), now);
+    let (target, repair) = write(&mut reconciler).expect("it is repaired");
+    reconciler.finish(&target, Ok(stored(&body, 4, 0..2 * length, "kubectl", "right")), now);
     assert!(write(&mut reconciler).is_none(), "it does not rest");
     trueup_core::kubernetes::object::items(&repair).len()
 }

@@ -90,7 +90,7 @@ async fn a_crd_or_bundle_that_the_user_may_not_read_is_reported() -> Result<()> 
     apply(&space, "crds", &[lamp_crd(&["watts"])]).await?;
     let lamp = [lamp(json!({"watts": 5}))];
     apply(&space, "app", &lamp).await?;
-    let shown = tenant.runs(diff(&space, &lamp)).exits(1).await?;
+    let shown = tenant.runs(diff(&space, &lamp)).ok().await?;
     shown.says(&["could not look at the CRD lamps.example.com"])?.hides(&["no differences"])?;
     let shown = tenant.runs(diff(&space, &[])).exits(1).await?;
     shown.says(&["- Lamp shop/desk (delete)", "could not look at the Bundles outside the namespace shop"])?;

@@ -77,7 +77,8 @@ pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> 
         output::note(format_args!("error: {error}"));
         return Ok(Exit::Incomplete);
     }
-    Ok(Exit::success_if(is_complete && !counts.differs()))
+    let is_certain = previews.unseen.iter().all(|unseen| unseen.loss == Loss::Explanation);
+    Ok(Exit::success_if(is_certain && !counts.differs()))
 }
 
 struct Counts {

@@ -77,7 +77,7 @@ impl<'a> DryRuns<'a> {
         let request = Request::json_patch(object_url(key, resource), Document::new(&json!([])));
         let request = request.manager(MANAGER).dry_run().as_account(&self.namespace, &self.account);
         let Err(error) = self.cluster.send(request).await else { return Ok(true) };
-        match error.refusal(true).category {
+        match error.to_api_error(true).category {
             Category::Forbidden => Ok(false),
             Category::Unavailable => Err(error),
             _ => Ok(true),
@@ -88,7 +88,7 @@ impl<'a> DryRuns<'a> {
         match self.cluster.json(request.manager(MANAGER).dry_run()).await {
             Ok(reply) => Ok(Ok(normalized(reply, resource))),
             Err(error @ Error::Unreachable { .. }) => Err(error.into()),
-            Err(error) => Ok(Err(error.refusal(kinds::is_confidential(key)))),
+            Err(error) => Ok(Err(error.to_api_error(kinds::is_confidential(key)))),
         }
     }
 }

@@ -119,7 +119,10 @@ async fn read_crd(reader: &Reader<'_>, resource: &Resource) -> anyhow::Result<Op
     if reply.as_ref().is_err_and(|error| error.code() == Some(404)) {
         return Ok(None);
     }
-    let Some(json) = reader.seen(reply, Loss::Certainty, &what)? else { return Ok(None) };
+    // A tenant seldom may read CRDs, and would never get a clean answer if that counted as doubt.
+    let is_forbidden = reply.as_ref().is_err_and(|error| error.code() == Some(403));
+    let loss = if is_forbidden { Loss::Explanation } else { Loss::Certainty };
+    let Some(json) = reader.seen(reply, loss, &what)? else { return Ok(None) };
     match Crd::from_slice(&json) {
         Ok(crd) => Ok(crd.version(&resource.gvk.version).cloned()),
         Err(error) => {

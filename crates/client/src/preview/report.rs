@@ -76,6 +76,8 @@ pub enum Loss {
     Objects,
     /// What it says may be wrong.
     Certainty,
+    /// The dry runs show all the same what the server would store, and only a fault's explanation may be lacking.
+    Explanation,
 }
 
 impl Previewed {

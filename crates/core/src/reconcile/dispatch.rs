@@ -24,7 +24,7 @@ pub enum CommandTarget {
 /// A command to send. Its outcome goes to [`super::Reconciler::finish`], always, and once.
 #[derive(Debug)]
 pub struct Dispatch {
-    pub ticket: CommandTarget,
+    pub target: CommandTarget,
     pub lane: Lane,
     pub command: Command,
     /// The edit or declaration that it follows from, where that is known.

@@ -85,7 +85,7 @@ impl Reconciler {
         if let Some(action) = self.status.poll(&self.bundle, &self.index, kinds, now) {
             let command = self.bundle.command(self.bundle.id(), action, now);
             let origin = self.events.rollout.take_part(now);
-            dispatches.push(Dispatch { ticket: CommandTarget::Bundle, lane: Lane::Bulk, command, origin, blame: None });
+            dispatches.push(Dispatch { target: CommandTarget::Bundle, lane: Lane::Bulk, command, origin, blame: None });
         }
         dispatches
     }

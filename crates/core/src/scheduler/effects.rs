@@ -72,7 +72,7 @@ pub struct InFlight {
 
 impl Effect {
     pub(super) fn send(bundle: BundleId, dispatch: Dispatch) -> Self {
-        let in_flight = InFlight { bundle, target: dispatch.ticket, lane: dispatch.lane, origin: dispatch.origin };
+        let in_flight = InFlight { bundle, target: dispatch.target, lane: dispatch.lane, origin: dispatch.origin };
         Self::Send(Outgoing { command: dispatch.command, blame: dispatch.blame, in_flight })
     }
 }

@@ -155,7 +155,7 @@ impl Scheduler {
             bulk: own_bulk.min(shared_bulk).min(max_bulk),
         };
         for dispatch in bundle.reconciler.poll(now, capacity) {
-            if dispatch.ticket == CommandTarget::Bundle {
+            if dispatch.target == CommandTarget::Bundle {
                 self.bundle_write_queue.push_back(dispatch);
                 continue;
             }

@@ -17,7 +17,7 @@ impl Error {
         if let Self::Status { code, .. } = self { Some(*code) } else { None }
     }
 
-    pub fn refusal(&self, confidential: bool) -> ApiError {
+    pub fn to_api_error(&self, confidential: bool) -> ApiError {
         match self {
             Self::Status { code, status } => ApiError::from_status(*code, status, confidential),
             Self::Unreachable { why, .. } => {

@@ -213,6 +213,6 @@ impl Evaluator<'_> {
         let command = bundle.command(writer, action, now);
         let blame = intent.drift().map(Blame::of);
         let origin = self.state.start_command(intent, subject.live.cloned(), now);
-        Next::Send(Box::new(Dispatch { ticket: CommandTarget::Object(key), lane, command, origin, blame }))
+        Next::Send(Box::new(Dispatch { target: CommandTarget::Object(key), lane, command, origin, blame }))
     }
 }
