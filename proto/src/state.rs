@@ -61,12 +61,14 @@ impl From<Update> for v1::Update {
         let update = match update {
             Update::Gone => update::Update::Gone(v1::Gone {}),
             Update::Desired(Desired { generation, deleting, options, content }) => {
+                let Content { declarations, flaws, is_outage } = content;
                 update::Update::Desired(v1::Desired {
                     generation,
                     deleting,
                     options: Document::new(&options).0,
-                    declarations: each(content.declarations),
-                    flaws: content.flaws,
+                    declarations: each(declarations),
+                    flaws,
+                    outage: is_outage,
                 })
             }
             Update::BundleMeta(BundleMeta {
@@ -154,13 +156,13 @@ fn read_occupant(v1::Occupant { bundle, object }: v1::Occupant) -> Result<Box<Oc
 fn read_update(update: v1::Update) -> Result<Update, Malformed> {
     Ok(match required(update.update, "update")? {
         update::Update::Gone(_) => Update::Gone,
-        update::Update::Desired(v1::Desired { generation, deleting, options, declarations, flaws }) => {
+        update::Update::Desired(v1::Desired { generation, deleting, options, declarations, flaws, outage }) => {
             let declarations = declarations.into_iter().map(read_declaration).collect::<Result<_, _>>()?;
             Update::Desired(Desired {
                 generation,
                 deleting,
                 options: serde_json::from_slice(&options)?,
-                content: Content { declarations, flaws, ..Content::default() },
+                content: Content { declarations, flaws, is_outage: outage },
             })
         }
         update::Update::Standing(v1::Standing {
