@@ -49,7 +49,8 @@ pub fn pointed_at(error: &ApiError, refused: &ObjectKey, declared: Option<&Value
     clues
 }
 
-/// The objects that admission's text names: as `KIND NAME`, as `NAMESPACE/NAME`, or in quotes.
+/// The objects that admission's text names: as `KIND NAME`, as `NAMESPACE/NAME`, in quotes, or as a word with a
+/// hyphen.
 ///
 /// A name without a kind is taken for one of the refused object's own kind. That does not hold for a word that the
 /// object itself contains, nor for a workload, whose containers and images are often named like its predecessor.
@@ -59,6 +60,7 @@ fn named_in(denial: &str, refused: &ObjectKey, declared: &Value) -> Vec<Clue> {
     let own_kind = refused.kind.to_lowercase();
     let mut clues = Vec::new();
     let mut word_before = String::new();
+    let mut follows_capital = false;
     for word in denial.split_whitespace() {
         let is_quoted = word.starts_with(['"', '\'', '`', '<', '[']);
         let word = word.trim_matches(|c: char| !c.is_alphanumeric());
@@ -71,16 +73,19 @@ fn named_in(denial: &str, refused: &ObjectKey, declared: &Value) -> Vec<Clue> {
                 clues.push(object(&word_before, first, name));
                 clues.push(object(&kind_word(first), &refused.namespace, name));
             }
-            None if is_quoted => {
+            None if is_quoted || word.contains('-') => {
                 if implies_kind {
                     clues.push(object(&own_kind, &refused.namespace, word));
                 }
                 clues.push(object(&word_before, &refused.namespace, word));
             }
-            None if word_before == own_kind => clues.push(object(&own_kind, &refused.namespace, word)),
+            None if word_before == own_kind || follows_capital => {
+                clues.push(object(&word_before, &refused.namespace, word));
+            }
             None => {}
         }
         word_before = kind_word(word);
+        follows_capital = word.starts_with(char::is_uppercase);
     }
     clues
 }
@@ -134,7 +139,10 @@ mod tests {
             (denied("old hosts are not allowed"), ingress("old"), false),
             (denied("it conflicts with ingress shop/older"), ingress("old"), false),
             (denied("the \"host\" is taken"), map.clone(), false),
-            (denied("it is listed in ConfigMap \"host\""), map, true),
+            (denied("it is listed in ConfigMap \"host\""), map.clone(), true),
+            (denied("it is listed in ConfigMap host"), map, true),
+            (denied("the host is taken by shop-old"), ingress("shop-old"), true),
+            (denied("the host is taken by shop-older"), ingress("shop-old"), false),
             (denied("no"), guard.clone(), false),
             ((500, "failed calling webhook \"b.example.com\": no endpoints".into()), guard, true),
             ((422, "Ingress \"new\" is invalid: see ingress shop/old".into()), ingress("old"), false),
