@@ -6,6 +6,7 @@ use trueup_core::events::Record;
 use trueup_core::model::declaration::Content;
 use trueup_core::model::live::Live;
 use trueup_core::model::revision;
+use trueup_core::model::tracking::Tracking;
 
 fn fixture(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
@@ -28,6 +29,20 @@ fn a_bundle_its_revision_and_its_tracking_open_whole() {
     assert_eq!(tracking.pull_secrets, ["depot"]);
     // With another digest, an upgrade would write every object again.
     assert_eq!(tracking.digest, content.declarations[0].digest);
+}
+
+#[test]
+fn what_protects_an_object_keeps_its_stored_form() {
+    let stored = json!({
+        "v": 1, "bundle": "shop/app", "uid": "1", "object": "apps/Deployment/shop/web", "digest": "2", "keep": "OnPrune",
+        "since": 3, "used": ["ConfigMap/old"], "owners": ["4"], "carried": ["/spec/replicas"], "ignored": ["/spec/a"],
+    });
+    assert_eq!(json!(serde_json::from_value::<Tracking>(stored.clone()).unwrap()), stored);
+
+    let record = json!({"kind": "Secret", "name": "a", "keep": "OnDeletion", "scaled": true, "replacedAt": "2", "awaited": true});
+    let stored = json!({"records": [record], "prunedGeneration": 3, "orphaning": true});
+    let status: BundleStatus = serde_json::from_value(stored.clone()).unwrap();
+    assert_eq!((json!(status.records), status.pruned_generation, status.orphaning), (json!([record]), 3, true));
 }
 
 #[test]
