@@ -12,7 +12,6 @@ use trueup_core::bundle::{BundleStatus, FINALIZER};
 use trueup_core::events::{EventBuffer, Record};
 use trueup_core::kubernetes::api_error::ApiError;
 use trueup_core::kubernetes::object::{Document, Gvk, Resource, map_at};
-use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::declaration::Content;
 use trueup_core::model::kind::Kind;
 use trueup_core::model::live::Snapshot;

@@ -2,11 +2,13 @@
 #![no_main]
 
 use serde_json::{Value, json};
+use trueup_core::bundle::ManualAdditions;
 use trueup_core::diff::{Settled, changes};
 use trueup_core::kubernetes::object::{Document, items};
 use trueup_core::model::declaration::Content;
 use trueup_core::model::live::Live;
 use trueup_core::plan::apply::{History, Plan};
+use trueup_core::plan::preview::Preview;
 use trueup_fuzz::{Dice, applied, bundle, deployment, options, stored};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -58,7 +60,8 @@ fn plan(dice: &mut Dice, declared: &Value, live: &Live, reply: &Live) {
     .unwrap();
     assert_eq!(plan.body()["metadata"]["name"], "a");
     let before = dice.flip().then(|| trueup_core::diff::FieldSet::parse(&dice.value(3)));
-    for target in [plan.rewrite(live, before.as_ref()).target, plan.preview(live, Some(reply), true).target] {
+    let preview = Preview::new(&plan, live, Some(reply), ManualAdditions::Remove);
+    for target in [plan.rewrite(live, before.as_ref()).target, preview.target] {
         assert_eq!(applied(&live.object, json!(trueup_core::diff::patch(&live.object, &target))), target);
     }
 }
