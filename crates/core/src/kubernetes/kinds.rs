@@ -1,6 +1,8 @@
 //! All that trueup knows about particular kinds, apart from their health.
 
-use crate::kubernetes::object::ObjectKey;
+use serde_json::Value;
+
+use crate::kubernetes::object::{ObjectKey, items};
 
 /// The ways in which a kind is unlike the others.
 #[derive(Debug, Clone, Copy)]
@@ -131,6 +133,13 @@ pub const ROLLOUTS_SELECTOR_KEY: &str = "rollouts-pod-template-hash";
 
 pub fn is_service(key: &ObjectKey) -> bool {
     key.group.is_empty() && key.kind == "Service"
+}
+
+/// The node ports and the cluster IP of a Service.
+pub fn service_addresses(service: &Value) -> Vec<&Value> {
+    let spec = &service["spec"];
+    let node_ports = items(&spec["ports"]).iter().map(|port| &port["nodePort"]);
+    node_ports.chain([&spec["clusterIP"], &spec["healthCheckNodePort"]]).filter(|address| !address.is_null()).collect()
 }
 
 pub fn is_bundle(key: &ObjectKey) -> bool {

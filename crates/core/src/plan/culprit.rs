@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::diff::Path;
 use crate::kubernetes::api_error::{ApiError, Category};
 use crate::kubernetes::kinds::{self, ADMISSION_GROUP};
-use crate::kubernetes::object::{ObjectKey, items, text};
+use crate::kubernetes::object::{ObjectKey, text};
 use crate::kubernetes::pods;
 
 /// Something that a refusal points at, or by which an object can be pointed at.
@@ -110,10 +110,7 @@ pub fn aliases(key: &ObjectKey, live: &Value) -> Vec<Clue> {
         }
     }
     if kinds::is_service(key) {
-        let spec = &live["spec"];
-        let node_ports = items(&spec["ports"]).iter().map(|port| &port["nodePort"]);
-        let addresses = node_ports.chain([&spec["clusterIP"], &spec["healthCheckNodePort"]]);
-        clues.extend(addresses.filter(|address| !address.is_null()).map(|address| Clue::Address(address.to_string())));
+        clues.extend(kinds::service_addresses(live).iter().map(|address| Clue::Address(address.to_string())));
     }
     clues
 }

@@ -173,11 +173,15 @@ fn occupant(
     if let Some(declared) = find_declared(&is_inside) {
         return Some(own(declared));
     }
-    let bundle = Gvk::new(API_VERSION, KIND).key(&leftover.bundle.namespace, &leftover.bundle.name);
+    let bundle = key_of(leftover.bundle);
     if leftover.occasion == Occasion::Dropped && is_inside(&bundle) {
         return Some(own(bundle));
     }
     leftover.occupant.cloned()
+}
+
+fn key_of(bundle: &BundleId) -> ObjectKey {
+    Gvk::new(API_VERSION, KIND).key(&bundle.namespace, &bundle.name)
 }
 
 /// An object whose deletion deletes others.
@@ -212,7 +216,7 @@ impl Container {
         bundle: &BundleId,
         mut declared: impl Iterator<Item = &'a ObjectKey>,
     ) -> Option<Occupant> {
-        let itself = Gvk::new(API_VERSION, KIND).key(&bundle.namespace, &bundle.name);
+        let itself = key_of(bundle);
         let object = declared.find(|key| self.contains(key)).cloned().or(self.contains(&itself).then_some(itself))?;
         Some(Occupant { bundle: bundle.clone(), object })
     }

@@ -11,7 +11,7 @@ use super::reason::{NotRecreated, Reason};
 use crate::bundle::PRUNE;
 use crate::diff::{self, Path};
 use crate::kubernetes::api_error::{ApiError, Category, Cause};
-use crate::kubernetes::object::{ObjectKey, as_map, items, map_at};
+use crate::kubernetes::object::{ObjectKey, as_map, map_at};
 use crate::kubernetes::{kinds, quantity};
 use crate::model::declaration::{Declaration, keep_marks};
 use crate::model::live::Live;
@@ -87,10 +87,8 @@ pub fn trial(plan: &Plan, live: &Live) -> Value {
     if !kinds::is_service(&ObjectKey::of(&trial)) {
         return trial;
     }
-    let old = &live.object["spec"];
-    let node_ports = items(&old["ports"]).iter().map(|port| &port["nodePort"]);
-    let held: Vec<&Value> = node_ports.chain([&old["healthCheckNodePort"], &old["clusterIP"]]).collect();
-    let is_held = |address: &Value| !address.is_null() && address != "None" && held.contains(&address);
+    let held = kinds::service_addresses(&live.object);
+    let is_held = |address: &Value| address != "None" && held.contains(&address);
     let spec = map_at(&mut trial, &["spec"]);
     spec.retain(|field, value| match field.as_str() {
         "clusterIP" | "healthCheckNodePort" => !is_held(value),
