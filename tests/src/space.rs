@@ -142,13 +142,18 @@ impl Space {
         .await
     }
 
+    /// Waits until no request is made for the namespace any more.
+    pub async fn comes_to_rest(&self) -> anyhow::Result<()> {
+        eventually(async || Audit::from_now(&self.audit_log)?.expect_none(|call| call.concerns(&self.namespace)).await)
+            .await
+    }
+
     /// Expects that the Bundle is in sync, and that no request is made for the namespace any more.
     pub async fn quiet(&self, bundle: &str) -> anyhow::Result<()> {
         self.reports(bundle, "Synced", "InSync").await?;
         // The status may still be on its way, but from here on no object is written.
         let mut audit = Audit::from_now(&self.audit_log)?;
-        eventually(async || Audit::from_now(&self.audit_log)?.expect_none(|call| call.concerns(&self.namespace)).await)
-            .await?;
+        self.comes_to_rest().await?;
         let writes: Vec<_> =
             audit.calls()?.iter().filter(|call| call.concerns(&self.namespace) && call.is_object_write()).collect();
         ensure!(writes.is_empty(), "objects in sync are still being written: {writes:#?}");

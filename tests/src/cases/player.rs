@@ -92,7 +92,13 @@ impl<'a> Player<'a> {
         match step {
             Step::Given(objects) => self.given(objects).await?,
             Step::Declare(declare) => self.declare(declare).await?,
-            Step::Kubectl(kubectl) => self.kubectl(kubectl).await?,
+            Step::Kubectl(kubectl) => {
+                self.kubectl(kubectl).await?;
+                // The status says InSync before an edit as after its repair, so it cannot show that the repair is over.
+                if matches!(self.steps.as_slice().first(), Some(Step::Quiet)) {
+                    self.space.comes_to_rest().await?;
+                }
+            }
             Step::Live(live) => self.live(live, patience).await?,
             Step::Reports(reports) => stays_true(patience, async || self.check_status(reports).await).await?,
             Step::Quiet => self.space.quiet(BUNDLE).await?,
