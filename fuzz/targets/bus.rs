@@ -17,7 +17,7 @@ use trueup_core::model::kind::Kind;
 use trueup_core::model::live::Snapshot;
 use trueup_core::protocol::message::*;
 use trueup_core::protocol::query::{Answer, Query};
-use trueup_core::reconcile::{Capacity, Dispatch, Reconciler};
+use trueup_core::reconcile::{Capacity, Dispatch, Effort, Reconciler};
 use trueup_fuzz::{Dice, bundle, deployment, options, stored};
 use trueup_proto::{Body, State, Wire, v1};
 
@@ -41,7 +41,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let message = Bytes::copy_from_slice(input);
     decoded::<Command>(message.clone());
     decoded::<v1::Presence>(message.clone());
-    decoded::<Outcome>(message.clone());
+    decoded::<Reply>(message.clone());
     decoded::<Answer>(message.clone());
     if let Some(Query::Objects(_, selection)) = decoded(message.clone()) {
         assert!(run.reconciler.page(&selection).is_none_or(|page| page.objects.len() <= page.total));
@@ -101,7 +101,7 @@ impl Run {
     }
 
     fn poll(&mut self) {
-        for dispatch in self.reconciler.poll(self.now, Capacity { repair: 2, bulk: 2 }) {
+        for dispatch in self.reconciler.poll(self.now, Capacity { repair: 2, bulk: 2 }, Effort::All) {
             assert!(self.in_flight.iter().all(|sent| sent.target != dispatch.target), "two commands are in flight");
             assert_eq!(Command::decode(dispatch.command.clone().encode()).unwrap(), dispatch.command);
             self.in_flight.push(dispatch);

@@ -3,7 +3,7 @@ use jiff::Timestamp;
 use prost::Message;
 use trueup_core::kubernetes::api_error::{ApiError, Category, Cause};
 use trueup_core::kubernetes::object::Document;
-use trueup_core::protocol::message::{Action, Command, Outcome, Write};
+use trueup_core::protocol::message::{Action, Command, Reply, Write};
 
 use crate::common::{each, required, same_fields};
 use crate::v1;
@@ -26,7 +26,7 @@ const CATEGORIES: [(Category, v1::Category); 8] = [
 impl Wire for Command {
     fn encode(self) -> Bytes {
         let action = Some(match self.action {
-            Action::Object { resource, namespace, name, write, dry_run } => {
+            Action::Object { resource, namespace, name, write, dry_run, fingerprint } => {
                 let write = Some(match write {
                     Write::Apply(body) => object_write::Write::Apply(body.0),
                     Write::Patch(patch) => object_write::Write::Patch(patch.0),
@@ -41,6 +41,7 @@ impl Wire for Command {
                     name,
                     dry_run,
                     write,
+                    fingerprint,
                 })
             }
             Action::Status { resource_version, status } => {
@@ -61,7 +62,7 @@ impl Wire for Command {
     fn decode(bytes: Bytes) -> Result<Self, Malformed> {
         let v1::Command { bundle, generation, deadline, action } = Message::decode(bytes)?;
         let action = match required(action, "action")? {
-            command::Action::Object(v1::ObjectWrite { resource, namespace, name, dry_run, write }) => {
+            command::Action::Object(v1::ObjectWrite { resource, namespace, name, dry_run, write, fingerprint }) => {
                 let write = match required(write, "write")? {
                     object_write::Write::Apply(body) => Write::Apply(Document(body)),
                     object_write::Write::Patch(patch) => Write::Patch(Document(patch)),
@@ -76,6 +77,7 @@ impl Wire for Command {
                     name,
                     write,
                     dry_run,
+                    fingerprint,
                 }
             }
             command::Action::Status(v1::StatusWrite { resource_version, status }) => {
@@ -93,9 +95,9 @@ impl Wire for Command {
     }
 }
 
-impl Wire for Outcome {
+impl Wire for Reply {
     fn encode(self) -> Bytes {
-        let outcome = Some(match self {
+        let outcome = Some(match self.outcome {
             Ok(snapshot) => outcome::Outcome::Done(snapshot.into()),
             Err(ApiError { category, message, causes }) => {
                 let category = CATEGORIES
@@ -105,11 +107,12 @@ impl Wire for Outcome {
                 outcome::Outcome::Refused(v1::Refusal { category: category.into(), message, causes: each(causes) })
             }
         });
-        v1::Outcome { outcome }.encode_to_vec().into()
+        v1::Outcome { outcome, warnings: self.warnings }.encode_to_vec().into()
     }
 
     fn decode(bytes: Bytes) -> Result<Self, Malformed> {
-        Ok(match required(v1::Outcome::decode(bytes)?.outcome, "outcome")? {
+        let v1::Outcome { outcome, warnings } = Message::decode(bytes)?;
+        let outcome = match required(outcome, "outcome")? {
             outcome::Outcome::Done(snapshot) => Ok(snapshot.into()),
             outcome::Outcome::Refused(error) => {
                 let category = CATEGORIES
@@ -118,6 +121,7 @@ impl Wire for Outcome {
                     .map_or(Category::Unavailable, |pair| pair.0);
                 Err(ApiError { category, message: error.message, causes: each(error.causes) })
             }
-        })
+        };
+        Ok(Self { outcome, warnings })
     }
 }

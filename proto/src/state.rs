@@ -26,8 +26,9 @@ pub struct State {
 
 impl Wire for State {
     fn encode(self) -> Bytes {
+        let blind = if let Body::Blind(why) = &self.body { Some(why.clone()) } else { None };
         let body = match self.body {
-            Body::Heartbeat => None,
+            Body::Heartbeat | Body::Blind(_) => None,
             Body::ReplayBegins => Some(state::Body::Replay(v1::Replay::Begin.into())),
             Body::ReplayEnds => Some(state::Body::Replay(v1::Replay::End.into())),
             Body::Updates(bundle, updates) => {
@@ -35,13 +36,13 @@ impl Wire for State {
             }
         };
         let seen_at = self.seen_at.map(Timestamp::as_microsecond);
-        v1::State { epoch: self.epoch, sequence: self.sequence, body, seen_at }.encode_to_vec().into()
+        v1::State { epoch: self.epoch, sequence: self.sequence, body, seen_at, blind }.encode_to_vec().into()
     }
 
     fn decode(bytes: Bytes) -> Result<Self, Malformed> {
-        let v1::State { epoch, sequence, body, seen_at } = Message::decode(bytes)?;
+        let v1::State { epoch, sequence, body, seen_at, blind } = Message::decode(bytes)?;
         let body = match body {
-            None => Body::Heartbeat,
+            None => blind.map_or(Body::Heartbeat, Body::Blind),
             Some(state::Body::Replay(bound)) => match v1::Replay::try_from(bound) {
                 Ok(v1::Replay::Begin) => Body::ReplayBegins,
                 Ok(v1::Replay::End) => Body::ReplayEnds,
@@ -79,6 +80,7 @@ impl From<Update> for v1::Update {
                 namespace_terminating,
                 uninstalling,
                 orphaning,
+                refresh,
             }) => {
                 let status = Document::new(&status).0;
                 update::Update::Standing(v1::Standing {
@@ -89,12 +91,14 @@ impl From<Update> for v1::Update {
                     namespace_terminating,
                     uninstalling,
                     orphaning,
+                    refresh,
                 })
             }
             Update::Kind(gvk, state) => {
                 let state = match state {
                     KindState::Pending => None,
-                    KindState::Unknown => Some(kind::State::Unknown(v1::Unknown {})),
+                    KindState::Unknown => Some(kind::State::Unknown(v1::Unknown { unwatchable: false })),
+                    KindState::Unwatchable => Some(kind::State::Unknown(v1::Unknown { unwatchable: true })),
                     KindState::Failing(why) => Some(kind::State::Failing(why)),
                     KindState::Listed(Kind { resource, crd }) => Some(kind::State::Listed(v1::Listed {
                         resource: Some(resource.into()),
@@ -173,6 +177,7 @@ fn read_update(update: v1::Update) -> Result<Update, Malformed> {
             namespace_terminating,
             uninstalling,
             orphaning,
+            refresh,
         }) => {
             let status = serde_json::from_slice(&status)?;
             Update::BundleMeta(BundleMeta {
@@ -183,11 +188,13 @@ fn read_update(update: v1::Update) -> Result<Update, Malformed> {
                 namespace_terminating,
                 uninstalling,
                 orphaning,
+                refresh,
             })
         }
         update::Update::Kind(v1::Kind { gvk, state }) => {
             let state = match state {
                 None => KindState::Pending,
+                Some(kind::State::Unknown(v1::Unknown { unwatchable: true })) => KindState::Unwatchable,
                 Some(kind::State::Unknown(_)) => KindState::Unknown,
                 Some(kind::State::Failing(why)) => KindState::Failing(why),
                 Some(kind::State::Listed(v1::Listed { resource, crd })) => KindState::Listed(Kind {

@@ -90,6 +90,7 @@ fn news_of_a_bundle_opens() {
     for (name, uninstalling) in [("state-standing-terminating", false), ("state-standing-uninstalling", true)] {
         let standing = BundleMeta {
             orphaning: false,
+            refresh: None,
             resource_version: "40".into(),
             finalizers: vec!["example.com/keep".into()],
             status: status(),
@@ -145,6 +146,7 @@ fn news_of_an_object_opens() {
 #[test]
 fn commands_open() {
     let write = |write, dry_run| Action::Object {
+        fingerprint: None,
         resource: resource(),
         namespace: "ns".into(),
         name: "a".into(),
@@ -168,7 +170,7 @@ fn commands_open() {
 
 #[test]
 fn outcomes_open() {
-    opens::<Outcome>("outcome-done", Ok(snapshot()));
+    opens("outcome-done", Reply::from(Ok(snapshot())));
     let table = [
         ("conflict", Category::Conflict),
         ("exists", Category::Exists),
@@ -183,7 +185,7 @@ fn outcomes_open() {
     for (name, category) in table {
         let cause = Cause { field: "spec.size".into(), reason: "FieldValueInvalid".into(), detail: "too big".into() };
         let refusal = ApiError { category, message: "why".into(), causes: vec![cause] };
-        opens::<Outcome>(&format!("outcome-{name}"), Err(refusal));
+        opens(&format!("outcome-{name}"), Reply::from(Err(refusal)));
     }
 }
 
@@ -203,7 +205,7 @@ fn records_queries_and_answers_open() {
 #[test]
 fn presence_opens() {
     for (name, active) in [("presence-active", true), ("presence-leaving", false)] {
-        opens(name, v1::Presence { id: 9, since: 1_896_112_800_000, active, leaving: !active });
+        opens(name, v1::Presence { id: 9, since: 1_896_112_800_000, active, leaving: !active, ..Default::default() });
     }
 }
 

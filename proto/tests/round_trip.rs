@@ -26,7 +26,8 @@ fn what_holds_back_a_delete_reaches_the_differ() {
     };
     let updates = [
         Update::Desired(Desired { content, ..Desired::default() }),
-        Update::BundleMeta(BundleMeta { orphaning: true, ..BundleMeta::default() }),
+        Update::BundleMeta(BundleMeta { orphaning: true, refresh: Some("now".into()), ..BundleMeta::default() }),
+        Update::Kind(Gvk::new("v1", "Binding"), KindState::Unwatchable),
         Update::Observed(observed),
     ];
     for update in updates {
@@ -43,8 +44,17 @@ fn a_delete_that_leaves_dependents_reaches_the_applier() {
         name: "a".into(),
         write: Write::Delete { uid: "object".into(), resource_version: "41".into(), orphan: true },
         dry_run: true,
+        fingerprint: Some("abc".into()),
     };
     let deadline = "2030-01-31T18:00:00Z".parse().unwrap();
     let command = Command { bundle: bundle("app"), generation: 3, deadline, action };
     assert_eq!(Command::decode(command.clone().encode()).unwrap(), command);
+}
+
+#[test]
+fn blindness_and_warnings_reach_the_differ() {
+    let state = State { epoch: 1, sequence: 2, body: Body::Blind("it is cut off".into()), seen_at: None };
+    assert_eq!(State::decode(state.clone().encode()).unwrap(), state);
+    let reply = Reply { outcome: Ok(Default::default()), warnings: vec!["it is deprecated".into()] };
+    assert_eq!(Reply::decode(reply.clone().encode()).unwrap(), reply);
 }

@@ -6,11 +6,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
+use trueup_core::bundle::REFRESH;
 use trueup_core::diff::Path;
 use trueup_core::kubernetes::object::{Document, Resource, as_map};
 use trueup_runtime::cluster::{Cluster, Request, Url};
 use trueup_sandbox::{ControlPlane, tool};
 
+use crate::churn::insist;
 use crate::{Audit, Run, binary, eventually};
 
 pub struct Space {
@@ -142,6 +144,11 @@ impl Space {
         .await
     }
 
+    /// Waits until the services that are running now have looked at all of a Bundle.
+    pub async fn confirmed(&self, bundle: &str) -> anyhow::Result<()> {
+        confirmed(&self.cluster, Url::bundles(&self.namespace).join(bundle)).await
+    }
+
     /// Waits until no request is made for the namespace any more.
     pub async fn comes_to_rest(&self) -> anyhow::Result<()> {
         eventually(async || Audit::from_now(&self.audit_log)?.expect_none(|call| call.concerns(&self.namespace)).await)
@@ -159,6 +166,18 @@ impl Space {
         ensure!(writes.is_empty(), "objects in sync are still being written: {writes:#?}");
         Ok(())
     }
+}
+
+pub(crate) async fn confirmed(cluster: &Cluster, bundle: Url) -> anyhow::Result<()> {
+    let value = rand::random::<u64>().to_string();
+    let patch = json!({"metadata": {"annotations": {REFRESH: value}}});
+    insist(cluster, Request::merge_patch(bundle.clone(), &patch)).await?;
+    eventually(async || {
+        let status = cluster.json(Request::get(bundle.clone())).await?["status"].take();
+        ensure!(status["refreshed"] == value, "no service has confirmed the status: {status}");
+        Ok(())
+    })
+    .await
 }
 
 pub(crate) fn reason<'a>(status: &'a Value, condition: &str) -> &'a str {

@@ -1,12 +1,15 @@
 //! A control plane, a bus and the three services as separate processes.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use trueup_runtime::cluster::{Cluster, Settings};
+use serde_json::Value;
+use trueup_core::kubernetes::object::items;
+use trueup_runtime::cluster::{Cluster, Request, Settings, Url};
 use trueup_sandbox::{ControlPlane, Folder, Nats, Server, Signal, free_port, tool};
 
-use crate::{Audit, Call, Run, Space, binary, eventually};
+use crate::space::reason;
+use crate::{Audit, Call, Proxy, Run, Space, binary, eventually};
 
 pub const SERVICES: [&str; 3] = ["trueup-watcher", "trueup-differ", "trueup-applier"];
 
@@ -42,6 +45,12 @@ impl Service {
     pub async fn probe(&self, path: &str) -> anyhow::Result<String> {
         let reply = crate::http()?.get(format!("http://127.0.0.1:{}{path}", self.port)).send().await?;
         Ok(format!("{}\n{}", reply.status(), reply.text().await?))
+    }
+
+    /// The value of a metric, which is named with its labels.
+    pub async fn metric(&self, name: &str) -> anyhow::Result<f64> {
+        let metrics = self.probe("/metrics").await?;
+        Ok(metrics.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')).map_or(Ok(0.0), str::parse)?)
     }
 
     /// Waits until `/readyz` answers with this text in it.
@@ -87,7 +96,12 @@ impl World {
     }
 
     pub async fn servers(audit: bool) -> anyhow::Result<Self> {
-        let (control_plane, nats) = tokio::try_join!(ControlPlane::start(audit), Nats::start())?;
+        Self::servers_with(audit, "").await
+    }
+
+    /// With more flags for the API server.
+    pub async fn servers_with(audit: bool, flags: &str) -> anyhow::Result<Self> {
+        let (control_plane, nats) = tokio::try_join!(ControlPlane::start_with(audit, flags), Nats::start())?;
         let cluster = Cluster::new(
             &Settings { kubeconfig: Some(control_plane.kubeconfig.clone().into()), context: None },
             "test",
@@ -124,6 +138,28 @@ impl World {
         run.command.env("TRUEUP_NATS_URL", &self.nats.url).env("RUST_LOG", "debug,hyper_util=info,tower=info");
         run.command.envs(environment.iter().copied());
         Ok(self.services.push_mut(Service::start(run, &self.folder)?))
+    }
+
+    /// Writes the administrator's kubeconfig, as `edit` leaves its one cluster and its one user.
+    pub fn kubeconfig_with(&self, edit: impl FnOnce(&mut Value, &mut Value)) -> anyhow::Result<PathBuf> {
+        let mut config: Value = serde_json::from_slice(&std::fs::read(&self.control_plane.kubeconfig)?)?;
+        let mut user = config["users"][0]["user"].take();
+        edit(&mut config["clusters"][0]["cluster"], &mut user);
+        config["users"][0]["user"] = user;
+        self.folder.write(&format!("{}.kubeconfig", rand::random::<u32>()), config.to_string())
+    }
+
+    /// The same, by way of a proxy of its own.
+    pub async fn proxied_kubeconfig(&self) -> anyhow::Result<(PathBuf, Proxy)> {
+        let proxy = Proxy::start(self.control_plane.api_port).await?;
+        let server = format!("https://127.0.0.1:{}", proxy.port);
+        Ok((self.kubeconfig_with(|cluster, _| cluster["server"] = server.into())?, proxy))
+    }
+
+    /// Starts a replica that has another kubeconfig, and returns its index.
+    pub fn add_service_using(&mut self, name: &str, kubeconfig: &Path) -> anyhow::Result<usize> {
+        self.add_service(name, &[("KUBECONFIG", &kubeconfig.to_string_lossy())])?;
+        Ok(self.services.len() - 1)
     }
 
     /// The token of a new ServiceAccount that may read the Bundles of a namespace.
@@ -164,13 +200,30 @@ impl World {
         self.stop_services().await?;
         let mut audit = self.audit()?;
         self.start_services().await?;
-        eventually(async || {
-            ensure!(audit.calls()?.iter().any(Call::is_dry_run), "nothing is being checked");
-            Ok(())
-        })
-        .await?;
+        self.has_caught_up().await?;
         eventually(async || self.audit()?.expect_none(&counts).await).await?;
         audit.expect_none(|call| counts(call) && call.is_write()).await
+    }
+
+    /// Waits until the differs have found as many objects in sync as the statuses claim. It writes nothing.
+    pub async fn has_caught_up(&self) -> anyhow::Result<()> {
+        eventually(async || {
+            let bundles = self.cluster.json(Request::get(Url::bundles(""))).await?;
+            let synced =
+                items(&bundles["items"]).iter().filter(|bundle| reason(&bundle["status"], "Synced") == "InSync");
+            let wanted: f64 = synced.filter_map(|bundle| bundle["status"]["counts"]["objects"].as_f64()).sum();
+            let (mut partitions, mut found) = (0.0, 0.0);
+            for service in &self.services {
+                partitions += service.metric("trueup_partitions").await?;
+                found += service.metric(r#"trueup_objects{condition="Synced",reason="InSync"}"#).await?;
+            }
+            ensure!(
+                partitions == 16.0 && found >= wanted,
+                "{partitions} partitions have {found} of {wanted} objects in sync"
+            );
+            Ok(())
+        })
+        .await
     }
 
     pub fn logs(&self) -> String {

@@ -83,6 +83,11 @@ pub enum Command {
         /// The Bundle
         name: String,
     },
+    /// Try again at once whatever is being put off, and wait as `apply` does
+    ///
+    /// It succeeds only on a status that the running services have confirmed.
+    #[command(after_help = example!("trueup sync shop --wait=ready"))]
+    Sync(sync::Arguments),
     /// Declare an earlier revision again
     #[command(after_help = example!("trueup rollback shop --to-revision 3"))]
     Rollback(rollback::Arguments),

@@ -48,6 +48,7 @@ async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<Ex
         Command::Status(arguments) => status::run(&global, arguments).await,
         Command::Events(arguments) => events::run(&global, arguments).await,
         Command::History { name } => history::run(&global, &name).await,
+        Command::Sync(arguments) => traced("sync", sync::run(&global, arguments)).await,
         Command::Rollback(arguments) => traced("rollback", rollback::run(&global, arguments)).await,
         Command::Hold(arguments) => hold::run(&global, arguments).await,
         Command::Suspend(arguments) => suspend::suspend(&global, arguments).await,

@@ -106,6 +106,16 @@ impl Bundle {
         self.status.observed_generation == self.metadata.generation
     }
 
+    /// The last request to refresh it, unless the status has answered that.
+    pub fn pending_refresh(&self) -> Option<&str> {
+        self.stored.refresh().filter(|asked| self.status.refreshed.as_deref() != Some(asked))
+    }
+
+    /// Whether it is so near the 1.5 MiB which the cluster stores that even a short status may not fit.
+    pub fn is_nearly_full(&self) -> bool {
+        self.stored.spec_and_status().0.len() > 1530 << 10
+    }
+
     /// Whether a condition is true of the spec as it is now.
     pub fn is(&self, condition: &str) -> bool {
         self.status.is(condition, self.metadata.generation)

@@ -1,21 +1,24 @@
 //! A Bundle's revisions, and the Secrets that hold them.
 
 use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use trueup_core::bundle::{API_VERSION, KIND, Packed, Revision};
 use trueup_core::kubernetes::object::{Document, annotation, items, text};
 use trueup_core::model::revision::{BUNDLE_ANNOTATION, SECRET_TYPE, Upload};
-use trueup_runtime::cluster::{Request, Url};
+use trueup_runtime::cluster::{Error, Request, Url};
 
-use crate::{Bundle, Handle, MANAGER};
+use crate::{Bundle, Handle, MANAGER, Warning};
 
 /// A younger Secret that no revision names may belong to an apply that is still under way.
 const ABANDONED_AFTER: SignedDuration = SignedDuration::from_hours(1);
 const AT_ONCE: usize = 4;
+/// How long a quota may take to count Secrets as deleted.
+const QUOTA_LAG: Duration = Duration::from_secs(10);
 
 /// The objects of a revision, or how its Secrets are damaged.
 pub type Objects = Result<Vec<Document>, String>;
@@ -45,8 +48,62 @@ fn owner_references(bundle: &Bundle) -> Value {
     json!([{"apiVersion": API_VERSION, "kind": KIND, "name": bundle.metadata.name, "uid": bundle.metadata.uid}])
 }
 
+/// Stores a revision. Where a quota is full, the Bundle's oldest revisions make room for it.
+pub(crate) async fn store(
+    handle: &Handle,
+    upload: &Upload,
+    owner: Option<&Bundle>,
+    warnings: &mut Vec<Warning>,
+) -> anyhow::Result<()> {
+    let mut room_made_at = None;
+    loop {
+        let Err(error) = create_secrets(handle, upload, owner).await else { return Ok(()) };
+        let refusal = error.to_api_error(true);
+        let namespace = &handle.namespace;
+        let (Some(quota), Some(amounts)) = (refusal.sources().next(), refusal.exceeded_quota()) else {
+            if refusal.is_rbac_denial() {
+                bail!(
+                    "cannot store the revision, which needs the RBAC permission to create Secrets in {namespace}: {error}"
+                );
+            }
+            bail!("cannot store the revision, which is kept in Secrets in {namespace}: {error}");
+        };
+        if room_made_at.is_none()
+            && let Some(count) = drop_oldest(handle, owner, upload.secrets.len()).await?
+        {
+            warnings.push(Warning::RevisionsDropped { count, quota: quota.into() });
+            room_made_at = Some(Instant::now());
+        }
+        if room_made_at.is_none_or(|time: Instant| time.elapsed() > QUOTA_LAG) {
+            bail!(
+                "cannot store the revision, since the quota {quota} in {namespace} allows no more Secrets ({amounts}); \
+                 raise it, or delete Secrets that are not needed"
+            );
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
+
+/// Drops as few of the oldest revisions as free `needed` Secrets, and says how many. If all would not, it drops none.
+async fn drop_oldest(handle: &Handle, bundle: Option<&Bundle>, needed: usize) -> anyhow::Result<Option<usize>> {
+    let Some(packed) = bundle.and_then(|bundle| bundle.spec.packed.as_ref()) else { return Ok(None) };
+    // A rollback shares the Secrets of the revision that it restores.
+    let secrets = |count: usize| packed.revisions().take(count).flat_map(|kept| &kept.secrets).collect::<HashSet<_>>();
+    let all = secrets(usize::MAX).len();
+    let earlier = packed.earlier.len();
+    let Some(kept) = (0..earlier).rev().find(|kept| all - secrets(1 + kept).len() >= needed) else { return Ok(None) };
+    let oldest_kept = packed.revisions().nth(kept).map_or(0, |revision| revision.revision);
+    let trimmed = handle.update(|bundle| {
+        let spec = bundle.stored_spec()?;
+        let is_kept = |revision: &&Value| revision["revision"].as_u64() >= Some(oldest_kept);
+        Ok(json!({"packed": {"earlier": items(&spec["packed"]["earlier"]).iter().filter(is_kept).collect::<Vec<_>>()}}))
+    });
+    delete_unused_secrets(handle, bundle, &trimmed.await?).await?;
+    Ok(Some(earlier - kept))
+}
+
 /// Creates all Secrets of a revision. If one fails, the others are deleted again.
-pub(crate) async fn create_secrets(handle: &Handle, upload: &Upload, owner: Option<&Bundle>) -> anyhow::Result<()> {
+async fn create_secrets(handle: &Handle, upload: &Upload, owner: Option<&Bundle>) -> Result<(), Error> {
     let create = |index: usize| {
         let mut secret = upload.secrets[index].clone();
         secret["metadata"]["ownerReferences"] = json!(owner.map(owner_references));
@@ -56,12 +113,7 @@ pub(crate) async fn create_secrets(handle: &Handle, upload: &Upload, owner: Opti
     let creates = stream::iter(0..upload.secrets.len()).map(create).buffer_unordered(AT_ONCE);
     if let Err(error) = creates.try_collect::<Vec<_>>().await {
         delete_secrets(handle, upload.revision.secrets.clone()).await;
-        return Err(error).with_context(|| {
-            format!(
-                "cannot store the revision, which needs the RBAC permission to create Secrets in {}",
-                handle.namespace
-            )
-        });
+        return Err(error);
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use trueup_core::bundle::{Condition, HEALTHY, HealthReason, ObjectRef, ObjectStatus, READY, SYNCED, SyncReason};
 use trueup_runtime::cluster::{Event, explain_bundle_error};
 
-use crate::{Bundle, Handle};
+use crate::{Bundle, Handle, actions};
 
 /// After this long with no status from the services, they may not be running.
 const REPORT_NO_STATUS_AFTER: Duration = Duration::from_secs(10);
@@ -27,8 +27,10 @@ pub enum Goal {
 /// Why the goal is not reached yet.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Obstacle {
-    /// No status says anything of the current spec.
+    /// No running service has said anything of the current spec.
     NoStatus,
+    /// The same, of a Bundle that has no room for a status.
+    NoRoomForStatus,
     /// A condition that is not true.
     Condition(Condition),
     /// The watch of the Bundle has failed, and is being retried.
@@ -66,6 +68,8 @@ pub struct Problem<'a> {
 }
 
 /// Waits for the write that returned `written` to take effect. `on_obstacle` may get the same obstacle many times.
+///
+/// A status that was there before may be that of services which have stopped since, so they are asked to confirm it.
 pub async fn wait(
     handle: &Handle,
     written: Bundle,
@@ -74,14 +78,20 @@ pub async fn wait(
     mut on_obstacle: impl FnMut(&Bundle, &Obstacle),
 ) -> anyhow::Result<Waited> {
     let started = Instant::now();
+    let needs_confirming = goal != Goal::Deleted && written.is_observed() && written.pending_refresh().is_none();
+    let written = if needs_confirming { confirming(handle, written).await? } else { written };
     let mut watch = handle.watch();
     let mut bundle = written.clone();
     let mut is_in_list = true;
     loop {
-        if let Some(outcome) = outcome(&written, &bundle, goal) {
+        if let Some(outcome) = outcome(&written, &bundle, goal).filter(|_| is_confirmed(&written, &bundle)) {
             return Ok(Waited { bundle, failure: outcome.err() });
         }
-        let obstacle = obstacle(&bundle, goal);
+        let obstacle = match obstacle(&bundle, goal) {
+            // Services that cannot see say so, and confirm nothing.
+            obstacle if is_confirmed(&written, &bundle) || obstacle.is_progress() => obstacle,
+            _ => Obstacle::NoStatus,
+        };
         if started.elapsed() >= obstacle.report_after() {
             on_obstacle(&bundle, &obstacle);
         }
@@ -109,6 +119,18 @@ pub async fn wait(
     // The Bundle no longer exists.
     let failure = if goal == Goal::Deleted { None } else { Some(Failure::Deleted) };
     Ok(Waited { bundle, failure })
+}
+
+/// The Bundle with a request to confirm its status. If another write has come between, it is still the first that is awaited.
+async fn confirming(handle: &Handle, written: Bundle) -> anyhow::Result<Bundle> {
+    let mut asked = actions::refresh(handle, &written).await?;
+    asked.spec = written.spec;
+    Ok(asked)
+}
+
+/// Whether a service has written the status since the write. Somebody else's later refresh serves as well as this one.
+fn is_confirmed(written: &Bundle, bundle: &Bundle) -> bool {
+    !written.is_observed() || bundle.pending_refresh().is_none()
 }
 
 /// How the wait ends, if it ends with the Bundle as it is now.
@@ -143,7 +165,7 @@ fn is_final(reason: SyncReason) -> bool {
 
 fn obstacle(bundle: &Bundle, goal: Goal) -> Obstacle {
     if !bundle.is_observed() {
-        return Obstacle::NoStatus;
+        return if bundle.is_nearly_full() { Obstacle::NoRoomForStatus } else { Obstacle::NoStatus };
     }
     // A newer version may have a reason for Ready that neither of the others has.
     let names: &[&str] = if goal == Goal::Ready { &[SYNCED, HEALTHY, READY] } else { &[SYNCED] };
@@ -162,7 +184,7 @@ impl Obstacle {
 
     fn report_after(&self) -> Duration {
         match self {
-            Self::NoStatus => REPORT_NO_STATUS_AFTER,
+            Self::NoStatus | Self::NoRoomForStatus => REPORT_NO_STATUS_AFTER,
             _ if self.is_progress() => REPORT_PROGRESS_AFTER,
             _ => Duration::ZERO,
         }
@@ -219,9 +241,14 @@ impl Waited {
 impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NoStatus => {
-                f.write_str("no service has answered yet; check that trueup is running, or start it with `trueup run`")
-            }
+            Self::NoStatus => f.write_str(
+                "no service has answered yet; check that trueup is running and as new as this command, \
+                     or start it with `trueup run`",
+            ),
+            Self::NoRoomForStatus => f.write_str(
+                "the Bundle is so near the cluster's limit of 1.5 MiB that no status fits, and nothing is applied \
+                 without one; declare its objects with `trueup apply`, which keeps them elsewhere",
+            ),
             Self::Condition(condition) => write!(f, "{}: {}", condition.reason, condition.message),
             Self::WatchFailed(error) => f.write_str(error),
         }

@@ -7,7 +7,7 @@ use trueup_core::bundle::orphan_policy;
 use trueup_core::kubernetes::object::{Document, ObjectKey};
 use trueup_core::model::declaration::Content;
 use trueup_core::plan::warnings;
-use trueup_core::text::some_of;
+use trueup_core::text::{counted, some_of};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Warning {
@@ -17,6 +17,10 @@ pub enum Warning {
     NoEffect(String),
     /// The Bundle's ServiceAccount lacks the RBAC permission to write these objects.
     Forbidden { namespace: String, account: String, objects: Vec<ObjectKey> },
+    /// The API server has warned of this in the dry runs of these objects.
+    FromServer { text: String, objects: Vec<ObjectKey> },
+    /// The oldest revisions have made room for the new one in this ResourceQuota.
+    RevisionsDropped { count: usize, quota: String },
     /// The Secrets of the new revision have no owner reference.
     SecretsNotOwned { cause: String },
     /// The Secrets of revisions that are no longer kept are still there.
@@ -56,6 +60,12 @@ impl fmt::Display for Warning {
                 f,
                 "the Bundle's ServiceAccount {namespace}/{account} may not write {}; see `trueup grant -n {namespace} --help`",
                 some_of(objects)
+            ),
+            Self::FromServer { text, objects } => write!(f, "{}: {text}", some_of(objects)),
+            Self::RevisionsDropped { count, quota } => write!(
+                f,
+                "the quota {quota} allows no more Secrets, so the history has lost its oldest {}",
+                counted(*count, "revision")
             ),
             Self::SecretsNotOwned { cause } => {
                 write!(f, "the Secrets of this revision will not be deleted along with the Bundle: {cause}")

@@ -20,7 +20,7 @@ fn a_bundle_its_revision_and_its_tracking_open_whole() {
     assert_eq!((&json!(spec), &json!(status)), (&bundle["spec"], &bundle["status"]));
 
     let part = revision::part_of(&fixture(include_str!("formats/revision-1.json")), "shop").unwrap();
-    let content = Content::read(&revision::unpack(&spec.packed.unwrap().current, &part).unwrap(), "default", None);
+    let content = Content::read(revision::unpack(&spec.packed.unwrap().current, &part).unwrap(), "default", None);
     let kinds: Vec<_> = content.declarations.iter().map(|declaration| &declaration.key.kind).collect();
     assert_eq!(kinds, ["ServiceAccount", "Deployment", "Service"]);
 

@@ -82,9 +82,9 @@ fn a_revision_that_unpacks_to_gigabytes_is_refused() {
 fn the_items_of_lists_count_against_the_limit_on_objects() {
     must_end(|| {
         let list = Document::new(&json!({"kind": "List", "items": vec![0; MAX_OBJECTS / 2]}));
-        assert_eq!(Content::read(&vec![list.clone(); 2], "", None).flaws.len(), MAX_OBJECTS);
+        assert_eq!(Content::read(vec![list.clone(); 2], "", None).flaws.len(), MAX_OBJECTS);
         let refused = Content::unreadable("it has over 100000 objects; split it into several".into());
-        assert_eq!(Content::read(&vec![list; 1000], "", None), refused);
+        assert_eq!(Content::read(vec![list; 1000], "", None), refused);
     });
 }
 

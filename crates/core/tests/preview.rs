@@ -19,7 +19,7 @@ use trueup_core::model::tracking::{self, Tracking};
 use trueup_core::plan::apply::{History, Plan};
 use trueup_core::plan::preview::{Fate, Neighbour, Past, Progress, Pruning, Readability, Tracked};
 use trueup_core::protocol::message::{Action, Command, Outcome, Write};
-use trueup_core::reconcile::{Capacity, Reconciler};
+use trueup_core::reconcile::{Capacity, Effort, Reconciler};
 
 const CLUSTERS: u64 = 600;
 const START: Timestamp = Timestamp::UNIX_EPOCH;
@@ -85,7 +85,7 @@ fn is_cluster_scoped(gvk: &Gvk) -> bool {
 }
 
 fn content(objects: &[Value]) -> Content {
-    Content::read(&objects.iter().map(Document::new).collect::<Vec<_>>(), "home", None).scoped(is_cluster_scoped)
+    Content::read(objects.iter().map(Document::new).collect::<Vec<_>>(), "home", None).scoped(is_cluster_scoped)
 }
 
 fn one_in(rng: &mut Rng, count: u32) -> bool {
@@ -246,7 +246,7 @@ impl Cluster {
         for _ in 0..500 {
             let before = self.version;
             self.deliver();
-            for dispatch in self.reconciler.poll(self.now, Capacity { repair: 99, bulk: 99 }) {
+            for dispatch in self.reconciler.poll(self.now, Capacity { repair: 99, bulk: 99 }, Effort::All) {
                 let outcome = self.serve(dispatch.command);
                 self.reconciler.finish(&dispatch.target, outcome, self.now);
             }
@@ -303,7 +303,7 @@ impl Cluster {
             return Err(ApiError::new(Category::Forbidden, "it may not"));
         }
         match action {
-            Action::Object { resource, namespace, name, write, dry_run } => {
+            Action::Object { resource, namespace, name, write, dry_run, .. } => {
                 self.write(resource.gvk.key(&namespace, &name), write, dry_run)
             }
             Action::Status { status, .. } => {

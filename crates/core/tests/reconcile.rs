@@ -10,7 +10,7 @@ use trueup_core::model::declaration::Content;
 use trueup_core::model::kind::Kind;
 use trueup_core::model::live::Snapshot;
 use trueup_core::protocol::message::*;
-use trueup_core::reconcile::{Capacity, CommandTarget, Reconciler};
+use trueup_core::reconcile::{Capacity, CommandTarget, Effort, Reconciler};
 
 fn gvk() -> Gvk {
     Gvk::new("v1", "ConfigMap")
@@ -21,7 +21,7 @@ fn map(name: &str, annotations: Value) -> Value {
 }
 
 fn desired(objects: &[Value], deleting: bool) -> Update {
-    let content = Content::read(&objects.iter().map(Document::new).collect::<Vec<_>>(), "ns", None);
+    let content = Content::read(objects.iter().map(Document::new).collect::<Vec<_>>(), "ns", None);
     Update::Desired(Desired { generation: 1, deleting, content, ..Desired::default() })
 }
 
@@ -76,7 +76,7 @@ fn started() -> Reconciler {
 /// The writes to objects that follow from some updates.
 fn writes(reconciler: &mut Reconciler, updates: impl IntoIterator<Item = Update>) -> Vec<(CommandTarget, Write)> {
     updates.into_iter().for_each(|update| reconciler.update(update, None));
-    let dispatches = reconciler.poll(Timestamp::UNIX_EPOCH, Capacity { repair: 9, bulk: 9 }).into_iter();
+    let dispatches = reconciler.poll(Timestamp::UNIX_EPOCH, Capacity { repair: 9, bulk: 9 }, Effort::All).into_iter();
     dispatches
         .filter_map(|dispatch| match dispatch.command.action {
             Action::Object { write, dry_run: false, .. } => Some((dispatch.target, write)),
@@ -132,7 +132,7 @@ fn a_claim_is_dropped_only_after_it_was_forbidden_for_a_while() {
     }
     let deleted_at = (0..10_000).step_by(50).find(|milliseconds| {
         let now = Timestamp::from_millisecond(*milliseconds).unwrap();
-        reconciler.poll(now, Capacity { repair: 9, bulk: 9 }).into_iter().any(|dispatch| {
+        reconciler.poll(now, Capacity { repair: 9, bulk: 9 }, Effort::All).into_iter().any(|dispatch| {
             reconciler.finish(&dispatch.target, Err(ApiError::new(Category::Forbidden, "no")), now);
             matches!(dispatch.command.action, Action::Object { write: Write::Delete { .. }, .. })
         })
@@ -195,7 +195,7 @@ fn a_rollout_that_waits_for_its_turns_spends_no_status_writes_on_little_progress
     let (mut version, mut synced) = (10, Vec::new());
     for minute in 0..60 {
         let now = Timestamp::from_second(60 * minute).unwrap();
-        for dispatch in reconciler.poll(now, Capacity { repair: 0, bulk: 1 }) {
+        for dispatch in reconciler.poll(now, Capacity { repair: 0, bulk: 1 }, Effort::All) {
             version += 1;
             let reply = match dispatch.command.action {
                 Action::Object { write: Write::Apply(body), .. } => body.parse().unwrap(),

@@ -85,7 +85,8 @@ struct Differ {
 impl Differ {
     fn new() -> Self {
         let mut scheduler = Scheduler::default();
-        scheduler.receive(Position { epoch: 1, sequence: 10 }, Body::ReplayBegins, None);
+        scheduler.receive(Position { epoch: 1, sequence: 9 }, Body::ReplayBegins, None);
+        scheduler.receive(Position { epoch: 1, sequence: 10 }, Body::ReplayEnds, None);
         scheduler.poll(second(0), 0);
         Self {
             scheduler,
@@ -99,6 +100,13 @@ impl Differ {
     }
 
     fn poll(&mut self) {
+        self.poll_once();
+        while self.scheduler.has_backlog() {
+            self.poll_once();
+        }
+    }
+
+    fn poll_once(&mut self) {
         for effect in self.scheduler.poll(self.now, self.event_backlog) {
             match effect {
                 Effect::Send(outgoing) => match outgoing.command.action {

@@ -22,6 +22,7 @@ macro_rules! metrics {
 
 metrics! {
     READY: gauge("trueup_ready") "1 while the process has all that it needs.";
+    LACKING: gauge("trueup_lacking", "need") "1 for each thing that the process has tried to get and lacks.";
     TASKS: gauge("trueup_tasks") "Asynchronous tasks that are alive.";
     API_REQUESTS: counter("trueup_api_requests_total", "verb", "code") "Requests to the API server. Code 0 is no reply.";
     API_DURATION: histogram("trueup_api_request_duration_seconds", "verb") "Time until the API server starts to reply.";
@@ -49,7 +50,11 @@ fn register<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M 
 }
 
 /// The Prometheus text format. A metric appears once its process has used it.
-pub(crate) fn render(is_ready: bool) -> String {
+pub(crate) fn render(is_ready: bool, lacking: &[&str]) -> String {
+    LACKING.reset();
+    for need in lacking {
+        LACKING.with_label_values(&[need]).set(1);
+    }
     READY.with_label_values(PLAIN).set(is_ready.into());
     TASKS.with_label_values(PLAIN).set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as i64);
     TextEncoder::new().encode_to_string(&prometheus::gather()).unwrap_or_default()

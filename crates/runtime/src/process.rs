@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::Readiness;
 use crate::bus::{self, Bus};
+use crate::cluster::{self, Cluster};
 use crate::telemetry::{self, LogFormat};
 
 /// How long a service may take to finish its work after it is told to stop.
@@ -47,6 +48,22 @@ impl Process {
         stop: CancellationToken,
     ) -> anyhow::Result<Self> {
         Ok(Self { bus: Bus::connect(name, bus, &readiness).await?, readiness, stop })
+    }
+
+    /// Runs `service` once there is a kubeconfig that can be used, and keeps its credentials meanwhile.
+    pub async fn with_cluster(
+        self,
+        settings: &cluster::Settings,
+        user_agent: &'static str,
+        service: impl AsyncFnOnce(Self, Cluster) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let readiness = self.readiness.clone();
+        let configured = Cluster::await_config(settings, user_agent, &readiness);
+        let Some(cluster) = self.stop.run_until_cancelled(configured).await else { return Ok(()) };
+        tokio::select! {
+            ended = service(self, cluster.clone()) => ended,
+            () = cluster.keep_credentials(&readiness) => Ok(()),
+        }
     }
 }
 

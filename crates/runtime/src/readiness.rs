@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use axum::http::StatusCode;
@@ -11,14 +12,28 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-const STARTING: &str = "starting";
+/// Why a need is not met.
+#[derive(Debug, Clone)]
+enum Lack {
+    Starting,
+    Failing { why: String, since: Instant },
+}
+
+impl Lack {
+    fn why(&self) -> &str {
+        match self {
+            Self::Starting => "starting",
+            Self::Failing { why, .. } => why,
+        }
+    }
+}
 
 /// The things that a process needs, each with the reason why it lacks it.
 #[derive(Debug, Clone, Default)]
 pub struct Readiness {
     /// Tells apart the services that share one process.
     scope: &'static str,
-    lacking: watch::Sender<BTreeMap<(&'static str, &'static str), String>>,
+    lacking: watch::Sender<BTreeMap<(&'static str, &'static str), Lack>>,
 }
 
 impl Readiness {
@@ -30,17 +45,21 @@ impl Readiness {
     /// Names a need that has not been tried yet.
     pub fn needs(&self, what: &'static str) {
         self.lacking.send_modify(|lacking| {
-            lacking.insert((self.scope, what), STARTING.into());
+            lacking.insert((self.scope, what), Lack::Starting);
         });
     }
 
     /// Records why a need is not met. Each reason is logged once.
     pub fn lacks(&self, what: &'static str, why: String) {
         self.lacking.send_if_modified(|lacking| {
-            if !lacking.values().any(|known| *known == why) {
+            if !lacking.values().any(|known| known.why() == why) {
                 tracing::warn!("waiting: {why}");
             }
-            lacking.insert((self.scope, what), why.clone()) != Some(why)
+            let since = match lacking.get(&(self.scope, what)) {
+                Some(Lack::Failing { since, .. }) => *since,
+                _ => Instant::now(),
+            };
+            lacking.insert((self.scope, what), Lack::Failing { why, since }).is_none()
         });
     }
 
@@ -48,11 +67,30 @@ impl Readiness {
     pub fn has(&self, what: &'static str) {
         self.lacking.send_if_modified(|lacking| {
             let last = lacking.remove(&(self.scope, what));
-            if last.as_ref().is_some_and(|why| why != STARTING) {
+            if matches!(last, Some(Lack::Failing { .. })) {
                 tracing::info!("{what}: available again");
             }
             last.is_some()
         });
+    }
+
+    /// Why a need is failing, if it has been for at least `time`.
+    pub fn failure(&self, what: &'static str, time: Duration) -> Option<String> {
+        match self.lacking.borrow().get(&(self.scope, what))? {
+            Lack::Failing { why, since } if since.elapsed() >= time => Some(why.clone()),
+            _ => None,
+        }
+    }
+
+    /// Whether any need of this service has been failing for at least `time`.
+    pub fn is_failing(&self, time: Duration) -> bool {
+        let has_lasted = |lack: &Lack| matches!(lack, Lack::Failing { since, .. } if since.elapsed() >= time);
+        self.lacking.borrow().iter().any(|((scope, _), lack)| *scope == self.scope && has_lasted(lack))
+    }
+
+    fn failing_needs(&self) -> Vec<&'static str> {
+        let lacking = self.lacking.borrow();
+        lacking.iter().filter(|(_, lack)| matches!(lack, Lack::Failing { .. })).map(|((_, what), _)| *what).collect()
     }
 
     pub fn is_ready(&self) -> bool {
@@ -78,10 +116,12 @@ impl Readiness {
         let lacking = self.lacking.subscribe();
         let readiness = self.clone();
         let metrics = move || async move {
-            ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], crate::metrics::render(readiness.is_ready()))
+            let text = crate::metrics::render(readiness.is_ready(), &readiness.failing_needs());
+            ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)
         };
         let readyz = move || async move {
-            let reasons: String = lacking.borrow().iter().map(|((_, what), why)| format!("{what}: {why}\n")).collect();
+            let reasons: String =
+                lacking.borrow().iter().map(|((_, what), lack)| format!("{what}: {}\n", lack.why())).collect();
             match (stop.is_cancelled(), reasons.is_empty()) {
                 (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n".into()),
                 (false, false) => (StatusCode::SERVICE_UNAVAILABLE, reasons),

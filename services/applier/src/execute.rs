@@ -12,25 +12,29 @@ use trueup_core::kubernetes::api_error::{ApiError, Category};
 use trueup_core::kubernetes::kinds;
 use trueup_core::kubernetes::object::{Document, Gvk, ObjectKey, Resource};
 use trueup_core::model::bundle_id::BundleId;
-use trueup_core::model::live::{self, Snapshot};
+use trueup_core::model::live::{self, Live, Snapshot};
 use trueup_core::model::seal::SealingKey;
-use trueup_core::protocol::guard;
-use trueup_core::protocol::message::{Action, Command, Outcome, Write};
-use trueup_runtime::cluster::{Cluster, Error, Item, Request, Url};
+use trueup_core::protocol::message::{Action, Command, Outcome, Reply, Write};
+use trueup_core::protocol::{guard, rebase};
+use trueup_runtime::Readiness;
+use trueup_runtime::bus::CLOCK;
+use trueup_runtime::cluster::{self, Cluster, Error, Item, Need, Request, SharedReads, Url};
 
 use crate::bundles::{Bundle, Bundles};
-use crate::fresh_reads::FreshReads;
-use crate::limiter::Limiter;
+use crate::limiter::{Limiter, Permit, Subject};
 use crate::owners;
 
-const MAX_THROTTLE_SECONDS: u64 = 4;
+const LONGEST_THROTTLING: Duration = Duration::from_secs(30);
 /// A larger reply is parsed on another thread, since it would hold up the other commands of its lane.
 const LARGE_REPLY_BYTES: usize = 64 << 10;
 
 pub struct Applier {
     pub cluster: Cluster,
     pub bundles: Bundles,
-    pub fresh_reads: FreshReads,
+    /// Reads from the server itself, for the writes that must not trust a watch.
+    pub bundle_reads: SharedReads<BundleId, Result<Option<Item>, Error>>,
+    pub crd_reads: SharedReads<(), Result<Option<Item>, Error>>,
+    pub readiness: Readiness,
     pub sealing_key: watch::Receiver<Option<SealingKey>>,
 }
 
@@ -39,19 +43,24 @@ struct ObjectWrite<'a> {
     key: ObjectKey,
     write: Write,
     dry_run: bool,
+    fingerprint: Option<String>,
     /// The namespace and name of the ServiceAccount to impersonate.
     service_account: (&'a str, &'a str),
 }
 
 impl Applier {
-    pub async fn execute(&self, command: Command, limiter: &Limiter) -> Outcome {
+    pub async fn execute(&self, command: Command, limiter: &Limiter) -> Result<Reply, ApiError> {
         // A command whose Bundle the watch has not reached yet waits for it here, where it holds no permit.
         self.watched_bundle(&command).await?;
-        let _permit = limiter.acquire().await;
+        let subject = if matches!(command.action, Action::Object { .. }) { Subject::Object } else { Subject::Bundle };
+        let permit = limiter.acquire(&command.bundle.namespace, subject).await?;
 
         // The checks come after the wait for a permit, since that may be long.
         let bundle = self.watched_bundle(&command).await?;
         guard::check_watched_bundle(&command, bundle.generation, bundle.writes)?;
+        if command.writes_object() {
+            self.check_sight()?;
+        }
         if guard::needs_fresh_read(&command) {
             self.check_stored_bundle(&command).await?;
         }
@@ -60,11 +69,12 @@ impl Applier {
 
         let id = &command.bundle;
         let bundle_url = || Url::bundles(&id.namespace).join(&id.name);
-        match command.action {
-            Action::Object { resource, namespace, name, write, dry_run } => {
+        let outcome = match command.action {
+            Action::Object { resource, namespace, name, write, dry_run, fingerprint } => {
                 let key = resource.gvk.key(&namespace, &name);
                 let service_account = (id.namespace.as_str(), bundle.service_account.as_str());
-                self.write_object(ObjectWrite { resource, key, write, dry_run, service_account }, limiter).await
+                let write = ObjectWrite { resource, key, write, dry_run, fingerprint, service_account };
+                return self.write_object(write, &permit).await;
             }
             Action::Status { resource_version, status } => {
                 let patch = json!([
@@ -79,6 +89,17 @@ impl Applier {
                 self.write_bundle(Request::merge_patch(bundle_url(), &patch), &resource_version).await
             }
             Action::Event { record, left_out } => self.write_event(id, record, left_out).await,
+        };
+        Ok(outcome.into())
+    }
+
+    /// With no watch of Bundles, or no clock to judge a deadline by, nothing shows that a command is out of date.
+    fn check_sight(&self) -> Result<(), ApiError> {
+        match [Need::BUNDLES.name, CLOCK].into_iter().find_map(|need| self.readiness.failure(need, Duration::ZERO)) {
+            Some(why) => {
+                Err(ApiError::new(Category::Unavailable, format!("the applier writes nothing at present: {why}")))
+            }
+            None => Ok(()),
         }
     }
 
@@ -91,7 +112,9 @@ impl Applier {
         let unreadable = |error: Error| {
             ApiError::new(Category::Unavailable, format!("the Bundle cannot be read before this write: {error}"))
         };
-        let bundle = self.fresh_reads.bundle(&self.cluster, &command.bundle).await.map_err(unreadable)?;
+        let id = &command.bundle;
+        let read = self.cluster.find_metadata(Url::bundles(&id.namespace).join(&id.name));
+        let bundle = self.bundle_reads.get(id.clone(), read).await.map_err(unreadable)?;
         let stored = bundle.as_ref().map(|bundle| (bundle.metadata.uid.as_str(), bundle.metadata.generation));
         guard::check_fresh_read(command, stored)?;
         let goes_with_bundle = guard::is_delete(command) && bundle.is_some_and(|bundle| bundle.is_deleting());
@@ -103,12 +126,13 @@ impl Applier {
     }
 
     pub async fn is_installed(&self) -> Result<bool, Error> {
-        let crd = self.cluster.find_metadata(Url::crds().join(CRD_NAME)).await?;
+        let crd = self.crd_reads.get((), self.cluster.find_metadata(Url::crds().join(CRD_NAME))).await?;
         Ok(crd.is_some_and(|crd| !crd.is_deleting()))
     }
 
-    async fn write_object(&self, object_write: ObjectWrite<'_>, limiter: &Limiter) -> Outcome {
-        let ObjectWrite { resource, key, write, dry_run, service_account: (namespace, name) } = object_write;
+    async fn write_object(&self, object_write: ObjectWrite<'_>, permit: &Permit<'_>) -> Result<Reply, ApiError> {
+        let ObjectWrite { resource, key, write, dry_run, fingerprint, service_account: (namespace, name) } =
+            object_write;
         let Some(sealing_key) = self.sealing_key.borrow().clone() else {
             return Err(ApiError::new(Category::Unavailable, "the applier has no sealing key"));
         };
@@ -124,17 +148,36 @@ impl Applier {
             return Err(ApiError::new(Category::Denied, "a delete has no dry run"));
         }
 
-        let mut request = request_for(&resource, &key, write, &sealing_key)?;
+        let mut write = unsealed(write, &key, &sealing_key)?;
+        let mut is_rebased = false;
+        if let Some(fingerprint) = fingerprint {
+            let read = Request::get(Url::of(&resource, &key.namespace).join(&key.name)).as_account(namespace, name);
+            // Otherwise the write keeps its guard, and fails or succeeds by that.
+            if let Ok(stored) = self.cluster.send(read).await
+                && fingerprint_of(&stored, &resource.gvk, &sealing_key) == Some(fingerprint)
+                && let Ok(stored) = serde_json::from_slice(&stored)
+            {
+                write = rebase::without_version(write, &stored);
+                is_rebased = true;
+            }
+        }
+        let mut request = request_for(&resource, &key, write);
         if dry_run {
             request = request.dry_run();
         }
         let reply = self.send(request.as_account(namespace, name)).await;
-        let reply = reply.map_err(|error| error.to_api_error(is_confidential))?;
-        limiter.batch_reply().await;
-        if is_delete {
-            return Ok(Snapshot::default());
-        }
-        Ok(parse_reply(reply, resource.gvk, sealing_key).await)
+        let reply = reply.map_err(|error| match error.to_api_error(is_confidential) {
+            // That is all the server says of a `test` that has failed.
+            error if is_rebased && error.category == Category::Invalid && error.causes.is_empty() => {
+                stale("the object has been edited meanwhile")
+            }
+            error => error,
+        })?;
+        permit.batch_reply().await;
+        let snapshot =
+            if is_delete { Snapshot::default() } else { parse_reply(reply.body, resource.gvk, sealing_key).await };
+        // A webhook's warning may quote a value.
+        Ok(Reply { outcome: Ok(snapshot), warnings: if is_confidential { Vec::new() } else { reply.warnings } })
     }
 
     async fn write_bundle(&self, request: Request, required_version: &str) -> Outcome {
@@ -143,7 +186,8 @@ impl Applier {
         }
         match self.send(request.manager(MANAGER).metadata_only()).await {
             Ok(reply) => {
-                let resource_version = Item::new(reply).map(|item| item.metadata.resource_version).unwrap_or_default();
+                let resource_version =
+                    Item::new(reply.body).map(|item| item.metadata.resource_version).unwrap_or_default();
                 Ok(Snapshot { resource_version, ..Snapshot::default() })
             }
             Err(error) => {
@@ -169,37 +213,42 @@ impl Applier {
     }
 
     /// A request that is throttled keeps its permit for as long as the server asks, so that fewer are made meanwhile.
-    async fn send(&self, request: Request) -> Result<Bytes, Error> {
-        let reply = self.cluster.send(request).await;
-        if let Err(Error::Status { code: 429, status }) = &reply {
-            let seconds = status["details"]["retryAfterSeconds"].as_u64().unwrap_or(1);
-            tokio::time::sleep(Duration::from_secs(seconds.min(MAX_THROTTLE_SECONDS))).await;
+    async fn send(&self, request: Request) -> Result<cluster::Reply, Error> {
+        let reply = self.cluster.write(request).await;
+        if let Some(delay) = reply.as_ref().err().and_then(Error::retry_after) {
+            tokio::time::sleep(delay.min(LONGEST_THROTTLING)).await;
         }
         reply
     }
 }
 
-fn request_for(
-    resource: &Resource,
-    key: &ObjectKey,
-    write: Write,
-    sealing_key: &SealingKey,
-) -> Result<Request, ApiError> {
+fn request_for(resource: &Resource, key: &ObjectKey, write: Write) -> Request {
     let collection = Url::of(resource, &key.namespace);
     let url = collection.clone().join(&key.name);
-    Ok(match write {
+    match write {
         // An apply refuses unknown fields anyway. Validation would only parse the body again, for duplicate keys.
-        Write::Apply(body) => {
-            Request::apply(url, unseal(body, key, sealing_key)?).manager(MANAGER).with("fieldValidation", "Ignore")
-        }
-        Write::Patch(patch) => Request::json_patch(url, unseal(patch, key, sealing_key)?)
-            .manager(MANAGER)
-            .with("fieldValidation", "Strict"),
-        Write::Create(body) => Request::create(collection, unseal(body, key, sealing_key)?).manager(MANAGER),
+        Write::Apply(body) => Request::apply(url, body).manager(MANAGER).with("fieldValidation", "Ignore"),
+        Write::Patch(patch) => Request::json_patch(url, patch).manager(MANAGER).with("fieldValidation", "Strict"),
+        Write::Create(body) => Request::create(collection, body).manager(MANAGER),
         Write::Delete { uid, resource_version, orphan } => {
+            let resource_version = Some(resource_version).filter(|version| !version.is_empty());
             let preconditions = json!({"uid": uid, "resourceVersion": resource_version});
             if orphan { Request::delete_alone(url, preconditions) } else { Request::delete(url, preconditions) }
         }
+    }
+}
+
+fn fingerprint_of(stored: &[u8], gvk: &Gvk, sealing_key: &SealingKey) -> Option<String> {
+    let snapshot = live::for_bus(stored, gvk, sealing_key).ok()?;
+    Some(Live::parse(&snapshot.object).ok()?.fingerprint())
+}
+
+fn unsealed(write: Write, key: &ObjectKey, sealing_key: &SealingKey) -> Result<Write, ApiError> {
+    Ok(match write {
+        Write::Apply(body) => Write::Apply(unseal(body, key, sealing_key)?),
+        Write::Patch(patch) => Write::Patch(unseal(patch, key, sealing_key)?),
+        Write::Create(body) => Write::Create(unseal(body, key, sealing_key)?),
+        Write::Delete { .. } => write,
     })
 }
 

@@ -4,7 +4,6 @@
 
 mod bundles;
 mod execute;
-mod fresh_reads;
 mod limiter;
 mod owners;
 mod reply_batcher;
@@ -13,6 +12,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::ensure;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::sync::watch;
@@ -22,16 +22,15 @@ use tracing::{Instrument, info_span};
 use trueup_core::kubernetes::api_error::{ApiError, Category};
 use trueup_core::kubernetes::object::Document;
 use trueup_core::model::seal::{self, SealingKey};
-use trueup_core::protocol::message::{Command, Lane, Outcome};
+use trueup_core::protocol::message::{Command, Lane, Reply};
 use trueup_proto::{Wire, subject};
 use trueup_runtime::Process;
 use trueup_runtime::bus::{self, Message, Peers, Requests};
-use trueup_runtime::cluster::{self, Cluster, Need, Request, Url, follow_sealing_key};
+use trueup_runtime::cluster::{Cluster, Need, Request, SharedReads, Url, follow_sealing_key};
 use trueup_runtime::metrics::{self, Share};
 
 use self::bundles::Bundles;
 use self::execute::Applier;
-use self::fresh_reads::FreshReads;
 use self::limiter::Limiter;
 
 pub const NAME: &str = "trueup-applier";
@@ -42,29 +41,34 @@ const MAX_BACKLOG: usize = 4096;
 const DRAIN_GRACE: Duration = Duration::from_millis(200);
 
 /// Carries out commands until the process stops, and then finishes those that it has taken.
-pub async fn run(process: Process, settings: cluster::Settings) -> anyhow::Result<()> {
+pub async fn run(process: Process, cluster: Cluster) -> anyhow::Result<()> {
     let Process { readiness, stop, .. } = &process;
     readiness.needs(Need::BUNDLES.name);
-    let Some(cluster) = stop.run_until_cancelled(Cluster::await_config(&settings, NAME, readiness)).await else {
-        return Ok(());
-    };
+    let cluster = cluster.for_service(NAME);
     let (key_sender, sealing_key) = watch::channel(None);
     let applier = Arc::new(Applier {
         cluster: cluster.clone(),
         bundles: Bundles::default(),
-        fresh_reads: FreshReads::default(),
+        bundle_reads: SharedReads::default(),
+        crd_reads: SharedReads::default(),
+        readiness: readiness.clone(),
         sealing_key,
     });
     let lanes = async {
         // Until it can do the work, it leaves the commands to the other replicas.
         if stop.run_until_cancelled(readiness.ready()).await.is_some() {
             tracing::info!("this applier is taking commands");
-            let peers = Peers::join(&process.bus, "applier").await?;
+            let peers = Peers::join(&process.bus, "applier", readiness).await?;
             let lane = async |lane| {
                 let requests = process.bus.share(subject::command(lane), &peers).await;
-                AbortOnDropHandle::new(tokio::spawn(serve(requests, applier.clone(), lane, stop.clone()))).await
+                AbortOnDropHandle::new(tokio::spawn(serve(requests, applier.clone(), lane, stop.clone()))).await?;
+                ensure!(stop.is_cancelled(), "the subscription to commands has ended");
+                Ok(())
             };
-            tokio::try_join!(lane(Lane::Repair), lane(Lane::Bulk))?;
+            tokio::select! {
+                ended = async { tokio::try_join!(lane(Lane::Repair), lane(Lane::Bulk)) } => ended.map(drop)?,
+                failed = process.bus.compare_clocks("differ", readiness) => failed?,
+            }
             peers.leave().await;
         }
         process.bus.flush().await;
@@ -112,14 +116,17 @@ async fn answer(request: bus::Request, applier: &Applier, limiter: &Limiter) {
     }
 }
 
-async fn handle(applier: &Applier, limiter: &Limiter, message: Message) -> Outcome {
-    let command =
-        Command::decode(message.payload).map_err(|error| ApiError::new(Category::Unavailable, error.to_string()))?;
+async fn handle(applier: &Applier, limiter: &Limiter, message: Message) -> Reply {
+    let command = match Command::decode(message.payload) {
+        Ok(command) => command,
+        Err(error) => return Err(ApiError::new(Category::Unavailable, error.to_string())).into(),
+    };
     let span = message.trace.child(|| info_span!("apply", otel.kind = "server", trueup.bundle = %command.bundle));
-    let outcome = applier.execute(command, limiter).instrument(span.clone()).await;
-    let error = outcome.as_ref().err().map(|error| tracing::field::debug(error.category));
+    let reply =
+        applier.execute(command, limiter).instrument(span.clone()).await.unwrap_or_else(|error| Err(error).into());
+    let error = reply.outcome.as_ref().err().map(|error| tracing::field::debug(error.category));
     tracing::debug!(parent: &span, trace_id = message.trace.trace_id(), error, "a command is done");
-    outcome
+    reply
 }
 
 /// Nothing that is stored depends on the key, so a new one is as good as the old.

@@ -11,5 +11,7 @@ struct Arguments {
 
 fn main() -> std::process::ExitCode {
     let Arguments { cluster, process } = Arguments::parse();
-    trueup_runtime::serve(trueup_applier::NAME, &process, async |process| trueup_applier::run(process, cluster).await)
+    trueup_runtime::serve(trueup_applier::NAME, &process, async |process| {
+        process.with_cluster(&cluster, trueup_applier::NAME, trueup_applier::run).await
+    })
 }

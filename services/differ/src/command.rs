@@ -1,19 +1,19 @@
 //! Sends one command to the appliers, as part of the trace that it follows from.
 
 use tracing::{Instrument, Span, info_span};
-use trueup_core::kubernetes::api_error::{ApiError, Category};
-use trueup_core::protocol::message::{Action, Command, Lane, Outcome};
+use trueup_core::kubernetes::api_error::ApiError;
+use trueup_core::protocol::message::{Action, Command, Lane, Reply};
 use trueup_core::reconcile::CommandTarget;
 use trueup_core::scheduler::{InFlight, Outgoing};
 use trueup_proto::{Wire, subject};
 use trueup_runtime::bus::Bus;
 use trueup_runtime::telemetry::{self, TraceContext};
 
-pub async fn send(bus: Bus, outgoing: Outgoing) -> (InFlight, Outcome) {
+pub async fn send(bus: Bus, outgoing: Outgoing) -> (InFlight, Reply) {
     let span = span_for(&outgoing);
     let Outgoing { command, in_flight, .. } = outgoing;
-    let outcome = request(&bus, in_flight.lane, command).instrument(span.clone()).await;
-    if let Err(error) = &outcome {
+    let reply = request(&bus, in_flight.lane, command).instrument(span.clone()).await;
+    if let Err(error) = &reply.outcome {
         span.record("otel.status_code", "error").record("error.type", format!("{:?}", error.category));
     }
     // A command has followed from the watch event, so the spans that were held back are worth sending.
@@ -24,13 +24,13 @@ pub async fn send(bus: Bus, outgoing: Outgoing) -> (InFlight, Outcome) {
         telemetry::keep(trace_id);
         let _ = bus.publish(subject::TRACED, trace_id.clone().into()).await;
     }
-    (in_flight, outcome)
+    (in_flight, reply)
 }
 
-pub async fn request(bus: &Bus, lane: Lane, command: Command) -> Outcome {
-    let unanswered = |why: String| Err(ApiError::new(Category::Unavailable, format!("no applier has answered: {why}")));
+pub async fn request(bus: &Bus, lane: Lane, command: Command) -> Reply {
+    let unanswered = |why: String| Reply::from(Err(ApiError::no_applier(&why)));
     match bus.request(subject::command(lane), command.encode()).await {
-        Ok(reply) => Outcome::decode(reply).unwrap_or_else(|error| unanswered(error.to_string())),
+        Ok(reply) => Reply::decode(reply).unwrap_or_else(|error| unanswered(error.to_string())),
         Err(error) => unanswered(error.to_string()),
     }
 }

@@ -43,7 +43,7 @@ impl EventPublisher {
 
 async fn write_event_once(bus: Bus, command: Command) {
     let bundle = command.bundle.clone();
-    let result = match command::request(&bus, Lane::Bulk, command).await {
+    let result = match command::request(&bus, Lane::Bulk, command).await.outcome {
         Ok(_) => "written",
         // Its Bundle or its namespace is being deleted, or another applier was faster.
         Err(error) if matches!(error.category, Category::Conflict | Category::NoNamespace | Category::Exists) => return,

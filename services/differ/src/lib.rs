@@ -21,15 +21,25 @@ pub const NAME: &str = "trueup-differ";
 /// Runs this replica's share of the partitions, until the process stops.
 pub async fn run(process: Process) -> anyhow::Result<()> {
     reports::start_counters();
-    let mut peers = Peers::join(&process.bus, "differ").await?;
+    tokio::select! {
+        ended = run_partitions(&process) => ended,
+        failed = process.bus.compare_clocks("applier", &process.readiness) => failed,
+    }
+}
+
+async fn run_partitions(process: &Process) -> anyhow::Result<()> {
+    let mut peers = Peers::join(&process.bus, "differ", &process.readiness).await?;
     let mut partitions = BTreeMap::new();
     while let Some(view) = process.stop.run_until_cancelled(peers.changed()).await {
+        let share = view?.partitions();
+        peers.set_partitions(share);
+        let is_ours = |partition: &usize| share & (1 << partition) != 0;
         let before: Vec<usize> = partitions.keys().copied().collect();
-        partitions.retain(|partition, _| view.has(*partition));
-        for partition in (0..PARTITIONS).filter(|partition| view.has(*partition)) {
-            partitions.entry(partition).or_insert_with(|| {
-                AbortOnDropHandle::new(tokio::spawn(partition::run(process.bus.clone(), partition)))
-            });
+        partitions.retain(|partition, _| is_ours(partition));
+        for partition in (0..PARTITIONS).filter(is_ours) {
+            partitions
+                .entry(partition)
+                .or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(partition::run(process.clone(), partition))));
         }
         if !partitions.keys().eq(&before) {
             tracing::info!("this differ has {} of {PARTITIONS} partitions", partitions.len());

@@ -8,16 +8,16 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, MissedTickBehavior, sleep};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::info_span;
-use trueup_core::protocol::message::{Origin, Outcome, Update};
+use trueup_core::protocol::message::{Origin, Reply, Update};
 use trueup_core::protocol::stream::{Body, Position};
 use trueup_core::scheduler::{Effect, InFlight, Scheduler};
 use trueup_proto::{State, Wire, subject};
-use trueup_runtime::bus::{Bus, Message};
-use trueup_runtime::metrics;
+use trueup_runtime::bus::{Bus, CLOCK, Message};
 use trueup_runtime::telemetry::TraceContext;
+use trueup_runtime::{Process, Readiness, metrics};
 
 use crate::event_publisher::EventPublisher;
 use crate::reports::{self, Gauges};
@@ -25,31 +25,40 @@ use crate::{command, queries};
 
 /// The watcher sends a heartbeat every two seconds.
 const MAX_SILENCE: Duration = Duration::from_secs(5);
+/// After this long with no watcher, the statuses say so. A watcher's restart or failover takes less.
+const BLIND_AFTER: Duration = Duration::from_secs(12);
+/// The same for a clock that is wrong. Another differ would have taken over by then.
+const SKEWED_AFTER: Duration = Duration::from_secs(4);
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// The pause after a request for a replay that no watcher has answered.
 const REPLAY_RETRY: Duration = Duration::from_millis(200);
 
 /// A panic in one partition costs a replay of it, and touches no other.
-pub async fn run(bus: Bus, number: usize) {
+pub async fn run(process: Process, number: usize) {
     loop {
-        let ended = AbortOnDropHandle::new(tokio::spawn(follow(bus.clone(), number))).await;
+        let ended = AbortOnDropHandle::new(tokio::spawn(follow(process.clone(), number))).await;
         tracing::error!(partition = number, "a partition has ended, and starts over: {ended:?}");
         sleep(MAX_SILENCE).await;
     }
 }
 
-async fn follow(bus: Bus, number: usize) {
+async fn follow(Process { bus, readiness, .. }: Process, number: usize) {
     let Ok(mut messages) = bus.subscribe(&subject::state(number)).await else { return };
     let (query_sender, mut queries) = mpsc::channel(1);
-    let _relay = AbortOnDropHandle::new(tokio::spawn(queries::relay(bus.clone(), number, query_sender)));
+    let mut relay = AbortOnDropHandle::new(tokio::spawn(queries::relay(bus.clone(), number, query_sender)));
     let mut partition = Partition {
         scheduler: Scheduler::default(),
         commands: FuturesUnordered::new(),
         replay_request: Some(request_replay(bus.clone(), number)),
         events: EventPublisher::new(bus.clone(), number),
         gauges: Gauges::new(),
+        last_heard: Instant::now(),
+        readiness,
         bus,
         number,
     };
+    let mut checks = tokio::time::interval(CHECK_INTERVAL);
+    checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut last_message_at = Instant::now();
     loop {
         let until_wake = partition.until_wake();
@@ -72,17 +81,23 @@ async fn follow(bus: Bus, number: usize) {
                 partition.let_commands_leave().await;
                 partition.on_message(message);
                 last_message_at = Instant::now();
+                partition.last_heard = last_message_at;
             }
             Some((query, reply)) = queries.recv() => {
                 // The gateway may have stopped waiting.
                 let _ = reply.send(partition.scheduler.answer(&query));
             }
             () = sleep(until_wake.unwrap_or_default()), if until_wake.is_some() => partition.execute_effects(),
-            () = sleep_until(last_message_at + MAX_SILENCE) => {
-                partition.scheduler.on_silence();
+            _ = checks.tick() => {
+                if last_message_at.elapsed() >= MAX_SILENCE {
+                    partition.scheduler.on_silence();
+                    last_message_at = Instant::now();
+                }
+                partition.check_sight();
                 partition.execute_effects();
-                last_message_at = Instant::now();
             }
+            _ = &mut relay => return,
+            () = tokio::task::yield_now(), if partition.scheduler.has_backlog() => partition.execute_effects(),
         }
     }
 }
@@ -92,14 +107,27 @@ struct Partition {
     number: usize,
     scheduler: Scheduler,
     /// They run in the partition's own task, so that those which are made together leave in one write.
-    commands: FuturesUnordered<BoxFuture<'static, (InFlight, Outcome)>>,
+    commands: FuturesUnordered<BoxFuture<'static, (InFlight, Reply)>>,
     /// The task that asks for a replay, until one begins.
     replay_request: Option<AbortOnDropHandle<()>>,
     events: EventPublisher,
     gauges: Gauges,
+    readiness: Readiness,
+    /// When the watcher last spoke, or could not have been heard.
+    last_heard: Instant,
 }
 
 impl Partition {
+    fn check_sight(&mut self) {
+        if !self.bus.is_connected() {
+            self.last_heard = Instant::now();
+        }
+        let silence = (self.last_heard.elapsed() >= BLIND_AFTER)
+            .then(|| "no watcher is active; check that one runs, and what its /readyz says".to_owned());
+        let skew = self.readiness.failure(CLOCK, SKEWED_AFTER).map(|why| format!("in a differ, {why}"));
+        self.scheduler.set_blindness(silence.or(skew));
+    }
+
     fn on_message(&mut self, message: Message) {
         let State { epoch, sequence, body, seen_at } = match State::decode(message.payload) {
             Ok(state) => state,

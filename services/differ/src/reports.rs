@@ -28,6 +28,8 @@ pub fn start_counters() {
 pub fn record(report: Report, gauges: &mut Gauges) {
     match report {
         Report::Object { bundle, key, event, origin, at } => record_event(&bundle, &key, event, origin.as_deref(), at),
+        Report::Blindness(Some(why)) => tracing::warn!("the Bundles of a partition are not being kept: {why}"),
+        Report::Blindness(None) => tracing::info!("the Bundles of a partition are being kept again"),
         Report::Contested => metrics::FIGHTS.with_label_values(PLAIN).inc(),
         Report::BundleWriteFailed(bundle, error) => {
             tracing::debug!(%bundle, "a write to the Bundle will be retried: {}", error.message);

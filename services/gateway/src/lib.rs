@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 use trueup_runtime::Process;
-use trueup_runtime::cluster::{self, Cluster, Need};
+use trueup_runtime::cluster::{Cluster, Need};
 
 use self::access::Access;
 use self::directory::Directory;
@@ -43,12 +43,10 @@ struct Gateway {
 }
 
 /// Serves until it is told to stop.
-pub async fn run(process: Process, settings: cluster::Settings, server: Server) -> anyhow::Result<()> {
+pub async fn run(process: Process, cluster: Cluster, server: Server) -> anyhow::Result<()> {
     let Process { readiness, stop, bus } = &process;
     readiness.needs(Need::BUNDLES.name);
-    let Some(cluster) = stop.run_until_cancelled(Cluster::await_config(&settings, NAME, readiness)).await else {
-        return Ok(());
-    };
+    let cluster = cluster.for_service(NAME);
     let gateway = Arc::new(Gateway {
         process: process.clone(),
         access: Access::new(cluster.clone()),

@@ -14,6 +14,8 @@ struct Arguments {
 fn main() -> std::process::ExitCode {
     let Arguments { gateway, cluster, process } = Arguments::parse();
     trueup_runtime::serve(trueup_gateway::NAME, &process, async |process| {
-        trueup_gateway::run(process, cluster, trueup_gateway::Server::bind(gateway).await?).await
+        let server = trueup_gateway::Server::bind(gateway).await?;
+        let run = async |process, cluster| trueup_gateway::run(process, cluster, server).await;
+        process.with_cluster(&cluster, trueup_gateway::NAME, run).await
     })
 }

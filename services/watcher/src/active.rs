@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use anyhow::bail;
 use jiff::Timestamp;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior};
 use tracing::{Instrument, Span, info_span};
@@ -13,21 +15,26 @@ use trueup_proto::subject;
 use trueup_runtime::bus::{Messages, Requests};
 use trueup_runtime::cluster::{Cluster, Need};
 use trueup_runtime::metrics::{self, PLAIN, Share};
-use trueup_runtime::{Process, telemetry};
+use trueup_runtime::{Process, Readiness, telemetry};
 
 use crate::create_batcher::CreateBatcher;
 use crate::inputs::{Inputs, Queued, Received};
 use crate::publisher::Publisher;
-use crate::watches::Watches;
-use crate::{bundles, crds, namespaces};
+use crate::watches::{LOST_AFTER, Watches};
+use crate::{Settings, bundles, crds, namespaces};
 
 pub const FIRST_LISTS: &str = "a first look at the cluster";
-/// What only an active watcher needs in order to be ready.
-pub const NEEDS: [&str; 4] = [Need::CRDS.name, Need::NAMESPACES.name, Need::BUNDLES.name, FIRST_LISTS];
+pub const KINDS: &str = "the watches of declared kinds";
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 
-pub async fn run(process: Process, cluster: Cluster, sealing_key: SealingKey) -> anyhow::Result<()> {
+/// It fails if one of its tasks ends. The process then ends too, and a standby or its own restart takes over.
+pub async fn run(
+    process: Process,
+    cluster: Cluster,
+    settings: Settings,
+    sealing_key: SealingKey,
+) -> anyhow::Result<()> {
     let Process { bus, readiness, .. } = &process;
     let (inputs, mut queue) = Inputs::channel();
     let mut index = Index::new(sealing_key.clone());
@@ -35,15 +42,9 @@ pub async fn run(process: Process, cluster: Cluster, sealing_key: SealingKey) ->
 
     tasks.spawn(crds::watch(cluster.clone(), readiness.clone(), inputs.clone()));
     tasks.spawn(namespaces::watch(cluster.clone(), readiness.clone(), inputs.clone()));
-    while !index.has_listed_crds_and_namespaces() {
-        let Some(Queued::Input(received)) = queue.recv().await else { return Ok(()) };
-        index.handle(received.input);
-    }
-    tasks.spawn(bundles::watch(cluster.clone(), readiness.clone(), inputs.clone(), sealing_key));
-    while !index.has_listed_bundles() {
-        let Some(Queued::Input(received)) = queue.recv().await else { return Ok(()) };
-        index.handle(received.input);
-    }
+    index_until(Index::has_listed_crds_and_namespaces, &mut index, &mut queue, &mut tasks).await?;
+    tasks.spawn(bundles::watch(cluster.clone(), readiness.clone(), inputs.clone(), settings, sealing_key));
+    index_until(Index::has_listed_bundles, &mut index, &mut queue, &mut tasks).await?;
     // The updates so far are not published, since each differ starts with a replay.
     let mut watches = Watches::new(cluster, inputs.clone());
     watches.execute(index.take_effects().requests);
@@ -61,18 +62,38 @@ pub async fn run(process: Process, cluster: Cluster, sealing_key: SealingKey) ->
     loop {
         tokio::select! {
             Some(queued) = queue.recv() => match queued {
-                Queued::Input(received) => watcher.on_input(received).await,
+                Queued::Input(received, _bytes) if matches!(received.input, Input::BundlesListed { .. }) => {
+                    watcher.on_bundles_listed(received.input).await;
+                }
+                Queued::Input(received, _bytes) => watcher.on_input(received).await,
                 Queued::Replay(partition) => watcher.replay(partition).await,
             },
             () = watcher.creates.due() => watcher.flush_creates().await,
             _ = heartbeats.tick() => {
                 watched_kinds.set(watcher.index.watched_kinds());
                 queue_depth.set(queue.len());
-                watcher.watches.reap_fetches();
+                watcher.watches.reap_fetches()?;
+                watcher.check_sight(readiness);
                 watcher.publisher.publish_heartbeats().await;
             }
+            Some(ended) = tasks.join_next() => bail!("a task of the watcher has ended: {ended:?}"),
         }
     }
+}
+
+async fn index_until(
+    is_done: fn(&Index) -> bool,
+    index: &mut Index,
+    queue: &mut mpsc::Receiver<Queued>,
+    tasks: &mut JoinSet<()>,
+) -> anyhow::Result<()> {
+    while !is_done(index) {
+        tokio::select! {
+            Some(Queued::Input(received, _)) = queue.recv() => index.handle(received.input),
+            ended = tasks.join_next() => bail!("a task of the watcher has ended: {ended:?}"),
+        }
+    }
+    Ok(())
 }
 
 struct Watcher {
@@ -83,6 +104,27 @@ struct Watcher {
 }
 
 impl Watcher {
+    fn check_sight(&mut self, readiness: &Readiness) {
+        let lost = |need: Need| {
+            let why = readiness.failure(need.name, LOST_AFTER)?;
+            Some(format!("the watcher cannot watch {}: {why}", need.name))
+        };
+        self.publisher.blindness = [Need::BUNDLES, Need::CRDS, Need::NAMESPACES].into_iter().find_map(lost);
+        match self.index.lost_kind() {
+            Some((gvk, error)) => readiness.lacks(KINDS, format!("the watch of {gvk} is lost: {error}")),
+            None => readiness.has(KINDS),
+        }
+    }
+
+    /// After a restore, a Bundle's resourceVersion and generation are older than those that its differ knows.
+    async fn on_bundles_listed(&mut self, list: Input) {
+        self.flush_creates().await;
+        self.index.handle(list);
+        self.watches.execute(self.index.take_effects().requests);
+        self.publisher.start_epoch();
+        self.publisher.publish_heartbeats().await;
+    }
+
     async fn on_input(&mut self, received: Received) {
         let urgent = match self.index.created_by_trueup(&received.input).map(String::from) {
             Some(uid) => self.creates.offer(received, uid, Instant::now()),

@@ -4,12 +4,17 @@ use clap::Parser;
 #[command(version, about)]
 struct Arguments {
     #[command(flatten)]
+    watcher: trueup_watcher::Settings,
+    #[command(flatten)]
     cluster: trueup_runtime::cluster::Settings,
     #[command(flatten)]
     process: trueup_runtime::Settings,
 }
 
 fn main() -> std::process::ExitCode {
-    let Arguments { cluster, process } = Arguments::parse();
-    trueup_runtime::serve(trueup_watcher::NAME, &process, async |process| trueup_watcher::run(process, cluster).await)
+    let Arguments { watcher, cluster, process } = Arguments::parse();
+    trueup_runtime::serve(trueup_watcher::NAME, &process, async |process| {
+        let run = async |process, cluster| trueup_watcher::run(process, cluster, watcher).await;
+        process.with_cluster(&cluster, trueup_watcher::NAME, run).await
+    })
 }

@@ -11,11 +11,18 @@ pub struct Publisher {
     bus: Bus,
     epoch: u64,
     sequences: [u64; PARTITIONS],
+    /// Why what is published cannot be trusted, if it cannot.
+    pub blindness: Option<String>,
 }
 
 impl Publisher {
     pub fn new(bus: Bus) -> Self {
-        Self { bus, epoch: rand::random(), sequences: [0; PARTITIONS] }
+        Self { bus, epoch: rand::random(), sequences: [0; PARTITIONS], blindness: None }
+    }
+
+    /// Makes every differ forget what it knows, and ask for a replay.
+    pub fn start_epoch(&mut self) {
+        self.epoch = rand::random();
     }
 
     pub async fn publish_updates(&mut self, updates: Vec<(BundleId, Vec<Update>)>, seen_at: Option<Timestamp>) {
@@ -26,13 +33,16 @@ impl Publisher {
 
     pub async fn publish_replay(&mut self, partition: usize, updates: Vec<(BundleId, Vec<Update>)>) {
         self.publish(partition, Body::ReplayBegins, None).await;
+        if let Some(why) = self.blindness.clone() {
+            self.publish(partition, Body::Blind(why), None).await;
+        }
         self.publish_updates(updates, None).await;
         self.publish(partition, Body::ReplayEnds, None).await;
     }
 
     pub async fn publish_heartbeats(&mut self) {
         for partition in 0..PARTITIONS {
-            self.publish(partition, Body::Heartbeat, None).await;
+            self.publish(partition, self.blindness.clone().map_or(Body::Heartbeat, Body::Blind), None).await;
         }
     }
 

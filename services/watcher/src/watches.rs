@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use anyhow::Context;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
 use trueup_core::index::{self, Input, KindEvent, RawObject, WatchId};
 use trueup_core::kubernetes::api_error::Category;
 use trueup_core::kubernetes::backoff::Backoff;
@@ -15,6 +18,9 @@ use trueup_runtime::cluster::{Cluster, Error, Event, Item, Request, Url, Watch};
 use crate::inputs::Inputs;
 
 const MAX_CONCURRENT_FETCHES: usize = 16;
+/// How long a watch may be failing before the Bundles say so. With the 8 s in which silence is noticed, and the time
+/// until the next heartbeat, that is under 15 s.
+pub const LOST_AFTER: Duration = Duration::from_secs(4);
 
 pub struct Watches {
     cluster: Cluster,
@@ -50,16 +56,26 @@ impl Watches {
         }
     }
 
-    /// Frees the memory of the fetches that have ended.
-    pub fn reap_fetches(&mut self) {
-        for tasks in self.tasks.values_mut() {
-            while tasks.try_join_next().is_some() {}
+    /// Frees the memory of the fetches that have ended. A watch ends only by a panic, and this then fails.
+    pub fn reap_fetches(&mut self) -> anyhow::Result<()> {
+        for (watch, tasks) in &mut self.tasks {
+            while let Some(ended) = tasks.try_join_next() {
+                ended.with_context(|| format!("a task that reads {} has failed", watch.gvk))?;
+            }
         }
+        Ok(())
     }
 
     fn reader(&self, watch: &WatchId) -> KindReader {
         KindReader { cluster: self.cluster.clone(), inputs: self.inputs.clone(), id: watch.clone() }
     }
+}
+
+enum Sight {
+    Clear,
+    /// Since when, and with the last error.
+    Failing(Instant, Error),
+    Lost,
 }
 
 struct KindReader {
@@ -74,16 +90,16 @@ impl KindReader {
         let mut backoff = Backoff::default();
         loop {
             let found = match &from_crd {
-                Some(kind) => Ok(Some(kind.clone())),
+                Some(kind) => Ok(Ok(kind.clone())),
                 None => discover_built_in(&self.cluster, &self.id.gvk).await,
             };
             let failure = match found {
-                Ok(Some(kind)) => {
+                Ok(Ok(kind)) => {
                     self.watch_while_served(kind).await;
                     Category::Unavailable
                 }
-                Ok(None) => {
-                    self.send(KindEvent::NotServed).await;
+                Ok(Err(missing)) => {
+                    self.send(missing).await;
                     Category::NotFound
                 }
                 Err(error) => {
@@ -98,8 +114,16 @@ impl KindReader {
     async fn watch_while_served(&self, kind: Kind) {
         let mut watch = Watch::new(&self.cluster, Url::of(&kind.resource, ""));
         self.send(KindEvent::Served(kind)).await;
+        let mut sight = Sight::Clear;
         loop {
-            let event = match watch.next().await {
+            let event = self.next_event(&mut watch, &mut sight).await;
+            sight = match (&event, sight) {
+                (Event::Failing(error), Sight::Clear) => Sight::Failing(Instant::now(), error.clone()),
+                (Event::Failing(error), Sight::Failing(since, _)) => Sight::Failing(since, error.clone()),
+                (Event::Listed(_) | Event::Resumed, _) => Sight::Clear,
+                (_, sight) => sight,
+            };
+            let event = match event {
                 Event::Changed(item) => KindEvent::Changed(raw_object(item)),
                 Event::Deleted(item) => KindEvent::Deleted(raw_object(item)),
                 Event::Listing => KindEvent::ListStarted,
@@ -112,6 +136,23 @@ impl KindReader {
             };
             self.send(event).await;
         }
+    }
+
+    /// While it waits, it reports a watch that has been failing for too long.
+    async fn next_event(&self, watch: &mut Watch, sight: &mut Sight) -> Event {
+        let mut next = std::pin::pin!(watch.next());
+        if let Sight::Failing(since, error) = sight {
+            tokio::select! {
+                biased;
+                () = sleep_until(*since + LOST_AFTER) => {}
+                event = &mut next => return event,
+            }
+            let message = error.to_api_error(false).message;
+            tracing::warn!("{} cannot be watched: {message}", self.id.gvk);
+            self.send(KindEvent::Lost(message)).await;
+            *sight = Sight::Lost;
+        }
+        next.await
     }
 
     /// Reads one object. If it has gone, the watch says so.
@@ -140,13 +181,20 @@ impl KindReader {
     }
 }
 
+/// The kind, or else the event that says why there is none.
+///
 /// A custom kind is left to the watch of CRDs, since without its schema its health would be misread.
-async fn discover_built_in(cluster: &Cluster, gvk: &Gvk) -> Result<Option<Kind>, Error> {
-    let Some(resource) = cluster.discover(gvk).await? else { return Ok(None) };
-    if cluster.is_custom(&resource).await? {
-        return Ok(None);
+async fn discover_built_in(cluster: &Cluster, gvk: &Gvk) -> Result<Result<Kind, KindEvent>, Error> {
+    if !cluster.has_group(gvk).await? {
+        return Ok(Err(KindEvent::NotServed));
     }
-    Ok(Some(Kind { resource, crd: None }))
+    let Some(resource) = cluster.discover(gvk).await? else {
+        return Ok(Err(if cluster.lacks_watch(gvk).await? { KindEvent::Unwatchable } else { KindEvent::NotServed }));
+    };
+    if cluster.is_custom(&resource).await? {
+        return Ok(Err(KindEvent::NotServed));
+    }
+    Ok(Ok(Kind { resource, crd: None }))
 }
 
 fn raw_object(item: Item) -> RawObject {

@@ -12,7 +12,7 @@ use trueup_core::model::declaration::Content;
 use trueup_core::model::kind::Kind;
 use trueup_core::model::live::Snapshot;
 use trueup_core::protocol::message::*;
-use trueup_core::reconcile::{Capacity, Reconciler};
+use trueup_core::reconcile::{Capacity, Effort, Reconciler};
 use trueup_e2e::{project, yaml};
 
 use crate::report::{Report, Target, short};
@@ -91,7 +91,7 @@ fn create_and_repair(length: usize) -> usize {
         reconciler.update(update, None);
     }
     let write = |reconciler: &mut Reconciler| {
-        reconciler.poll(now, Capacity { repair: 1, bulk: 1 }).into_iter().find_map(|dispatch| {
+        reconciler.poll(now, Capacity { repair: 1, bulk: 1 }, Effort::All).into_iter().find_map(|dispatch| {
             match dispatch.command.action {
                 Action::Object { write: Write::Apply(body) | Write::Patch(body), .. } => {
                     Some((dispatch.target, body.parse().ok()?))

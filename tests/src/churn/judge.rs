@@ -1,6 +1,6 @@
 //! Judges the promise from the API server's side alone: by watches and lists of its own, and by the audit log.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -16,8 +16,8 @@ use trueup_runtime::cluster::{Cluster, Event, Request, Url, Watch};
 
 use super::objects::{Kind, NAMESPACE, revision_of};
 use super::{Churn, SURVIVOR_NAMESPACES};
-use crate::space::reason;
-use crate::{Audit, Call, eventually};
+use crate::space::{confirmed, reason};
+use crate::{Audit, Call};
 
 /// How long after the last disturbance all must be in sync.
 const RECOVERY: Duration = Duration::from_secs(30);
@@ -65,15 +65,9 @@ impl Judge {
     /// Expects that services which all started after `since` check every declared object, and write to no object.
     pub async fn verdict_on_restart(&mut self, churn: &Churn, since: Timestamp) -> anyhow::Result<()> {
         let is_later = |call: &Call| call.received > since;
-        eventually(async || {
-            let calls = self.audit.calls()?.iter().filter(|call| is_later(call) && !call.account.is_empty());
-            let checked: HashSet<&str> = calls.map(|call| call.target.name.as_str()).collect();
-            for (_, object) in churn.declared() {
-                ensure!(checked.contains(&*object.name), "the restarted services have not checked {}", object.name);
-            }
-            Ok(())
-        })
-        .await?;
+        for bundle in &churn.bundles {
+            confirmed(&churn.cluster, Url::bundles(NAMESPACE).join(&bundle.name)).await?;
+        }
         let is_silent = self.audit.expect_none(|call| is_later(call) && call.is_object_write()).await;
         is_silent.context("the promise is broken: a restart alone has caused a write")
     }

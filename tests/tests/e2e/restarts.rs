@@ -62,11 +62,7 @@ async fn what_admission_rewrote_at_creation_is_not_written_after_a_restart() -> 
 
     let mut audit = world.audit()?;
     restart_differ(&mut world).await?;
-    eventually(async || {
-        ensure!(audit.calls()?.iter().any(Call::is_dry_run), "nothing is being checked");
-        Ok(())
-    })
-    .await?;
+    space.confirmed("app").await?;
     audit.expect_none(Call::is_object_write).await?;
     space.quiet("app").await?;
     assert_eq!([space.get("job/migrate").await?, space.get("deployment/web").await?], before);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use trueup_core::kubernetes::api_error::Category;
 use trueup_core::kubernetes::object::{Document, Gvk, Resource, text};
 use trueup_core::model::bundle_id::BundleId;
-use trueup_core::protocol::message::{Action, Command, Lane, Outcome, Write};
+use trueup_core::protocol::message::{Action, Command, Lane, Reply, Write};
 use trueup_e2e::{Run, SERVICES, Service, Space, World, binary, config_map, eventually, project};
 use trueup_proto::{Wire, subject};
 use trueup_runtime::Readiness;
@@ -264,6 +264,7 @@ async fn the_applier_drops_commands_that_are_out_of_date() -> Result<()> {
         space.get("configmap/target").await?["metadata"].take(),
     );
     let delete = |uid: &Value, resource_version: &str| Action::Object {
+        fingerprint: None,
         resource: Resource { gvk: Gvk::new("v1", "ConfigMap"), plural: "configmaps".into(), namespaced: true },
         namespace: "app".into(),
         name: "target".into(),
@@ -278,7 +279,7 @@ async fn the_applier_drops_commands_that_are_out_of_date() -> Result<()> {
     };
     let bus = bus(&world).await?;
     let send = async |command: Command| {
-        anyhow::Ok(Outcome::decode(bus.request(subject::command(Lane::Bulk), command.encode()).await?)?)
+        anyhow::Ok(Reply::decode(bus.request(subject::command(Lane::Bulk), command.encode()).await?)?.outcome)
     };
     for stale in [
         Command { generation: valid.generation - 1, ..valid.clone() },
@@ -293,7 +294,9 @@ async fn the_applier_drops_commands_that_are_out_of_date() -> Result<()> {
             "{stale:?}"
         );
     }
-    ensure!(Outcome::decode(bus.request(subject::command(Lane::Bulk), Document::new(&"junk").0).await?)?.is_err());
+    ensure!(
+        Reply::decode(bus.request(subject::command(Lane::Bulk), Document::new(&"junk").0).await?)?.outcome.is_err()
+    );
     space.get("configmap/target").await?;
     ensure!(send(valid).await?.is_ok());
     space.lacks("configmap/target").await

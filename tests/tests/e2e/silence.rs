@@ -1,7 +1,7 @@
 //! Connections that go silent without being closed.
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde_json::json;
 use trueup_core::kubernetes::object::Document;
 use trueup_e2e::{Proxy, Run, Service, World, binary, config_map, eventually};
 use trueup_runtime::cluster::{Cluster, Event, Request, Settings, Url, Watch};
@@ -10,11 +10,8 @@ use trueup_sandbox::Signal;
 #[tokio::test]
 async fn a_watch_and_writes_get_past_silent_connections() -> Result<()> {
     let world = World::bare().await?;
-    let proxy = Proxy::start(world.control_plane.api_port).await?;
-    let mut config: Value = serde_json::from_slice(&std::fs::read(&world.control_plane.kubeconfig)?)?;
-    config["clusters"][0]["cluster"]["server"] = format!("https://127.0.0.1:{}", proxy.port).into();
-    let kubeconfig = Some(world.folder.write("proxied", config.to_string())?.into());
-    let cluster = Cluster::new(&Settings { kubeconfig, context: None }, "test").await?;
+    let (kubeconfig, proxy) = world.proxied_kubeconfig().await?;
+    let cluster = Cluster::new(&Settings { kubeconfig: Some(kubeconfig.into()), context: None }, "test").await?;
 
     let maps = Url::new("v1", "configmaps", "default");
     let create = |name| Request::create(maps.clone(), Document::new(&config_map(name, json!({}))));
@@ -26,7 +23,9 @@ async fn a_watch_and_writes_get_past_silent_connections() -> Result<()> {
     world.cluster.send(create("unseen")).await?;
     let mut write = std::pin::pin!(cluster.send(create("lost")));
     ensure!(futures::poll!(&mut write).is_pending());
-    let event = tokio::time::timeout(trueup_e2e::PATIENCE, watch.next()).await?;
+    let mut next = async || tokio::time::timeout(trueup_e2e::PATIENCE, watch.next()).await;
+    ensure!(matches!(next().await?, Event::Failing(_)) && matches!(next().await?, Event::Resumed));
+    let event = next().await?;
     ensure!(matches!(&event, Event::Changed(item) if item.metadata.name == "unseen"), "{event:?}");
     ensure!(matches!(futures::poll!(write), std::task::Poll::Ready(Err(_))), "the lost write is still awaited");
     Ok(cluster.send(create("after")).await.map(drop)?)

@@ -16,4 +16,5 @@ pub mod run;
 pub mod status;
 pub mod strays;
 pub mod suspend;
+pub mod sync;
 pub mod uninstall;

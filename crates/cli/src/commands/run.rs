@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow, ensure};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use trueup_gateway::Server;
-use trueup_runtime::cluster::{self, Request, Url, explain_bundle_error};
+use trueup_runtime::cluster::{Cluster, Request, Url, explain_bundle_error};
 use trueup_runtime::telemetry::{self, LogFormat};
 use trueup_runtime::{Process, Readiness, Settings, bus, stop_signal};
 use trueup_sandbox::Nats;
@@ -21,12 +21,15 @@ pub struct Arguments {
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
+    watcher: trueup_watcher::Settings,
+    #[command(flatten)]
     gateway: trueup_gateway::Settings,
 }
 
-pub async fn run(global: &Global, Arguments { mut settings, gateway }: Arguments) -> anyhow::Result<Exit> {
+pub async fn run(global: &Global, Arguments { mut settings, watcher, gateway }: Arguments) -> anyhow::Result<Exit> {
     let first_bundle = Request::get(Url::bundles("")).with("limit", "1").metadata_list();
-    global.connect().await?.send(first_bundle).await.map_err(|error| anyhow!(explain_bundle_error(&error)))?;
+    let cluster = global.connect().await?;
+    cluster.send(first_bundle).await.map_err(|error| anyhow!(explain_bundle_error(&error)))?;
     let _telemetry =
         telemetry::start("trueup", if global.is_json() { LogFormat::Json } else { settings.log_format }, "info");
     let stop = stop_signal()?;
@@ -54,15 +57,16 @@ pub async fn run(global: &Global, Arguments { mut settings, gateway }: Arguments
         }
     };
     tokio::select! {
-        ended = services(&global.cluster, &settings.bus, gateway, &readiness, &stop) => ended.map(|()| Exit::Success),
+        ended = services(&cluster, &settings.bus, watcher, gateway, &readiness, &stop) => ended.map(|()| Exit::Success),
         failed = supervise => failed,
     }
 }
 
 /// Runs all services until `stop`.
 pub async fn services(
-    cluster: &cluster::Settings,
+    cluster: &Cluster,
     bus: &bus::Settings,
+    watcher_settings: trueup_watcher::Settings,
     server: Server,
     readiness: &Readiness,
     stop: &CancellationToken,
@@ -87,7 +91,7 @@ pub async fn services(
     };
     let services = async {
         tokio::try_join!(
-            trueup_watcher::run(watcher, cluster.clone()),
+            trueup_watcher::run(watcher, cluster.clone(), watcher_settings),
             trueup_differ::run(differ),
             trueup_applier::run(applier, cluster.clone()),
             trueup_gateway::run(gateway, cluster.clone(), server),
@@ -95,5 +99,8 @@ pub async fn services(
         )?;
         Ok(())
     };
-    trueup_runtime::with_grace(stop, services).await
+    tokio::select! {
+        ended = trueup_runtime::with_grace(stop, services) => ended,
+        () = cluster.keep_credentials(readiness) => Ok(()),
+    }
 }

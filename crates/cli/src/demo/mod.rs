@@ -44,7 +44,7 @@ async fn play(is_json: bool, stay: bool, has_played: &mut bool) -> anyhow::Resul
     let gateway = Server::bind(Default::default()).await?;
     let page = format!("{}/#token={}", gateway.url(), control_plane.token);
     let show = async {
-        let mut stage = Stage::new(cluster, is_json);
+        let mut stage = Stage::new(cluster.clone(), is_json);
         stories::play(&mut stage).await?;
         stage.close();
         *has_played = true;
@@ -61,7 +61,7 @@ async fn play(is_json: bool, stay: bool, has_played: &mut bool) -> anyhow::Resul
         std::future::pending().await
     };
     tokio::select! {
-        ended = run::services(&settings, &bus, gateway, &readiness, &never_stop) => {
+        ended = run::services(&cluster, &bus, Default::default(), gateway, &readiness, &never_stop) => {
             ended?;
             bail!("the services have stopped")
         }

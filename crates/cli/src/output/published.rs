@@ -26,13 +26,16 @@ pub async fn wait_and_print(
 ) -> anyhow::Result<Exit> {
     let Published { bundle: written, is_new_revision, was_synced, difference, object_count, warnings } = published;
     text::warn(&warnings);
-    let revision = written.revision().map_or(0, |current| current.revision);
+    let revision = written.revision().map(|current| format!(" revision {}", current.revision)).unwrap_or_default();
     let waited = match flags.goal() {
         Some(goal) => progress::wait(handle, written, goal, flags.timeout).await?,
         None => Waited { bundle: written, failure: None },
     };
     let bundle = &waited.bundle;
     let changes = if bundle.is_observed() && !was_synced { bundle.status.changes.clone() } else { Changes::default() };
+    for warning in bundle.status.server_warnings().filter(|_| bundle.is_observed()) {
+        note(format_args!("warning: {warning}"));
+    }
     for advice in changes.adopted_from.iter().filter_map(|tool| how_to_detach(tool)) {
         note(advice);
     }
@@ -47,7 +50,7 @@ pub async fn wait_and_print(
         return Ok(Exit::success_if(waited.failure.is_none()));
     }
 
-    let subject = format!("{handle} revision {revision}{}", if is_new_revision { "" } else { " (unchanged)" });
+    let subject = format!("{handle}{revision}{}", if is_new_revision { "" } else { " (unchanged)" });
     let Some(goal) = flags.goal() else {
         print_difference(&difference);
         plain(format_args!("{subject} is declared, with {}.", counted(object_count, "object"))).print();

@@ -4,10 +4,12 @@
 
 mod delete;
 mod hold;
+mod refresh;
 mod rollback;
 mod suspend;
 
 pub use delete::{Deletion, delete};
 pub use hold::{HoldTarget, end_hold, hold};
+pub use refresh::refresh;
 pub use rollback::roll_back;
 pub use suspend::{resume, suspend};

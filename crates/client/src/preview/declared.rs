@@ -78,6 +78,9 @@ async fn preview(context: &Context<'_>, declaration: &Declaration, written_crds:
         (Served::Yes(kind), _) => kind,
         (Served::Unseen, _) => return Ok(Outcome::unseen(key)),
         (Served::No, Some(new_crd)) => return not_served_yet(context, declaration, new_crd).await,
+        (Served::No, None) if context.reader.cluster.lacks_watch(&gvk).await.unwrap_or_default() => {
+            return Ok(Outcome::unapplied(key, Effect::Blocked, Reason::KindUnwatchable(gvk.to_string())));
+        }
         (Served::No, None) => {
             return Ok(Outcome::unapplied(key, Effect::Create, format!("the cluster does not serve {gvk} yet")));
         }

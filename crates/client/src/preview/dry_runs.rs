@@ -1,8 +1,9 @@
 //! Tries writes by dry run, as a Bundle's ServiceAccount where the user may impersonate that.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::Context;
 use serde_json::json;
 use trueup_core::bundle::MANAGER;
 use trueup_core::kubernetes::api_error::{ApiError, Category};
@@ -25,6 +26,8 @@ pub struct DryRuns<'a> {
     impersonation_error: Option<Error>,
     /// The objects that the ServiceAccount may not write.
     forbidden: RefCell<BTreeSet<ObjectKey>>,
+    /// What the server has warned of, each with the objects that it concerns.
+    server_warnings: RefCell<BTreeMap<String, BTreeSet<ObjectKey>>>,
 }
 
 impl<'a> DryRuns<'a> {
@@ -41,6 +44,7 @@ impl<'a> DryRuns<'a> {
             account: account.into(),
             impersonation_error,
             forbidden: RefCell::default(),
+            server_warnings: RefCell::default(),
         })
     }
 
@@ -49,11 +53,18 @@ impl<'a> DryRuns<'a> {
     }
 
     pub fn warnings(&self) -> Vec<Warning> {
+        let from_server = self.server_warnings.take().into_iter();
+        let mut warnings: Vec<Warning> =
+            from_server.map(|(text, objects)| Warning::FromServer { text, objects: Vec::from_iter(objects) }).collect();
         let objects: Vec<_> = self.forbidden.take().into_iter().collect();
-        if objects.is_empty() {
-            return Vec::new();
+        if !objects.is_empty() {
+            warnings.push(Warning::Forbidden {
+                namespace: self.namespace.clone(),
+                account: self.account.clone(),
+                objects,
+            });
         }
-        vec![Warning::Forbidden { namespace: self.namespace.clone(), account: self.account.clone(), objects }]
+        warnings
     }
 
     /// Tries an apply, a patch or a create. What the ServiceAccount may not write is tried as the user.
@@ -85,8 +96,18 @@ impl<'a> DryRuns<'a> {
     }
 
     async fn dry_run(&self, request: Request, key: &ObjectKey, resource: &Resource) -> anyhow::Result<Reply> {
-        match self.cluster.json(request.manager(MANAGER).dry_run()).await {
-            Ok(reply) => Ok(Ok(normalized(reply, resource))),
+        match self.cluster.write(request.manager(MANAGER).dry_run()).await {
+            Ok(reply) => {
+                // A webhook's warning may quote a value.
+                for text in reply.warnings.into_iter().filter(|_| !kinds::is_confidential(key)) {
+                    self.server_warnings.borrow_mut().entry(text).or_default().insert(key.clone());
+                }
+                let stored = serde_json::from_slice(&reply.body);
+                Ok(Ok(normalized(
+                    stored.with_context(|| format!("the server's reply for {key} cannot be read"))?,
+                    resource,
+                )))
+            }
             Err(error @ Error::Unreachable { .. }) => Err(error.into()),
             Err(error) => Ok(Err(error.to_api_error(kinds::is_confidential(key)))),
         }

@@ -31,6 +31,18 @@ pub struct Published {
 }
 
 impl Published {
+    /// A Bundle that goes on declaring what it did.
+    pub fn unchanged(bundle: Bundle) -> Self {
+        Self {
+            is_new_revision: false,
+            was_synced: bundle.is(SYNCED),
+            difference: Difference::default(),
+            object_count: bundle.revision().map_or(bundle.status.counts.objects, |current| current.objects),
+            warnings: Vec::new(),
+            bundle,
+        }
+    }
+
     /// Completes the write of a new revision. `old_objects` are absent if they could not be read.
     pub(crate) async fn new_revision(
         handle: &Handle,
@@ -78,14 +90,8 @@ pub async fn publish(
             if options.is_empty() { seen.clone() } else { handle.update(|bundle| options.patch(Some(bundle))).await? };
         // Otherwise somebody has published other objects meanwhile, and these need a revision after all.
         if bundle.revision() == seen.revision() {
-            return Ok(Published {
-                is_new_revision: false,
-                was_synced: seen.status.is(SYNCED, bundle.metadata.generation),
-                difference: Difference::default(),
-                object_count: objects.len(),
-                warnings: Warning::without_effect(&bundle.spec.options, objects, &handle.namespace),
-                bundle,
-            });
+            let warnings = Warning::without_effect(&bundle.spec.options, objects, &handle.namespace);
+            return Ok(Published { warnings, ..Published::unchanged(bundle) });
         }
     }
 
@@ -99,11 +105,11 @@ pub async fn publish(
     if seen.is_some() {
         handle.dry_run(seen, &spec_patch(seen)?).await?;
     }
-    revisions::create_secrets(handle, &upload, seen).await?;
+    let mut warnings = Vec::new();
+    revisions::store(handle, &upload, seen, &mut warnings).await?;
     // If this fails, the write may still have happened, so the Secrets are left for a later publish to clean up.
     let written = handle.write(spec_patch).await?;
 
-    let mut warnings = Vec::new();
     let secrets_have_owner = seen.is_some_and(|seen| seen.metadata.uid == written.after.metadata.uid);
     if !secrets_have_owner
         && let Err(error) = revisions::set_owner(handle, &upload.revision.secrets, &written.after).await

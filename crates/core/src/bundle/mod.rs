@@ -39,5 +39,7 @@ pub const WAVE: &str = "trueup.dev/wave";
 pub const PRUNE: &str = "trueup.dev/prune";
 /// The annotation that allows deleting and creating an object when an immutable field changes.
 pub const RECREATE: &str = "trueup.dev/recreate";
+/// The annotation of a Bundle whose new value ends every back-off, and is then echoed in `status.refreshed`.
+pub const REFRESH: &str = "trueup.dev/refresh";
 /// The annotation of a Bundle that holds `GENERATION TRACEPARENT`: the trace that its rollout is to continue.
 pub const TRACE: &str = "trueup.dev/trace";

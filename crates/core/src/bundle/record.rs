@@ -32,6 +32,9 @@ pub struct Facts {
     /// Whether this Bundle declares it while another has it.
     #[serde(skip_serializing_if = "is_default")]
     pub awaited: bool,
+    /// What the API server warned of when the object was last applied.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// When an object is not deleted.

@@ -30,7 +30,7 @@ pub struct BundleStatus {
     /// At most 100 objects, those with problems first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<ObjectStatus>,
-    /// Options that match no declared object, and annotations that trueup does not know. They block nothing.
+    /// Options that match no declared object, unknown annotations, and the API server's warnings. They block nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     /// The drift that was undone.
@@ -51,6 +51,9 @@ pub struct BundleStatus {
     /// Whether the Bundle was deleted with `--cascade=orphan`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub orphaning: bool,
+    /// The value of the annotation `trueup.dev/refresh` that this status has taken into account.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refreshed: Option<String>,
     /// The fields that this version does not know, which are written back as they were read.
     #[serde(flatten)]
     #[schemars(skip)]
@@ -60,6 +63,13 @@ pub struct BundleStatus {
 impl BundleStatus {
     pub fn condition(&self, name: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.name == name)
+    }
+
+    /// What the API server has warned of, each with its object.
+    pub fn server_warnings(&self) -> impl Iterator<Item = String> {
+        self.records.iter().flat_map(|ObjectRecord { object, facts }| {
+            facts.warnings.iter().map(move |warning| format!("{object}: {warning}"))
+        })
     }
 
     /// Whether a condition is true of the given generation of the spec.

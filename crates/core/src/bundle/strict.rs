@@ -10,6 +10,10 @@ use super::Options;
 use super::definition::spec_schema;
 use crate::text::{line, some_of};
 
+/// Each is compared with every object, in a process that serves other namespaces too.
+const MOST_IGNORED_PATHS: usize = 2000;
+const MOST_HOLDS: usize = 1000;
+
 /// Why a service refuses a spec.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum SpecError {
@@ -17,6 +21,8 @@ pub enum SpecError {
     Malformed(String),
     #[error("this version of trueup does not know {}; upgrade trueup, or remove that from the Bundle", some_of(.0))]
     UnknownFields(Vec<String>),
+    #[error("it has {count} {what}, and a Bundle may have {limit}; remove some, or split the Bundle")]
+    TooMany { what: &'static str, count: usize, limit: usize },
 }
 
 /// The options in the JSON of a spec. A field that this version does not know is refused, at any depth.
@@ -42,7 +48,18 @@ pub fn read_options(spec: &str) -> Result<Options, SpecError> {
     if !unknown.is_empty() {
         return Err(SpecError::UnknownFields(unknown.into_iter().collect()));
     }
-    serde_json::from_value(spec).map_err(malformed)
+    let options = serde_json::from_value(spec).map_err(malformed)?;
+    check_limits(&options)?;
+    Ok(options)
+}
+
+fn check_limits(options: &Options) -> Result<(), SpecError> {
+    let paths = options.ignore.iter().map(|rule| rule.paths.len().max(1)).sum();
+    let limits = [("paths in `ignore`", paths, MOST_IGNORED_PATHS), ("holds", options.holds.len(), MOST_HOLDS)];
+    match limits.into_iter().find(|(_, count, limit)| count > limit) {
+        Some((what, count, limit)) => Err(SpecError::TooMany { what, count, limit }),
+        None => Ok(()),
+    }
 }
 
 fn malformed(error: serde_json::Error) -> SpecError {
@@ -115,6 +132,17 @@ mod tests {
             "restores": 1, "earlier": [{"revision": 1, "origin": "a"}],
         });
         assert_eq!(json!(read_options(&spec.to_string()).unwrap()), options);
+    }
+
+    #[test]
+    fn too_many_ignored_paths_or_holds_are_refused() {
+        let hold = json!({"kind": "A", "name": "a", "until": "2030-01-01T00:00:00Z"});
+        let ignore = |count| json!({"ignore": vec![json!({"kind": "A", "paths": vec!["/a"; count]}); 2]});
+        let holds = |count| json!({"holds": vec![&hold; count]});
+        for (spec, is_read) in [(ignore(1000), true), (ignore(1001), false), (holds(1000), true), (holds(1001), false)]
+        {
+            assert_eq!(!matches!(read_options(&spec.to_string()), Err(SpecError::TooMany { .. })), is_read);
+        }
     }
 
     #[test]

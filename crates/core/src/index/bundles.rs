@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::Index;
 use super::claims::{BundleUid, Declared};
 use super::input::StoredBundle;
+use super::loading::Moment;
 use crate::bundle::{BundleStatus, CRD_NAME, ORPHAN_FINALIZER, READY};
 use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey};
 use crate::model::bundle_id::BundleId;
@@ -18,6 +19,7 @@ pub(super) struct IndexedBundle {
     content: Content,
     /// The objects that it claims. A Bundle that is being deleted has none.
     pub declared: Declared,
+    pub declared_at: Moment,
     declared_kinds: BTreeSet<Gvk>,
     /// The watches from which it gets updates.
     pub watches: BTreeSet<Gvk>,
@@ -34,6 +36,7 @@ impl IndexedBundle {
             orphaning: is_orphaning(&stored),
             stored,
             declared: Declared::new(),
+            declared_at: 0,
             declared_kinds: BTreeSet::new(),
             watches: BTreeSet::new(),
             last_meta: None,
@@ -108,6 +111,7 @@ impl Index {
         self.by_name.insert(name, uid.clone());
 
         let was_ready = self.is_ready(&uid);
+        let is_refreshed = self.bundles.get(&uid).is_some_and(|known| known.stored.refresh != stored.refresh);
         let desired_changed = match self.bundles.get_mut(&uid) {
             Some(bundle) => bundle.replace(stored),
             None => {
@@ -122,6 +126,9 @@ impl Index {
             self.refresh_watches(&uid);
         }
         self.refresh_unreadable(&uid);
+        if is_refreshed {
+            self.search_again(&uid);
+        }
         self.refresh_meta(&uid);
         if self.is_ready(&uid) != was_ready {
             self.refresh_dependents(&id);
@@ -174,6 +181,7 @@ impl Index {
         let changed = self.claims.replace(uid, &bundle.declared, &declared);
         bundle.declared_kinds = declared.iter().map(|(key, version)| key.at_version(version)).collect();
         bundle.declared = declared;
+        bundle.declared_at = self.loading.now();
         let id = bundle.id().clone();
         self.drop_unclaimed_content(&changed);
 
@@ -303,6 +311,7 @@ impl Index {
             namespace_terminating: self.terminating_namespaces.as_ref().is_some_and(|all| all.contains(namespace)),
             uninstalling: bundle_crd.is_some_and(|crd| crd.deleting),
             orphaning: *orphaning,
+            refresh: stored.refresh.clone(),
         })
     }
 

@@ -12,6 +12,8 @@ use crate::model::kind::Kind;
 pub enum Input {
     /// A Bundle was created or changed.
     Bundle(Box<StoredBundle>),
+    /// A Bundle has changed what it declares, and that is being read. Each of these is followed by one `Bundle`.
+    BundleLoading(BundleId),
     BundleDeleted(BundleId),
     /// A list of Bundles is complete.
     BundlesListed {
@@ -38,6 +40,8 @@ pub struct StoredBundle {
     pub deleting: bool,
     pub resource_version: String,
     pub finalizers: Vec<String>,
+    /// The value of its annotation `trueup.dev/refresh`.
+    pub refresh: Option<String>,
     pub options: Options,
     pub status: BundleStatus,
     /// `None` if it is the same as before.
@@ -64,6 +68,8 @@ pub enum KindEvent {
     /// The cluster serves the kind. This comes before any object.
     Served(Kind),
     NotServed,
+    /// The cluster serves the kind, but with no watch.
+    Unwatchable,
     /// A list starts. An unfinished list proves nothing.
     ListStarted,
     /// An object of that list.
@@ -83,6 +89,8 @@ pub enum KindEvent {
         code: Option<u16>,
         message: String,
     },
+    /// It has been failing for too long for its last list to be trusted. With the last error.
+    Lost(String),
     /// After a failure, the watch goes on from where it was.
     Resumed,
 }

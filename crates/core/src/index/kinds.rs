@@ -58,13 +58,16 @@ impl Index {
             KindEvent::ListItem(object) => self.on_list_item(gvk, &object),
             KindEvent::ListEnded { resource_version } => self.on_list_ended(gvk, resource_version),
             KindEvent::Served(kind) => self.on_served(gvk, kind),
-            KindEvent::NotServed => {
+            KindEvent::NotServed | KindEvent::Unwatchable => {
                 watched.store = Store::default();
                 watched.has_complete_list = false;
-                self.set_state(gvk, KindState::Unknown);
+                // A watch of no version looks for leftovers, and nothing was ever written that cannot be watched.
+                let is_unwatchable = matches!(event, KindEvent::Unwatchable) && !gvk.version.is_empty();
+                self.set_state(gvk, if is_unwatchable { KindState::Unwatchable } else { KindState::Unknown });
             }
+            KindEvent::Lost(message) => self.set_state(gvk, KindState::Failing(message)),
             KindEvent::Failed { code, message } => {
-                // While the whole server is away, the last list stays the best guess, and no status could be written.
+                // Most of these pass in a moment, and the last list stays the best guess until the watch is lost.
                 let is_outage = matches!(code, None | Some(429));
                 if !(is_outage && watched.has_complete_list) {
                     self.set_state(gvk, KindState::Failing(message));
@@ -167,10 +170,36 @@ impl Index {
             }
         }
         for (gvk, definition, bundles) in redefined {
-            self.stop_watch(&gvk);
-            self.start_watch(&gvk, definition, bundles);
-            self.queue_kind_for_all(&gvk);
+            self.restart_watch(&gvk, definition, bundles);
         }
+    }
+
+    /// Ends the back-off of the searches for those of a Bundle's kinds that have not been found.
+    pub(super) fn search_again(&mut self, uid: &BundleUid) {
+        let watches = self.bundles.get(uid).map(|bundle| bundle.watches.clone()).unwrap_or_default();
+        for gvk in &watches {
+            if let Some(watched) = self.kinds.get(gvk)
+                && watched.definition == Definition::NoCrd
+                && !watched.has_complete_list
+                && watched.state != KindState::Pending
+            {
+                self.restart_watch(gvk, Definition::NoCrd, watched.bundles.clone());
+            }
+        }
+    }
+
+    /// A kind that was listed and can no longer be watched, with the error.
+    pub fn lost_kind(&self) -> Option<(&Gvk, &str)> {
+        self.kinds.iter().find_map(|(gvk, watched)| match &watched.state {
+            KindState::Failing(error) if watched.has_complete_list => Some((gvk, error.as_str())),
+            _ => None,
+        })
+    }
+
+    fn restart_watch(&mut self, gvk: &Gvk, definition: Definition, bundles: BTreeSet<BundleUid>) {
+        self.stop_watch(gvk);
+        self.start_watch(gvk, definition, bundles);
+        self.queue_kind_for_all(gvk);
     }
 
     fn start_watch(&mut self, gvk: &Gvk, definition: Definition, bundles: BTreeSet<BundleUid>) {

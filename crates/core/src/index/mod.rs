@@ -11,17 +11,19 @@ mod claims;
 mod effects;
 mod input;
 mod kinds;
+mod loading;
 mod neighbours;
 mod objects;
 mod store;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use self::bundles::IndexedBundle;
 use self::claims::{BundleUid, Claims};
 pub use self::effects::{Effects, Request};
 pub use self::input::{Input, KindEvent, RawObject, StoredBundle, StoredCrd, WatchId};
 use self::kinds::WatchedKind;
+use self::loading::Loading;
 use self::store::Lookup;
 use crate::bundle::CRD_NAME;
 use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey};
@@ -43,6 +45,7 @@ pub struct Index {
     claims: Claims,
     /// The Bundles of whose declaration some or all cannot be read.
     unreadable: BTreeMap<BundleUid, Unreadable>,
+    loading: Loading,
     /// One watch for each kind in use, however many Bundles use it.
     kinds: BTreeMap<Gvk, WatchedKind>,
     last_watch_serial: u64,
@@ -64,6 +67,7 @@ impl Index {
             by_name: BTreeMap::new(),
             claims: Claims::default(),
             unreadable: BTreeMap::new(),
+            loading: Loading::default(),
             kinds: BTreeMap::new(),
             last_watch_serial: 0,
             cluster_scoped: HashSet::new(),
@@ -76,9 +80,20 @@ impl Index {
     pub fn handle(&mut self, input: Input) {
         match input {
             Input::Kind(watch, event) => self.on_kind_event(&watch, event),
-            Input::Bundle(stored) => self.put_bundle(*stored),
-            Input::BundleDeleted(id) => self.remove_bundle(&id.uid),
+            Input::Bundle(stored) => {
+                let held = self.loading.finish(&stored.id);
+                self.put_bundle(*stored);
+                self.release(held);
+            }
+            Input::BundleLoading(id) => self.loading.start(id),
+            Input::BundleDeleted(id) => {
+                let held = self.loading.cancel(&id);
+                self.remove_bundle(&id.uid);
+                self.release(held);
+            }
             Input::BundlesListed { read, existing } => {
+                // The differs start over after a list, so what was held up need not be queued.
+                self.loading = Loading::default();
                 for stored in read {
                     self.put_bundle(stored);
                 }
@@ -160,6 +175,12 @@ impl Index {
         match self.kinds.get(gvk)?.store.lookup(&gvk.key(&object.namespace, &object.name)) {
             Lookup::Absent => Some(&object.uid),
             Lookup::NameOnly | Lookup::Kept(_) => None,
+        }
+    }
+
+    fn release(&mut self, leftovers: BTreeSet<(BundleUid, ObjectKey)>) {
+        for (uid, key) in &leftovers {
+            self.queue_object(uid, key);
         }
     }
 

@@ -86,6 +86,9 @@ impl Index {
             && !bundle.declared.contains_key(key)
         {
             self.add_neighbours(bundle.id(), &mut observed);
+            if matches!(observed.presence, Presence::Present(_)) {
+                observed.unreadable.extend(self.loading.hold_up(uid, bundle.declared_at, key));
+            }
         }
         self.queue_update(uid, Update::Observed(observed));
     }

@@ -62,6 +62,9 @@ const CALLED_IMMUTABLE: &str = "CalledImmutable";
 const QUOTA_EXCEEDED: &str = "QuotaExceeded";
 const VERSION_GONE: &str = "VersionGone";
 const OWNER_GONE: &str = "OwnerGone";
+const TOO_LARGE: &str = "TooLarge";
+const NAMES_VERSION: &str = "NamesResourceVersion";
+const NO_APPLIER: &str = "NoApplier";
 
 impl ApiError {
     pub fn new(category: Category, message: impl AsRef<str>) -> Self {
@@ -102,6 +105,28 @@ impl ApiError {
         self.has_cause(OWNER_GONE)
     }
 
+    /// The outcome of a command that no applier has taken, or that one has taken and left without a word.
+    pub fn no_applier(why: &str) -> Self {
+        let error = Self::new(Category::Unavailable, format!("no applier has answered: {why}"));
+        Self { causes: vec![Cause::added(NO_APPLIER, "")], ..error }
+    }
+
+    pub fn is_no_applier(&self) -> bool {
+        self.has_cause(NO_APPLIER)
+    }
+
+    /// Whether the object would be larger than the cluster stores.
+    pub fn is_too_large(&self) -> bool {
+        self.has_cause(TOO_LARGE)
+    }
+
+    /// Whether a create may have been refused only because it had a resourceVersion. A policy need not say why.
+    pub fn may_refuse_version(&self) -> bool {
+        self.has_cause(NAMES_VERSION)
+            || self.causes.iter().any(|cause| cause.field.to_lowercase().ends_with("resourceversion"))
+            || (self.category == Category::Denied && self.has_cause(REFUSED_BY))
+    }
+
     /// What the server would say of a change to a field, if it did not ignore that change in silence.
     pub fn ignored_change(field: &str) -> Self {
         let detail = "the server accepts the change, and ignores it";
@@ -129,6 +154,9 @@ impl ApiError {
         let by_admission =
             server_message.contains("admission webhook") || server_message.contains("ValidatingAdmissionPolicy");
         let mistyped = server_message.contains("failed to create typed patch object");
+        let is_too_large = code == 413
+            || server_message.contains("request is too large")
+            || server_message.contains("larger than max");
         let category = match code {
             409 if status["reason"] == "AlreadyExists" => Category::Exists,
             409 => Category::Conflict,
@@ -138,12 +166,7 @@ impl ApiError {
             400..=499 if by_admission => Category::Denied,
             403 => Category::Forbidden,
             400 | 422 | 500 if !unknown_fields(server_message).is_empty() => Category::UnknownField,
-            500 if mistyped
-                || server_message.contains("request is too large")
-                || server_message.contains("larger than max") =>
-            {
-                Category::Denied
-            }
+            500 if mistyped || is_too_large => Category::Denied,
             422 => Category::Invalid,
             400 | 413 | 415 => Category::Denied,
             _ => Category::Unavailable,
@@ -172,6 +195,9 @@ impl ApiError {
         if category != Category::Invalid {
             causes.extend(causes_in_message(category, server_message));
         }
+        if category == Category::Denied && is_too_large {
+            causes.push(Cause::added(TOO_LARGE, ""));
+        }
         Self { causes, ..Self::new(category, message) }
     }
 }
@@ -196,6 +222,9 @@ fn causes_in_message(category: Category, server_message: &str) -> Vec<Cause> {
     {
         causes.push(Cause::added(REFUSED_BY, name));
         causes.push(Cause::added(QUOTA_EXCEEDED, amounts));
+    }
+    if category != Category::Conflict && server_message.to_lowercase().contains("resourceversion") {
+        causes.push(Cause::added(NAMES_VERSION, ""));
     }
     if introduction.contains("an invalid group/version") {
         causes.push(Cause::added(VERSION_GONE, ""));

@@ -4,6 +4,8 @@ pub mod api_error;
 pub mod backoff;
 pub mod defaults;
 pub mod kinds;
+pub mod list;
 pub mod object;
 pub mod pods;
 pub mod quantity;
+pub mod warning;

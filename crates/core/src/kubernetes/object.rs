@@ -165,6 +165,11 @@ pub fn is_older(version: &str, than: &str) -> bool {
     matches!((version.parse::<u128>(), than.parse::<u128>()), (Ok(version), Ok(than)) if version < than)
 }
 
+/// Whether a resourceVersion has a place in an order. That of an aggregated server may be any text.
+pub fn is_ordered(version: &str) -> bool {
+    version.parse::<u128>().is_ok()
+}
+
 /// Null, `false`, `0`, `""`, `[]`, or a map of nothing else: what Go leaves out when it stores an object.
 pub fn is_zero(value: &Value) -> bool {
     match value {

@@ -1,6 +1,7 @@
 //! An object as the cluster holds it.
 
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::diff::{Owners, Path};
 use crate::kubernetes::object::{Document, Gvk, ObjectKey, annotation, as_map, items, map_at, text};
@@ -85,6 +86,16 @@ impl Live {
 
     pub fn resource_version(&self) -> &str {
         text(&self.object["metadata"]["resourceVersion"])
+    }
+
+    /// It changes with everything but the status, and what the server changes along with a status.
+    pub fn fingerprint(&self) -> String {
+        fn except<'a>(map: &'a Value, names: [&str; 2]) -> Vec<(&'a String, &'a Value)> {
+            map.as_object().into_iter().flatten().filter(|(name, _)| !names.contains(&name.as_str())).collect()
+        }
+        let content = except(&self.object, ["metadata", "status"]);
+        let metadata = except(&self.object["metadata"], ["resourceVersion", "generation"]);
+        hex::encode(Sha256::digest(Document::new(&(content, metadata)).0))
     }
 
     pub fn is_terminating(&self) -> bool {

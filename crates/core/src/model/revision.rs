@@ -85,6 +85,16 @@ pub fn part_of(secret: &Value, bundle: &str) -> Option<Vec<u8>> {
 
 /// The objects in the joined parts of a revision.
 pub fn unpack(revision: &Revision, packed: &[u8]) -> Result<Vec<Document>, String> {
+    let objects = unpack_within(revision, packed, MAX_BYTES)?;
+    objects.ok_or_else(too_large)
+}
+
+fn too_large() -> String {
+    format!("it has over {MAX_OBJECTS} objects or {} MiB", MAX_BYTES >> 20)
+}
+
+/// The same, or nothing as soon as they turn out to take more than `room` bytes.
+pub fn unpack_within(revision: &Revision, packed: &[u8], room: usize) -> Result<Option<Vec<Document>>, String> {
     if hex::encode(Sha256::digest(packed)) != revision.digest {
         return Err("its Secrets do not match its digest".into());
     }
@@ -105,12 +115,16 @@ pub fn unpack(revision: &Revision, packed: &[u8]) -> Result<Vec<Document>, Strin
             total += line.len();
         }
         if total > MAX_BYTES || lines.len() > MAX_OBJECTS {
-            return Err(format!("it has over {MAX_OBJECTS} objects or {} MiB", MAX_BYTES >> 20));
+            return Err(too_large());
         }
+        if total > room {
+            return Ok(None);
+        }
+        line.shrink_to_fit();
         lines.push(Document(line.into()));
     }
     match lines.first().and_then(|line| serde_json::from_slice::<Header>(&line.0).ok()) {
-        Some(Header { format: FORMAT, .. }) if lines.len() - 1 == revision.objects => Ok(lines.split_off(1)),
+        Some(Header { format: FORMAT, .. }) if lines.len() - 1 == revision.objects => Ok(Some(lines.split_off(1))),
         Some(Header { format: FORMAT, .. }) => Err(format!("it does not hold {} objects", revision.objects)),
         Some(Header { format, .. }) => Err(format!("it has format {format}, which needs a newer trueup")),
         None => Err("it has no header".into()),

@@ -15,7 +15,7 @@ const MOST_ROUNDS: usize = 8;
 #[derive(Debug, Clone)]
 pub struct ConflictSearch {
     /// The version of the object for which the search holds.
-    pub resource_version: String,
+    pub fingerprint: String,
     /// The drift that the write undoes; none for a new declaration.
     pub drift: Option<Drift>,
     /// Why the write was refused in the first place.
@@ -52,7 +52,7 @@ impl ConflictSearch {
         error: ApiError,
     ) -> Self {
         Self {
-            resource_version: live.resource_version().into(),
+            fingerprint: live.fingerprint(),
             drift,
             error,
             target,

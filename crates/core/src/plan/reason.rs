@@ -49,6 +49,7 @@ pub enum Reason {
     DeclarationUnreadable(String),
     /// With the kind and its version.
     KindUnknown(String),
+    KindUnwatchable(String),
     Refused(String),
     ChangeRefused(String),
     Immutable(String, NotRecreated),
@@ -205,7 +206,7 @@ impl Reason {
             | OwnerGone(_)
             | DeleteRefused(_)
             | HealthRuleInvalid(_) => SyncReason::Invalid,
-            KindUnknown(_) => SyncReason::KindUnknown,
+            KindUnknown(_) | KindUnwatchable(_) => SyncReason::KindUnknown,
             Immutable(..) => SyncReason::Immutable,
             FieldsPruned(_) | FieldsDropped(_) | UnknownField(_) => SyncReason::FieldsDropped,
             Forbidden(_) | LacksPermission(_) => SyncReason::Forbidden,
@@ -248,6 +249,10 @@ impl Reason {
 
             Flawed(flaw) => flaw.clone(),
             DeclarationUnreadable(error) => format!("it cannot be read: {error}"),
+            KindUnwatchable(kind) => format!(
+                "the cluster serves {kind} without the verb `watch`, which trueup needs to keep an object; \
+                 remove it from the Bundle, and apply it by other means"
+            ),
             KindUnknown(kind) => {
                 format!("the cluster does not serve {kind}; install its CRD, or correct the apiVersion and kind")
             }

@@ -44,7 +44,7 @@ pub fn needs_fresh_read(command: &Command) -> bool {
     }
 }
 
-pub(super) fn only_creates(body: &Document) -> bool {
+pub fn only_creates(body: &Document) -> bool {
     #[derive(Deserialize)]
     struct Body {
         metadata: Value,
@@ -67,9 +67,10 @@ pub fn check_fresh_read(command: &Command, stored: Option<(&str, i64)>) -> Resul
     require(stored == Some((&command.bundle.uid, command.generation)), CHANGED)
 }
 
+/// A status is guarded by its Bundle's resourceVersion, and must get through to say that the clocks disagree.
 pub fn check_deadline(command: &Command, now: Timestamp) -> Result<(), ApiError> {
     require(
-        now <= command.deadline,
+        now <= command.deadline || matches!(command.action, Action::Status { .. }),
         "its deadline passed before an applier could start it; if that persists, add appliers or check the clocks",
     )
 }
@@ -102,6 +103,7 @@ mod tests {
                 name: "a".into(),
                 write,
                 dry_run,
+                fingerprint: None,
             };
             let command = Command { bundle: Default::default(), generation: 1, deadline: Timestamp::MAX, action };
             assert_eq!(needs_fresh_read(&command), reads, "row {row}");

@@ -58,6 +58,8 @@ pub struct BundleMeta {
     pub uninstalling: bool,
     /// Whether it has been seen with the finalizer that `--cascade=orphan` adds.
     pub orphaning: bool,
+    /// The value of its annotation `trueup.dev/refresh`.
+    pub refresh: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -67,6 +69,8 @@ pub enum KindState {
     Pending,
     /// The cluster does not serve it.
     Unknown,
+    /// The cluster serves it, but with no watch.
+    Unwatchable,
     Failing(String),
     /// Every object of it that the Bundle declares or tracks has been sent.
     Listed(Kind),
@@ -142,6 +146,8 @@ pub enum Action {
         name: String,
         write: Write,
         dry_run: bool,
+        /// That of the object as it was seen, once its guard has failed repeatedly. See [`super::rebase`].
+        fingerprint: Option<String>,
     },
     Status {
         resource_version: String,
@@ -186,3 +192,16 @@ pub enum Lane {
 
 /// The applier's reply. After a delete the snapshot is empty; after a write to a Bundle it has only the version.
 pub type Outcome = Result<Snapshot, ApiError>;
+
+/// An outcome, with what the server has warned of.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Reply {
+    pub outcome: Outcome,
+    pub warnings: Vec<String>,
+}
+
+impl From<Outcome> for Reply {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, warnings: Vec::new() }
+    }
+}

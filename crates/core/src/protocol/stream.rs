@@ -20,6 +20,8 @@ impl Position {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Body {
     Heartbeat,
+    /// A heartbeat of a watcher that has lost sight of Bundles, CRDs or namespaces, with the cause.
+    Blind(String),
     /// All that was observed is to be forgotten. Every Bundle of the partition follows.
     ReplayBegins,
     ReplayEnds,

@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::Timestamp;
 
 use super::status::gate::Gate;
-use super::{Capacity, Key};
+use super::{Capacity, Effort, Key};
 use crate::plan::order::Stage;
 use crate::protocol::message::Lane;
 
 #[derive(Default)]
 pub(super) struct Agenda {
+    /// Those that have just changed. They go before the ones that are due only because all are being checked.
+    urgent: BTreeSet<Key>,
     due: BTreeSet<Key>,
     timers: BTreeSet<(Timestamp, Key)>,
     timer_of: HashMap<Key, Timestamp>,
@@ -21,7 +23,18 @@ pub(super) struct Agenda {
 
 impl Agenda {
     pub fn add(&mut self, key: Key) {
-        self.due.insert(key);
+        if !self.urgent.contains(&key) {
+            self.due.insert(key);
+        }
+    }
+
+    pub fn add_urgent(&mut self, key: Key) {
+        self.due.remove(&key);
+        self.urgent.insert(key);
+    }
+
+    pub fn has_due(&self) -> bool {
+        !self.urgent.is_empty() || !self.due.is_empty()
     }
 
     /// Replaces the object's timer.
@@ -46,7 +59,7 @@ impl Agenda {
     pub fn fire_timers(&mut self, now: Timestamp) {
         while let Some((_, key)) = self.timers.first().filter(|(time, _)| *time <= now).cloned() {
             self.set_timer(&key, None);
-            self.due.insert(key);
+            self.add(key);
         }
     }
 
@@ -60,24 +73,25 @@ impl Agenda {
 
     /// Takes out the objects whose gate has opened. It takes none while something is due, since that may close a gate.
     pub fn take_released(&mut self, is_open: impl Fn(&Gate) -> bool) -> Vec<(Gate, BTreeSet<Key>)> {
-        if !self.due.is_empty() {
+        if self.has_due() {
             return Vec::new();
         }
         self.gated.extract_if(.., |gate, _| is_open(gate)).collect()
     }
 
     /// The next object to evaluate.
-    pub fn pop(&mut self, capacity: &mut Capacity) -> Option<Key> {
-        if let Some(key) = self.due.pop_first() {
-            return Some(key);
+    pub fn pop(&mut self, capacity: &mut Capacity, effort: Effort) -> Option<Key> {
+        let pressing = self.urgent.pop_first().or_else(|| self.pop_queued(Lane::Repair, capacity));
+        if pressing.is_some() || effort == Effort::UrgentOnly {
+            return pressing;
         }
-        for lane in [Lane::Repair, Lane::Bulk] {
-            if *capacity.of(lane) > 0
-                && let Some((_, key)) = self.queued[lane as usize].pop_first()
-            {
-                return Some(key);
-            }
+        self.due.pop_first().or_else(|| self.pop_queued(Lane::Bulk, capacity))
+    }
+
+    fn pop_queued(&mut self, lane: Lane, capacity: &mut Capacity) -> Option<Key> {
+        if *capacity.of(lane) == 0 {
+            return None;
         }
-        None
+        self.queued[lane as usize].pop_first().map(|(_, key)| key)
     }
 }

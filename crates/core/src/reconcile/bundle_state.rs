@@ -111,6 +111,10 @@ impl BundleState {
                 self.declared.warnings = warnings::find(&desired.options, declarations);
             }
         }
+        // Only a restore takes a generation back.
+        if desired.generation < self.generation() {
+            self.pruned_generation = 0;
+        }
         self.desired = desired;
         self.received.desired = true;
         change
@@ -211,6 +215,24 @@ impl BundleState {
 
     pub fn stored_status(&self) -> Option<&BundleStatus> {
         self.meta().map(|meta| &meta.status)
+    }
+
+    /// Whether the stored status is of this generation, and names no problem of an object.
+    pub fn had_no_problem_with(&self, key: &ObjectKey) -> bool {
+        self.stored_status().is_some_and(|status| {
+            let mut problems = status.objects.iter().take_while(|listed| listed.sync.is_problem());
+            status.observed_generation == self.generation()
+                && !problems.any(|listed| listed.object.name == key.name && ObjectKey::from(&listed.object) == *key)
+        })
+    }
+
+    /// Whether an object has changed since the Bundle, and so its status, was last written.
+    pub fn predates(&self, resource_version: &str) -> bool {
+        self.meta().is_some_and(|meta| is_older(&meta.resource_version, resource_version))
+    }
+
+    pub fn refresh(&self) -> Option<&String> {
+        self.meta()?.refresh.as_ref()
     }
 
     pub fn has_finalizer(&self) -> bool {

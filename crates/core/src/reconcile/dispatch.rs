@@ -68,6 +68,15 @@ impl Capacity {
     }
 }
 
+/// Which objects one poll evaluates.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Effort {
+    /// Those that have just changed, for while the watcher's replay is still arriving.
+    UrgentOnly,
+    /// All that are due, those first.
+    All,
+}
+
 /// Something that has happened to an object, for the log.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {

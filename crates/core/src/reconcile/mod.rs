@@ -26,7 +26,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-pub use self::dispatch::{Blame, Capacity, CommandTarget, DEADLINE, Dispatch, Event};
+pub use self::dispatch::{Blame, Capacity, CommandTarget, DEADLINE, Dispatch, Effort, Event};
 pub use self::reconciler::Reconciler;
 pub use self::stats::Stats;
 use crate::kubernetes::object::ObjectKey;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::Key;
 use super::agenda::Agenda;
 use super::bundle_state::{BundleState, KindChange, SpecChange};
-use super::dispatch::{Capacity, CommandTarget, Dispatch, Event};
+use super::dispatch::{Capacity, CommandTarget, Dispatch, Effort, Event};
 use super::event_recorder::EventRecorder;
 use super::object::{self, DecisionInput, Next, ObjectState, Transition};
 use super::stats::Stats;
@@ -20,11 +20,15 @@ use super::status::writer::StatusWriter;
 use crate::events::Record;
 use crate::kubernetes::object::{Gvk, ObjectKey};
 use crate::model::bundle_id::BundleId;
-use crate::protocol::message::{BundleMeta, Desired, KindState, Lane, Observed, Origin, Outcome, Update};
+use crate::protocol::message::{Action, BundleMeta, Desired, KindState, Lane, Observed, Origin, Outcome, Update};
 use crate::protocol::query::{Page, Selection};
 
 /// The states are boxed, since the nodes of the map are often half empty.
 type Objects = BTreeMap<Key, Box<ObjectState>>;
+
+/// The work of one poll, in small objects. Other Bundles and new edits get their turn before the rest.
+const SLICE: usize = 32;
+const SMALL_OBJECT_BYTES: usize = 8 << 10;
 
 pub struct Reconciler {
     bundle: BundleState,
@@ -33,6 +37,8 @@ pub struct Reconciler {
     index: StatusIndex,
     status: StatusWriter,
     events: EventRecorder,
+    /// Whether the last poll has left objects that could have been evaluated.
+    has_backlog: bool,
 }
 
 impl Reconciler {
@@ -44,6 +50,7 @@ impl Reconciler {
             index: StatusIndex::default(),
             status: StatusWriter::default(),
             events: EventRecorder::default(),
+            has_backlog: false,
         }
     }
 
@@ -61,18 +68,27 @@ impl Reconciler {
         }
     }
 
-    /// Does what is due, and returns the commands that follow from it.
-    pub fn poll(&mut self, now: Timestamp, mut capacity: Capacity) -> Vec<Dispatch> {
+    /// Does what is due, or a slice of that, and returns the commands that follow from it.
+    pub fn poll(&mut self, now: Timestamp, mut capacity: Capacity, effort: Effort) -> Vec<Dispatch> {
         let mut dispatches = Vec::new();
+        self.has_backlog = false;
         if !self.bundle.is_complete() {
             return dispatches;
         }
         self.events.follow_status(&self.bundle, now);
         self.agenda.fire_timers(now);
-        while let Some(key) = self.next_object(&mut capacity) {
-            if let Some(dispatch) = self.evaluate(key, now, &mut capacity) {
-                dispatches.push(dispatch);
-            }
+        let mut work = 0;
+        while work < SLICE
+            && let Some(key) = self.next_object(&mut capacity, effort)
+        {
+            let declaration = self.objects.get(&key).and_then(|state| state.declaration());
+            work += 1 + declaration.map_or(0, |declaration| declaration.body.0.len() / SMALL_OBJECT_BYTES);
+            dispatches.extend(self.evaluate(key, now, &mut capacity));
+        }
+        // What is concluded for the whole Bundle needs every report to be current.
+        self.has_backlog = work >= SLICE || self.agenda.has_due();
+        if self.has_backlog {
+            return dispatches;
         }
         let is_rolled_out = [Gate::Readable, Gate::AllApplied, Gate::LeftoversKnown]
             .iter()
@@ -82,22 +98,43 @@ impl Reconciler {
         }
         let kinds =
             || self.bundle.kinds_to_store(|kind| of_kind(&self.objects, &kind.in_any_version()).next().is_some());
-        if let Some(action) = self.status.poll(&self.bundle, &self.index, kinds, now) {
-            let command = self.bundle.command(self.bundle.id(), action, now);
-            let origin = self.events.rollout.take_part(now);
-            dispatches.push(Dispatch { target: CommandTarget::Bundle, lane: Lane::Bulk, command, origin, blame: None });
-        }
+        let action = self.status.poll(&self.bundle, &self.index, kinds, now);
+        dispatches.extend(action.map(|action| self.bundle_write(action, now)));
         dispatches
+    }
+
+    /// Takes the place of `poll` while nothing that is known can be trusted. It only has the status say so.
+    pub fn poll_blind(&mut self, why: &str, now: Timestamp) -> Option<Dispatch> {
+        self.has_backlog = false;
+        self.events.follow_status(&self.bundle, now);
+        let action = self.status.poll_blind(&self.bundle, why, now)?;
+        Some(self.bundle_write(action, now))
+    }
+
+    fn bundle_write(&mut self, action: Action, now: Timestamp) -> Dispatch {
+        let command = self.bundle.command(self.bundle.id(), action, now);
+        let origin = self.events.rollout.take_part(now);
+        Dispatch { target: CommandTarget::Bundle, lane: Lane::Bulk, command, origin, blame: None }
+    }
+
+    /// Takes in the warnings of the reply to an object's command, before [`Reconciler::finish`] takes its outcome.
+    pub fn note_warnings(&mut self, key: &ObjectKey, warnings: Vec<String>) {
+        if self.objects.get(key).is_some_and(|state| state.is_sending_declaration()) {
+            self.status.note_warnings(key, warnings);
+        }
     }
 
     /// Takes in the outcome of a command.
     pub fn finish(&mut self, target: &CommandTarget, outcome: Outcome, now: Timestamp) -> Option<Event> {
+        if outcome.as_ref().is_err_and(|error| error.is_no_applier()) {
+            self.status.applier_missed();
+        }
         let CommandTarget::Object(key) = target else {
             self.status.finish(outcome, &mut self.bundle, now);
             return None;
         };
         let state = self.objects.get_mut(key)?;
-        self.agenda.add(key.clone());
+        self.agenda.add_urgent(key.clone());
         let event = object::finish(state, outcome, &self.bundle, &self.status.remembered(key).facts, now)?;
         self.status.note(&event, self.bundle.generation());
         self.events.note(&event, key, &self.bundle, now);
@@ -107,6 +144,7 @@ impl Reconciler {
     /// Stops all work until the watcher has sent everything anew. Settled forms are kept, so that costs no request.
     pub fn forget_observations(&mut self) {
         self.bundle.forget_observations();
+        self.status.start_catching_up();
         for key in self.keys() {
             self.transition(&key, Transition::ObservationLost);
             self.recheck(key);
@@ -123,12 +161,23 @@ impl Reconciler {
         if !self.bundle.is_complete() {
             return None;
         }
-        self.agenda.next_timer().into_iter().chain(self.status.next_wake()).min()
+        // With a backlog it is polled again anyway, and only then does the status get a new time.
+        self.agenda.next_timer().into_iter().chain(self.status.next_wake().filter(|_| !self.has_backlog)).min()
+    }
+
+    /// When `poll_blind` next has something to do.
+    pub fn next_blind_wake(&self) -> Option<Timestamp> {
+        self.status.next_wake()
+    }
+
+    /// Whether `poll` has more to do at once.
+    pub fn has_backlog(&self) -> bool {
+        self.has_backlog
     }
 
     /// Whether `poll` would send more, given capacity.
     pub fn wants(&self, lane: Lane) -> bool {
-        self.bundle.is_complete() && self.agenda.queued(lane) > 0
+        self.bundle.is_complete() && !self.has_backlog && self.agenda.queued(lane) > 0
     }
 
     /// Adds this Bundle to the sums for the metrics.
@@ -157,11 +206,16 @@ impl Reconciler {
             return;
         }
         let key = state.key().clone();
+        let version = state.observation().resource_version().map(String::from);
         // Were the report of a delete in flight taken back, every other delete would wait, and be evaluated anew.
-        if state.declaration().is_some() || state.has_command_in_flight() {
-            self.agenda.add(key);
+        if state.declaration().is_none() && !state.has_command_in_flight() {
+            self.recheck(key.clone());
+        }
+        // A replay shows what may have drifted only by its resourceVersion.
+        if origin.is_some() || version.is_some_and(|version| self.bundle.predates(&version)) {
+            self.agenda.add_urgent(key);
         } else {
-            self.recheck(key);
+            self.agenda.add(key);
         }
     }
 
@@ -204,8 +258,15 @@ impl Reconciler {
         if self.bundle.meta().is_none() {
             self.status.resume(&meta.status);
         }
+        let last_refresh = self.bundle.refresh().cloned();
         if self.bundle.set_meta(meta) {
             for key in self.keys() {
+                self.agenda.add(key);
+            }
+        }
+        if self.bundle.refresh().is_some_and(|refresh| Some(refresh) != last_refresh.as_ref()) {
+            for key in self.keys() {
+                self.transition(&key, Transition::Refreshed);
                 self.agenda.add(key);
             }
         }
@@ -234,7 +295,7 @@ impl Reconciler {
         self.status.bundle_changed();
     }
 
-    fn next_object(&mut self, capacity: &mut Capacity) -> Option<Key> {
+    fn next_object(&mut self, capacity: &mut Capacity, effort: Effort) -> Option<Key> {
         for (gate, keys) in self.agenda.take_released(|gate| gate.is_open(&self.bundle, &self.index)) {
             for key in keys {
                 // What was kept has had no place in the order of deleting, and all of it must have one before any goes.
@@ -245,7 +306,7 @@ impl Reconciler {
                 }
             }
         }
-        self.agenda.pop(capacity)
+        self.agenda.pop(capacity, effort)
     }
 
     fn evaluate(&mut self, key: Key, now: Timestamp, capacity: &mut Capacity) -> Option<Dispatch> {

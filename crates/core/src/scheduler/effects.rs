@@ -41,6 +41,8 @@ pub enum Report {
     Contested,
     /// A write of a Bundle's status or finalizer has failed, and will be retried.
     BundleWriteFailed(BundleId, ApiError),
+    /// The partition's Bundles are no longer kept, for this reason, or are again.
+    Blindness(Option<String>),
     /// A record gets no Kubernetes Event, because of a rate limit.
     EventLimited,
     Stats {

@@ -6,6 +6,7 @@
 
 mod effects;
 mod event_log;
+mod shares;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -14,11 +15,12 @@ use jiff::Timestamp;
 
 pub use self::effects::{Effect, InFlight, Outgoing, Report};
 use self::event_log::{EventLog, EventQuota};
+use self::shares::Shares;
 use crate::model::bundle_id::BundleId;
-use crate::protocol::message::{Lane, Origin, Outcome, Update};
+use crate::protocol::message::{Lane, Origin, Reply, Update};
 use crate::protocol::query::{Answer, Query};
 use crate::protocol::stream::{Body, Position, ReplayCause};
-use crate::reconcile::{Capacity, CommandTarget, DEADLINE, Dispatch, Reconciler, Stats};
+use crate::reconcile::{Capacity, CommandTarget, DEADLINE, Dispatch, Effort, Reconciler, Stats};
 
 /// The commands for objects that one Bundle may have in flight in each lane.
 pub const MAX_PER_BUNDLE: usize = 24;
@@ -28,7 +30,10 @@ pub const MAX_BULK: usize = 28;
 /// The writes of a status or a finalizer that one partition may have in flight.
 pub const MAX_BUNDLE_WRITES: usize = 4;
 
-#[derive(Default)]
+/// What each namespace may have in flight even when others have used up those two limits.
+pub const RESERVED_BULK: usize = 2;
+pub const RESERVED_BUNDLE_WRITES: usize = 1;
+
 pub struct Scheduler {
     /// That of the last message, while none has been missed since a replay began.
     position: Option<Position>,
@@ -36,14 +41,37 @@ pub struct Scheduler {
     /// The Bundles that have had an update or an outcome since the last poll.
     changed: Vec<BundleId>,
     timers: BTreeSet<(Timestamp, BundleId)>,
-    bulk_in_flight: usize,
-    /// The Bundles that have more bulk commands than the partition takes. They send one each, in rotation.
-    bulk_queue: VecDeque<BundleId>,
-    bundle_writes_in_flight: usize,
-    /// Writes of a status or a finalizer that have to wait. Each Bundle has at most one.
-    bundle_write_queue: VecDeque<Dispatch>,
+    /// The Bundles that have objects left to evaluate. They get a slice each, in rotation.
+    backlog: VecDeque<BundleId>,
+    effort: Effort,
+    /// With the Bundles that have more bulk commands than the partition takes. They send one each, in rotation.
+    bulk: Shares<BundleId>,
+    /// With the writes of a status or a finalizer that have to wait. Each Bundle has at most one.
+    bundle_writes: Shares<Dispatch>,
+    /// Why the watcher cannot see, and why this differ cannot. With either, no object is written.
+    watcher_blindness: Option<String>,
+    own_blindness: Option<String>,
     event_log: EventLog,
     effects: Vec<Effect>,
+}
+
+impl Default for Scheduler {
+    fn default() -> Self {
+        Self {
+            position: None,
+            bundles: HashMap::new(),
+            changed: Vec::new(),
+            timers: BTreeSet::new(),
+            backlog: VecDeque::new(),
+            effort: Effort::All,
+            bulk: Shares::new(MAX_BULK, RESERVED_BULK),
+            bundle_writes: Shares::new(MAX_BUNDLE_WRITES, RESERVED_BUNDLE_WRITES),
+            watcher_blindness: None,
+            own_blindness: None,
+            event_log: EventLog::default(),
+            effects: Vec::new(),
+        }
+    }
 }
 
 struct ScheduledBundle {
@@ -55,6 +83,7 @@ struct ScheduledBundle {
     /// Whether its observations were forgotten, and the watcher has not mentioned it since.
     awaits_replay: bool,
     is_in_bulk_queue: bool,
+    is_in_backlog: bool,
     event_quota: EventQuota,
 }
 
@@ -67,6 +96,7 @@ impl ScheduledBundle {
             wake: None,
             awaits_replay: false,
             is_in_bulk_queue: false,
+            is_in_backlog: false,
             event_quota: EventQuota::default(),
         }
     }
@@ -89,14 +119,50 @@ impl Scheduler {
         self.position = Some(position);
         match body {
             Body::Updates(id, updates) => self.update_bundle(id, updates, origin),
-            Body::Heartbeat => self.report_stats(),
+            Body::Heartbeat => {
+                self.set_watcher_blindness(None);
+                self.report_stats();
+            }
+            Body::Blind(why) => {
+                self.set_watcher_blindness(Some(why));
+                self.report_stats();
+            }
             Body::ReplayBegins => {
                 self.effects.push(Effect::ReplayBegan);
+                self.effort = Effort::UrgentOnly;
                 self.forget_observations();
+                self.set_watcher_blindness(None);
             }
-            // A Bundle that a complete replay lacks has been deleted.
-            Body::ReplayEnds => self.bundles.retain(|_, bundle| !bundle.awaits_replay),
+            Body::ReplayEnds => {
+                self.effort = Effort::All;
+                // A Bundle that a complete replay lacks has been deleted.
+                self.bundles.retain(|_, bundle| !bundle.awaits_replay);
+            }
         }
+    }
+
+    /// Takes the reason for which this differ cannot do its job, or that it can.
+    pub fn set_blindness(&mut self, why: Option<String>) {
+        if self.own_blindness != why {
+            self.own_blindness = why;
+            self.on_sight_changed();
+        }
+    }
+
+    fn set_watcher_blindness(&mut self, why: Option<String>) {
+        if self.watcher_blindness != why {
+            self.watcher_blindness = why;
+            self.on_sight_changed();
+        }
+    }
+
+    fn on_sight_changed(&mut self) {
+        if !self.bundles.is_empty() {
+            let why = self.own_blindness.clone().or(self.watcher_blindness.clone());
+            self.effects.push(Effect::Report(Report::Blindness(why)));
+        }
+        // In the order of their names, so that the same inputs give the same effects.
+        self.changed.extend(self.bundles.keys().cloned().collect::<BTreeSet<_>>());
     }
 
     fn update_bundle(&mut self, id: BundleId, updates: Vec<Update>, origin: Option<Arc<Origin>>) {
@@ -122,25 +188,32 @@ impl Scheduler {
         {
             self.changed.push(id);
         }
-        for id in std::mem::take(&mut self.changed) {
+        if self.has_backlog()
+            && let Some(id) = self.backlog.pop_front()
+            && let Some(bundle) = self.bundles.get_mut(&id)
+        {
+            bundle.is_in_backlog = false;
+            self.changed.push(id);
+        }
+        let mut changed = std::mem::take(&mut self.changed);
+        changed.dedup();
+        for id in changed {
             // No Bundle overtakes those that are queued.
-            let max_bulk = if self.bulk_queue.is_empty() { MAX_PER_BUNDLE } else { 0 };
+            let max_bulk = if self.bulk.is_anything_queued() { 0 } else { MAX_PER_BUNDLE };
             self.poll_bundle(id, max_bulk, now);
         }
-        while self.bulk_in_flight < MAX_BULK
-            && let Some(id) = self.bulk_queue.pop_front()
+        while self.effort == Effort::All
+            && let Some(id) = self.bulk.dequeue()
         {
             if let Some(bundle) = self.bundles.get_mut(&id) {
                 bundle.is_in_bulk_queue = false;
             }
             self.poll_bundle(id, 1, now);
         }
-        while self.bundle_writes_in_flight < MAX_BUNDLE_WRITES
-            && let Some(mut dispatch) = self.bundle_write_queue.pop_front()
-        {
+        while let Some(mut dispatch) = self.bundle_writes.dequeue() {
             // Its guard is the Bundle's resourceVersion, so the wait has made it no less safe.
             dispatch.command.deadline = now + DEADLINE;
-            self.bundle_writes_in_flight += 1;
+            self.bundle_writes.start(&dispatch.command.bundle.namespace);
             self.effects.push(Effect::send(dispatch.command.bundle.clone(), dispatch));
         }
         std::mem::take(&mut self.effects)
@@ -149,21 +222,26 @@ impl Scheduler {
     fn poll_bundle(&mut self, id: BundleId, max_bulk: usize, now: Timestamp) {
         let Some(bundle) = self.bundles.get_mut(&id) else { return };
         let own_bulk = MAX_PER_BUNDLE.saturating_sub(bundle.bulk_in_flight);
-        let shared_bulk = MAX_BULK.saturating_sub(self.bulk_in_flight);
+        let shared_bulk = self.bulk.room(&id.namespace);
         let capacity = Capacity {
             repair: MAX_PER_BUNDLE.saturating_sub(bundle.repairs_in_flight),
             bulk: own_bulk.min(shared_bulk).min(max_bulk),
         };
-        for dispatch in bundle.reconciler.poll(now, capacity) {
+        let blindness = self.own_blindness.as_ref().or(self.watcher_blindness.as_ref());
+        let dispatches = match blindness {
+            Some(why) => bundle.reconciler.poll_blind(why, now).into_iter().collect(),
+            None => bundle.reconciler.poll(now, capacity, self.effort),
+        };
+        for dispatch in dispatches {
             if dispatch.target == CommandTarget::Bundle {
-                self.bundle_write_queue.push_back(dispatch);
+                self.bundle_writes.enqueue(&id.namespace, dispatch);
                 continue;
             }
             match dispatch.lane {
                 Lane::Repair => bundle.repairs_in_flight += 1,
                 Lane::Bulk => {
                     bundle.bulk_in_flight += 1;
-                    self.bulk_in_flight += 1;
+                    self.bulk.start(&id.namespace);
                 }
             }
             self.effects.push(Effect::send(id.clone(), dispatch));
@@ -174,25 +252,31 @@ impl Scheduler {
         if let Some(due) = bundle.wake {
             self.timers.remove(&(due, id.clone()));
         }
-        bundle.wake = bundle.reconciler.next_wake();
+        bundle.wake =
+            if blindness.is_some() { bundle.reconciler.next_blind_wake() } else { bundle.reconciler.next_wake() };
         if let Some(due) = bundle.wake {
             self.timers.insert((due, id.clone()));
         }
 
+        if bundle.reconciler.has_backlog() && !bundle.is_in_backlog {
+            bundle.is_in_backlog = true;
+            self.backlog.push_back(id.clone());
+        }
         // A Bundle that is at its own limit goes on when one of its commands finishes.
         let waits_for_partition = bundle.reconciler.wants(Lane::Bulk) && bundle.bulk_in_flight < MAX_PER_BUNDLE;
-        if waits_for_partition && !bundle.is_in_bulk_queue {
+        if waits_for_partition && !bundle.is_in_bulk_queue && blindness.is_none() {
             bundle.is_in_bulk_queue = true;
-            self.bulk_queue.push_back(id);
+            self.bulk.enqueue(&id.namespace.clone(), id);
         }
     }
 
     /// Takes the outcome of a command.
-    pub fn finish(&mut self, command: InFlight, outcome: Outcome, now: Timestamp) {
+    pub fn finish(&mut self, command: InFlight, reply: impl Into<Reply>, now: Timestamp) {
+        let Reply { outcome, warnings } = reply.into();
         let InFlight { bundle: id, target, lane, origin } = command;
         match (&target, lane) {
-            (CommandTarget::Bundle, _) => self.bundle_writes_in_flight -= 1,
-            (CommandTarget::Object(_), Lane::Bulk) => self.bulk_in_flight -= 1,
+            (CommandTarget::Bundle, _) => self.bundle_writes.finish(&id.namespace),
+            (CommandTarget::Object(_), Lane::Bulk) => self.bulk.finish(&id.namespace),
             (CommandTarget::Object(_), Lane::Repair) => {}
         }
         let Some(bundle) = self.bundles.get_mut(&id) else { return };
@@ -208,6 +292,9 @@ impl Scheduler {
                 match lane {
                     Lane::Repair => bundle.repairs_in_flight = bundle.repairs_in_flight.saturating_sub(1),
                     Lane::Bulk => bundle.bulk_in_flight = bundle.bulk_in_flight.saturating_sub(1),
+                }
+                if outcome.is_ok() {
+                    bundle.reconciler.note_warnings(key, warnings);
                 }
                 let was_contested = bundle.reconciler.is_contested(key);
                 if let Some(event) = bundle.reconciler.finish(&target, outcome, now) {
@@ -231,6 +318,7 @@ impl Scheduler {
 
     fn lose_track(&mut self, cause: ReplayCause) {
         self.position = None;
+        self.effort = Effort::All;
         self.report_stats();
         self.forget_observations();
         self.effects.push(Effect::RequestReplay(cause));
@@ -256,6 +344,11 @@ impl Scheduler {
     /// The position that the next message must have. There is none while a replay is awaited.
     pub fn expected_position(&self) -> Option<Position> {
         self.position.map(Position::next)
+    }
+
+    /// Whether `poll` has more to do at once. A message or an outcome that has come should go first.
+    pub fn has_backlog(&self) -> bool {
+        self.effort == Effort::All && !self.backlog.is_empty()
     }
 
     /// When `poll` next has something to do, if nothing else happens.

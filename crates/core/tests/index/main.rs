@@ -203,6 +203,7 @@ fn describe(update: &Update) -> String {
         }
         Update::Kind(_, KindState::Pending) => "pending".into(),
         Update::Kind(_, KindState::Unknown) => "unknown".into(),
+        Update::Kind(_, KindState::Unwatchable) => "unwatchable".into(),
         Update::Kind(_, KindState::Failing(_)) => "failing".into(),
         Update::Kind(_, KindState::Listed(_)) => "listed".into(),
         Update::Observed(Observed { key, presence, owner, claimants, unreadable, occupant }) => {

@@ -42,6 +42,7 @@ fn update(update: &Update) -> String {
 pub fn message(Message { position, body, .. }: &Message) -> String {
     let body = match body {
         Body::Heartbeat => "a heartbeat".into(),
+        Body::Blind(why) => format!("a heartbeat, blind since {why}"),
         Body::ReplayBegins => "a replay begin".into(),
         Body::ReplayEnds => "a replay end".into(),
         Body::Updates(id, updates) => {

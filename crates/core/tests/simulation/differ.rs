@@ -81,7 +81,9 @@ impl Simulation {
 
         let differ = &mut self.differs[which];
         differ.alarm.take_if(|alarm| *alarm <= now);
-        let Some(wake) = differ.scheduler.next_wake() else { return };
+        // Other messages may come before the next slice of a backlog.
+        let next_slice = differ.scheduler.has_backlog().then(|| timestamp(now + 1));
+        let Some(wake) = differ.scheduler.next_wake().into_iter().chain(next_slice).min() else { return };
         let wake = timestamp(0).duration_until(wake).as_millis().max(0) as Time;
         if differ.alarm.is_none_or(|alarm| wake < alarm) {
             differ.alarm = Some(wake);

@@ -356,6 +356,7 @@ fn stored_bundle(bundle: &Bundle, content: Option<Content>) -> StoredBundle {
         deleting: bundle.deleting,
         resource_version: bundle.version.to_string(),
         finalizers: bundle.finalizers.clone(),
+        refresh: None,
         options: bundle.spec.options.clone(),
         status: (*bundle.status).clone(),
         content,

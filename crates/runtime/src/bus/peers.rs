@@ -5,46 +5,59 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use anyhow::Context;
 use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior};
 use tokio_util::task::AbortOnDropHandle;
+use trueup_core::protocol::replicas::{self, Replica};
 use trueup_proto::v1::Presence;
 use trueup_proto::{Wire, subject};
 
 use super::connection::{Bus, Messages};
 use super::error::Error;
+use crate::Readiness;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const GONE_AFTER: Duration = Duration::from_millis(3500);
 /// How long a newcomer listens for the others, who answer at once.
 const LISTEN: Duration = Duration::from_millis(200);
 
+/// How long a replica may lack something before it hands its work over.
+const UNWELL_AFTER: Duration = Duration::from_millis(1500);
+
 /// The replicas that are there, as one of them sees it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct View {
     me: u64,
-    members: Vec<Presence>,
+    members: Vec<Replica>,
 }
 
 impl View {
-    /// Whether this is the one replica to be active: the one that already is, or else the oldest.
+    /// Whether this is the one replica to be active.
     pub fn leads(&self) -> bool {
-        self.members
-            .iter()
-            .min_by_key(|member| (!member.active, member.since, member.id))
-            .is_some_and(|leader| leader.id == self.me)
+        replicas::leader(&self.members) == Some(self.me)
     }
 
-    /// Whether this replica has one of several shares, which are assigned round-robin.
-    pub fn has(&self, share: usize) -> bool {
-        share.checked_rem(self.members.len()).is_some_and(|index| self.members[index].id == self.me)
+    /// The partitions that this replica is to have, one bit for each.
+    pub fn partitions(&self) -> u32 {
+        replicas::partitions_of(self.me, &self.members)
     }
 
-    /// A name that all who see these members agree on. It changes whenever one comes, goes or comes back.
-    pub(super) fn name(&self) -> String {
-        let mark = |member: &Presence| member.id.wrapping_add_signed(member.since);
-        format!("trueup-{:x}", self.members.iter().map(mark).fold(0, u64::wrapping_add))
+    /// A name that all who are to take requests agree on, if this replica is one of them. It changes whenever one comes,
+    /// goes or comes back.
+    pub(super) fn group(&self) -> Option<String> {
+        let serving = replicas::serving(&self.members);
+        let mark = |member: &Replica| member.id.wrapping_add_signed(member.since);
+        let name = format!("trueup-{:x}", serving.iter().map(mark).fold(0, u64::wrapping_add));
+        serving.iter().any(|member| member.id == self.me).then_some(name)
     }
+}
+
+/// The work that a replica has taken on.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Duties {
+    is_active: bool,
+    partitions: u32,
 }
 
 pub struct Peers {
@@ -52,29 +65,34 @@ pub struct Peers {
     subject: String,
     id: u64,
     view: watch::Receiver<Option<View>>,
-    active: watch::Sender<bool>,
+    duties: watch::Sender<Duties>,
     task: AbortOnDropHandle<()>,
 }
 
 impl Peers {
-    pub async fn join(bus: &Bus, service: &str) -> Result<Self, Error> {
+    pub async fn join(bus: &Bus, service: &str, readiness: &Readiness) -> Result<Self, Error> {
         let subject = subject::presence(service);
         let id = rand::random();
         let (views, view) = watch::channel(None);
-        let active = watch::Sender::new(false);
-        let member = Member { bus: bus.clone(), subject: subject.clone(), id, active: active.subscribe(), views };
+        let duties = watch::Sender::default();
+        let member = Member {
+            bus: bus.clone(),
+            subject: subject.clone(),
+            id,
+            duties: duties.subscribe(),
+            readiness: readiness.clone(),
+            views,
+        };
         let task = AbortOnDropHandle::new(tokio::spawn(member.run(bus.subscribe(&subject).await?)));
-        Ok(Self { bus: bus.clone(), subject, id, view, active, task })
+        Ok(Self { bus: bus.clone(), subject, id, view, duties, task })
     }
 
     /// The next view. There is none while the bus is down, so every replica then keeps what it has.
-    pub async fn changed(&mut self) -> View {
+    pub async fn changed(&mut self) -> anyhow::Result<View> {
         loop {
-            if self.view.changed().await.is_err() {
-                return std::future::pending().await;
-            }
+            self.view.changed().await.context("the task that tells the other replicas of this one has ended")?;
             if let Some(view) = self.view.borrow_and_update().clone() {
-                return view;
+                return Ok(view);
             }
         }
     }
@@ -83,8 +101,12 @@ impl Peers {
         self.view.clone()
     }
 
-    pub fn set_active(&self, active: bool) {
-        self.active.send_replace(active);
+    pub fn set_active(&self, is_active: bool) {
+        self.duties.send_if_modified(|duties| std::mem::replace(&mut duties.is_active, is_active) != is_active);
+    }
+
+    pub fn set_partitions(&self, partitions: u32) {
+        self.duties.send_if_modified(|duties| std::mem::replace(&mut duties.partitions, partitions) != partitions);
     }
 
     /// Tells the others to take over at once.
@@ -103,12 +125,13 @@ struct Member {
     bus: Bus,
     subject: String,
     id: u64,
-    active: watch::Receiver<bool>,
+    duties: watch::Receiver<Duties>,
+    readiness: Readiness,
     views: watch::Sender<Option<View>>,
 }
 
 impl Member {
-    async fn run(self, mut messages: Messages) {
+    async fn run(mut self, mut messages: Messages) {
         loop {
             self.bus.connected().await;
             self.take_part(&mut messages).await;
@@ -116,7 +139,7 @@ impl Member {
     }
 
     /// Returns when this replica has not heard itself for too long. It was cut off or frozen, and joins as a newcomer.
-    async fn take_part(&self, messages: &mut Messages) {
+    async fn take_part(&mut self, messages: &mut Messages) {
         let since = jiff::Timestamp::now().as_millisecond();
         let joined = Instant::now();
         let mut members: BTreeMap<u64, (Presence, Instant)> = BTreeMap::new();
@@ -127,6 +150,7 @@ impl Member {
             let listening = listened_until.filter(|until| *until > Instant::now());
             let must_announce = tokio::select! {
                 _ = heartbeats.tick() => true,
+                Ok(()) = self.duties.changed() => true,
                 () = tokio::time::sleep_until(listening.unwrap_or(joined)), if listening.is_some() => false,
                 Some(message) = messages.next() => match Presence::decode(message.payload) {
                     Ok(peer) if peer.leaving => {
@@ -147,13 +171,13 @@ impl Member {
                 return;
             }
             if must_announce {
-                let presence = Presence { id: self.id, since, active: *self.active.borrow(), leaving: false };
-                let _ = self.bus.publish(&self.subject, presence.encode()).await;
+                let _ = self.bus.publish(&self.subject, self.presence(since).encode()).await;
             }
             members.retain(|_, (_, heard)| heard.elapsed() < GONE_AFTER);
             listened_until = listened_until.or(heard.map(|heard| heard + LISTEN));
             if listened_until.is_some_and(|until| until <= Instant::now()) {
-                let view = Some(View { me: self.id, members: members.values().map(|(member, _)| *member).collect() });
+                let view =
+                    Some(View { me: self.id, members: members.values().map(|(member, _)| replica(member)).collect() });
                 self.views.send_if_modified(|last| {
                     let changed = *last != view;
                     *last = view;
@@ -162,4 +186,21 @@ impl Member {
             }
         }
     }
+
+    fn presence(&self, since: i64) -> Presence {
+        let Duties { is_active, partitions } = *self.duties.borrow();
+        Presence {
+            id: self.id,
+            since,
+            active: is_active,
+            leaving: false,
+            unwell: self.readiness.is_failing(UNWELL_AFTER),
+            partitions: Some(partitions),
+            now: Some(jiff::Timestamp::now().as_millisecond()),
+        }
+    }
+}
+
+fn replica(&Presence { id, since, active, unwell, partitions, .. }: &Presence) -> Replica {
+    Replica { id, since, is_active: active, is_unwell: unwell, partitions }
 }

@@ -123,8 +123,9 @@ impl Requests {
         loop {
             self.regroup().await?;
             tokio::select! {
-                first = self.subscribers.next() => return Some(Request { bus: self.bus.clone(), first: first? }),
-                Some(()) = async { self.share.as_mut()?.views.changed().await.ok() } => {}
+                Some(first) = self.subscribers.next() => return Some(Request { bus: self.bus.clone(), first }),
+                Some(changed) = async { Some(self.share.as_mut()?.views.changed().await) } => changed.ok()?,
+                else => return None,
             }
         }
     }
@@ -138,12 +139,17 @@ impl Requests {
         drain(&mut self.subscribers).await;
     }
 
-    /// Joins the queue group of the current view.
+    /// Joins the queue group of the current view, or leaves the requests to replicas that are better able.
     ///
     /// Replicas that disagree for a moment each get a request. That is only waste, since every write is guarded.
     async fn regroup(&mut self) -> Option<()> {
         let Some(Share { subject, views, group }) = &mut self.share else { return Some(()) };
-        let wanted = views.borrow_and_update().as_ref().map_or("trueup".into(), View::name);
+        let Some(wanted) = views.borrow_and_update().as_ref().map_or(Some("trueup".into()), View::group) else {
+            *group = None;
+            self.subscribers.extend(self.joined.take());
+            drain(&mut self.subscribers).await;
+            return Some(());
+        };
         if group.as_ref() != Some(&wanted) {
             self.joined = Some(self.bus.client.queue_subscribe(subject.clone(), wanted.clone()).await.ok()?);
             *group = Some(wanted);

@@ -1,67 +1,102 @@
-//! Sends requests to the API server.
+//! Sends requests to the API server, and repeats those that it is safe and useful to repeat.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
+use http::header::{RETRY_AFTER, WARNING};
+use http::{HeaderMap, Response};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde_json::Value;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use trueup_core::kubernetes::object::map_at;
+use trueup_core::kubernetes::warning;
 
 use super::config::{self, Settings};
-use super::connections::{self, Writes};
+use super::connections::Writes;
+use super::discovery::Listings;
 use super::error::Error;
 use super::item::Item;
 use super::measure::Measure;
-use super::request::{Request, Url, Verb};
-use crate::{Readiness, describe};
+use super::request::{Request, Url};
+use super::session::{Session, Sessions};
+use crate::describe;
 
-const NEED: &str = "the cluster";
-/// Longer than the 30 s that the server gives an admission webhook.
+/// For a reply to start, and for each further piece of it. It is longer than the 30 s that the server gives a webhook.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(40);
+/// How often a request is repeated whose connection has ended under it, as after a GOAWAY.
+const MOST_BREAKS: u32 = 3;
+/// How long a request may spend waiting for a server that throttles it.
+const THROTTLING_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Cluster {
-    client: kube::Client,
-    pub(super) writes: Writes,
-    pub(super) server: String,
+    pub(super) sessions: Arc<Sessions>,
+    /// Why the server has refused the credentials, until it takes them again.
+    pub(super) refusal: watch::Sender<Option<String>>,
+    pub(super) listings: Arc<Listings>,
+    pub(super) server: Arc<str>,
+    namespace: Arc<str>,
     user_agent: &'static str,
+    throttling_patience: Duration,
+}
+
+pub struct Reply {
+    pub body: Bytes,
+    /// What the server warns of, such as a deprecated API or a broken Pod Security level.
+    pub warnings: Vec<String>,
+}
+
+/// Why one try has got no reply.
+pub(super) enum NoReply {
+    /// The connection was there, and has ended.
+    Broken(Error),
+    Other(Error),
+}
+
+impl From<Error> for NoReply {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
 }
 
 impl Cluster {
     /// Reads the configuration. It makes no request.
     pub async fn new(settings: &Settings, user_agent: &'static str) -> anyhow::Result<Self> {
-        let config = config::load(settings).await?;
-        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let (client, writes) = connections::client(&config)
-            .map_err(|error| anyhow!("cannot use the kubeconfig: {}", describe(error.as_ref())))?;
-        Ok(Self { client, writes, server, user_agent })
+        let loaded = config::load(settings).await?;
+        let server = loaded.config.cluster_url.to_string().trim_end_matches('/').into();
+        let namespace = loaded.config.default_namespace.as_str().into();
+        let sessions = Sessions::open(loaded).await.map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))?;
+        Ok(Self {
+            sessions: Arc::new(sessions),
+            refusal: watch::Sender::default(),
+            listings: Arc::default(),
+            server,
+            namespace,
+            user_agent,
+            throttling_patience: THROTTLING_PATIENCE,
+        })
     }
 
-    /// Waits until there is a configuration that can be used.
-    pub async fn await_config(settings: &Settings, user_agent: &'static str, readiness: &Readiness) -> Self {
-        loop {
-            match Self::new(settings, user_agent).await {
-                Ok(cluster) => {
-                    readiness.has(NEED);
-                    return cluster;
-                }
-                Err(error) => readiness.lacks(NEED, format!("{error:#}")),
-            }
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
+    /// The same credentials and connections, for a service. That has back-offs of its own, and learns of a 429 at once.
+    pub fn for_service(&self, user_agent: &'static str) -> Self {
+        Self { user_agent, throttling_patience: Duration::ZERO, ..self.clone() }
     }
 
     /// The namespace of the kubeconfig's context.
     pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
+        &self.namespace
     }
 
     pub async fn send(&self, request: Request) -> Result<Bytes, Error> {
-        let verb = request.verb();
-        let exchange = tokio::time::timeout(TIMEOUT, async { self.collect(self.open(verb, request).await?).await });
-        let answer = if verb.is_read() { exchange.await.ok() } else { self.writes.await_answer(exchange).await };
-        answer.unwrap_or_else(|| Err(self.unreachable("it does not answer")))
+        Ok(self.exchange(request).await?.body)
+    }
+
+    pub async fn exchange(&self, request: Request) -> Result<Reply, Error> {
+        self.persist(&request, |session| self.try_exchange(session, request.clone())).await
     }
 
     pub async fn json(&self, request: Request) -> Result<Value, Error> {
@@ -84,22 +119,115 @@ impl Cluster {
         }
     }
 
-    /// Sends a request, and returns the body of a successful reply as it starts to arrive.
-    pub(super) async fn open(&self, verb: Verb, request: Request) -> Result<Body, Error> {
-        let request = request.into_http(verb, self.user_agent).map_err(|error| self.unreachable(error))?;
-        let mut measure = Measure::start(verb, &request, &self.server);
-        let reply = self.client.send(request).await.map_err(|error| self.unreachable(describe(&error)))?;
-        let code = reply.status();
-        measure.code = code.as_u16();
-        if code.is_success() {
-            return Ok(reply.into_body());
-        }
-        let status = serde_json::from_slice(&self.collect(reply.into_body()).await?).unwrap_or_default();
-        Err(Error::Status { code: code.as_u16(), status })
+    /// Sends a read, and returns the body of a successful reply as it starts to arrive.
+    pub(super) async fn open(&self, request: Request) -> Result<Body, Error> {
+        Ok(self.persist(&request, |session| self.try_open(session, request.clone())).await?.into_body())
     }
 
-    async fn collect(&self, body: Body) -> Result<Bytes, Error> {
-        Ok(body.collect().await.map_err(|error| self.unreachable(describe(&error)))?.to_bytes())
+    /// The next piece of a body, unless that has ended.
+    pub(super) async fn next_piece(&self, body: &mut Body, patience: Duration) -> Result<Option<Bytes>, NoReply> {
+        match timeout(patience, body.frame()).await.map_err(|_| self.silent())? {
+            Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
+            Some(Err(error)) => Err(NoReply::Broken(self.unreachable(describe(&error)))),
+            None => Ok(None),
+        }
+    }
+
+    pub(super) fn writes(&self) -> Writes {
+        self.sessions.current().connections.writes.clone()
+    }
+
+    /// A request that is answered with 401 or 429 has had no effect, so even a write can be sent again.
+    async fn persist<T, F>(&self, request: &Request, attempt: impl Fn(Arc<Session>) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, NoReply>>,
+    {
+        let mut breaks = 0;
+        let mut throttled_for = Duration::ZERO;
+        let mut has_renewed = false;
+        loop {
+            let session = self.sessions.current();
+            let error = match attempt(session.clone()).await {
+                Ok(reply) => return Ok(reply),
+                Err(NoReply::Broken(_)) if request.changes_nothing() && breaks < MOST_BREAKS => {
+                    breaks += 1;
+                    continue;
+                }
+                Err(NoReply::Broken(error) | NoReply::Other(error)) => error,
+            };
+            if let Some(delay) = error.retry_after()
+                && throttled_for + delay <= self.throttling_patience
+            {
+                throttled_for += delay;
+                sleep(delay).await;
+                continue;
+            }
+            if error.code() != Some(401) {
+                return Err(error);
+            }
+            let renewal_failure = if has_renewed { None } else { self.sessions.renew(&session).await.err() };
+            if has_renewed || renewal_failure.is_some() {
+                let error = Error::Unauthorized { renewal_failure };
+                self.refusal.send_replace(Some(error.to_string()));
+                return Err(error);
+            }
+            has_renewed = true;
+        }
+    }
+
+    async fn try_exchange(&self, session: Arc<Session>, request: Request) -> Result<Reply, NoReply> {
+        let is_read = request.verb().is_read();
+        let exchange = async {
+            let (head, body) = self.try_open(session.clone(), request).await?.into_parts();
+            let headers = head.headers.get_all(WARNING).iter();
+            let warnings = headers.flat_map(|header| warning::texts(&String::from_utf8_lossy(header.as_bytes())));
+            Ok(Reply { warnings: warnings.collect(), body: self.collect(body).await? })
+        };
+        if is_read {
+            return exchange.await;
+        }
+        let answer = session.connections.writes.await_answer(timeout(TIMEOUT, exchange)).await;
+        answer.unwrap_or_else(|| Err(self.silent().into()))
+    }
+
+    async fn try_open(&self, session: Arc<Session>, request: Request) -> Result<Response<Body>, NoReply> {
+        let verb = request.verb();
+        let request = request.into_http(verb, self.user_agent).map_err(|error| self.unreachable(error))?;
+        let mut measure = Measure::start(verb, &request, &self.server);
+        let reply = timeout(TIMEOUT, session.client.send(request)).await.map_err(|_| self.silent())?;
+        let reply = reply.map_err(|error| self.no_reply(&error))?;
+        let code = reply.status().as_u16();
+        measure.code = code;
+        if code != 401 && self.refusal.borrow().is_some() {
+            self.refusal.send_replace(None);
+        }
+        if reply.status().is_success() {
+            return Ok(reply);
+        }
+        let (head, body) = reply.into_parts();
+        Err(Error::Status { code, status: status_of(&head.headers, &self.collect(body).await?) }.into())
+    }
+
+    async fn collect(&self, mut body: Body) -> Result<Bytes, NoReply> {
+        let mut whole = BytesMut::new();
+        while let Some(piece) = self.next_piece(&mut body, TIMEOUT).await? {
+            whole.extend_from_slice(&piece);
+        }
+        Ok(whole.freeze())
+    }
+
+    fn no_reply(&self, error: &(dyn std::error::Error + 'static)) -> NoReply {
+        let causes = || std::iter::successors(Some(error), |error| error.source());
+        match causes().find_map(|cause| cause.downcast_ref::<hyper_util::client::legacy::Error>()) {
+            Some(failure) if !failure.is_connect() => NoReply::Broken(self.unreachable(describe(error))),
+            Some(_) => NoReply::Other(self.unreachable(describe(error))),
+            // All that can fail before a connection is tried is the kubeconfig's `auth-provider`.
+            None => NoReply::Other(Error::Unauthorized { renewal_failure: Some(describe(error)) }),
+        }
+    }
+
+    fn silent(&self) -> Error {
+        self.unreachable("it does not answer")
     }
 
     fn unreadable(&self, error: &serde_json::Error) -> Error {
@@ -107,6 +235,19 @@ impl Cluster {
     }
 
     pub(super) fn unreachable(&self, why: impl ToString) -> Error {
-        Error::Unreachable { server: self.server.clone(), why: why.to_string() }
+        let server = match &self.sessions.current().proxy {
+            Some(proxy) => format!("{} through the proxy {proxy}", self.server),
+            None => self.server.to_string(),
+        };
+        Error::Unreachable { server, why: why.to_string() }
     }
+}
+
+/// Priority and Fairness answers in plain text, with the delay only in a header.
+fn status_of(headers: &HeaderMap, body: &[u8]) -> Value {
+    let mut status = serde_json::from_slice(body).unwrap_or_default();
+    if let Some(seconds) = headers.get(RETRY_AFTER).and_then(|delay| delay.to_str().ok()?.parse::<u64>().ok()) {
+        map_at(&mut status, &["details"]).insert("retryAfterSeconds".into(), seconds.into());
+    }
+    status
 }

@@ -6,25 +6,62 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::ensure;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::{Builder, Client};
+use hyper_util::client::legacy::{Builder, Client, ResponseFuture};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use tokio::sync::watch;
 use tokio::time::error::Elapsed;
 use tokio::time::{Instant, sleep_until};
-use tower::{BoxError, ServiceBuilder};
 
-use super::request::{Verb, impersonate};
+use super::credentials::ClientCertificate;
+use super::proxy::{self, Dialer, Proxy};
+use super::request::Verb;
 
 const CONNECT: Duration = Duration::from_secs(5);
-/// How long a connection may be quiet before it is pinged, and how long the answer may then take.
+/// How long a connection may be quiet before it is pinged.
+const QUIET: Duration = Duration::from_secs(3);
+/// How long the answer to a ping may take.
 const PING: Duration = Duration::from_secs(5);
 
-type Connector = TimeoutConnector<HttpsConnector<HttpConnector>>;
+type Connector = TimeoutConnector<HttpsConnector<Dialer>>;
+
+/// All connections that present one client certificate, or none.
+#[derive(Clone)]
+pub(super) struct Connections {
+    pub certificate: Option<ClientCertificate>,
+    pub writes: Writes,
+    reads: Client<Connector, Body>,
+    watches: Client<Connector, Body>,
+}
+
+impl Connections {
+    pub fn new(
+        config: &kube::Config,
+        proxy: Option<&Proxy>,
+        certificate: Option<ClientCertificate>,
+    ) -> anyhow::Result<Self> {
+        let (plain, pinged) = connectors(config, proxy, certificate.as_ref())?;
+        Ok(Self {
+            certificate,
+            writes: Writes { pool: watch::Sender::new(builder().build(plain.clone())), connector: Arc::new(plain) },
+            reads: builder().build(pinged.clone()),
+            // The server allows a connection only so many streams, and a watch never ends, so each has a connection to
+            // itself. To hyper, a connection that no pool holds is idle.
+            watches: builder().pool_max_idle_per_host(0).http2_keep_alive_while_idle(true).build(pinged),
+        })
+    }
+
+    pub fn send(&self, request: http::Request<Body>) -> ResponseFuture {
+        match request.extensions().get() {
+            Some(Verb::Watch) => self.watches.request(request),
+            Some(Verb::Get | Verb::List) => self.reads.request(request),
+            _ => self.writes.pool.borrow().request(request),
+        }
+    }
+}
 
 /// The pool of connections for writes.
 #[derive(Clone)]
@@ -67,40 +104,19 @@ impl Writes {
     }
 }
 
-/// A client that never retries, since the callers own every retry.
-pub fn client(config: &kube::Config) -> anyhow::Result<(kube::Client, Writes)> {
-    ensure!(config.proxy_url.is_none(), "a proxy is not supported; unset proxy-url and HTTPS_PROXY");
-    let (plain, pinged) = connectors(config)?;
-    let writes = Writes { pool: watch::Sender::new(builder().build(plain.clone())), connector: Arc::new(plain) };
-    let reads = builder().build(pinged.clone());
-    // The server allows a connection only so many streams, and a watch never ends, so each has a connection to itself.
-    // To hyper, a connection that no pool holds is idle.
-    let watches = builder().pool_max_idle_per_host(0).http2_keep_alive_while_idle(true).build(pinged);
-    let pool = writes.pool.subscribe();
-    let send = move |request: http::Request<Body>| match request.extensions().get() {
-        Some(Verb::Watch) => watches.request(request),
-        Some(Verb::Get | Verb::List) => reads.request(request),
-        _ => pool.borrow().request(request),
-    };
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_request(impersonate)
-        .map_err(BoxError::from)
-        .service_fn(send);
-    Ok((kube::Client::new(service, &config.default_namespace), writes))
-}
-
 fn builder() -> Builder {
     let mut builder = Client::builder(TokioExecutor::new());
     builder.timer(TokioTimer::new()).pool_timer(TokioTimer::new());
-    builder.http2_keep_alive_interval(PING).http2_keep_alive_timeout(PING);
+    builder.http2_keep_alive_interval(QUIET).http2_keep_alive_timeout(PING);
     builder
 }
 
 /// One connector for HTTP/1.1, and one that prefers HTTP/2.
-fn connectors(config: &kube::Config) -> anyhow::Result<(Connector, Connector)> {
+fn connectors(
+    config: &kube::Config,
+    proxy: Option<&Proxy>,
+    certificate: Option<&ClientCertificate>,
+) -> anyhow::Result<(Connector, Connector)> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -110,18 +126,25 @@ fn connectors(config: &kube::Config) -> anyhow::Result<(Connector, Connector)> {
     #[cfg(target_os = "linux")]
     tcp.set_tcp_user_timeout(Some(3 * PING));
 
-    let tls = config.rustls_client_config()?;
+    // As in kubectl, a proxy's certificate is checked against the cluster's CA.
+    let dialer = match proxy {
+        Some(proxy) => proxy.dialer(tcp, config.rustls_client_config()?)?,
+        None => proxy::direct(tcp),
+    };
+    let mut tls = config.rustls_client_config()?;
+    if let Some(certificate) = certificate {
+        tls.client_auth_cert_resolver = certificate.resolver()?;
+    }
     let connector = |http2: bool| {
         let mut https = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
         if let Some(name) = &config.tls_server_name {
             https = https.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
         }
         let https = https.enable_http1();
-        let tcp = tcp.clone();
         let mut connector = TimeoutConnector::new(if http2 {
-            https.enable_http2().wrap_connector(tcp)
+            https.enable_http2().wrap_connector(dialer.clone())
         } else {
-            https.wrap_connector(tcp)
+            https.wrap_connector(dialer.clone())
         });
         connector.set_connect_timeout(Some(CONNECT));
         anyhow::Ok(connector)
@@ -144,7 +167,8 @@ mod tests {
     #[tokio::test]
     async fn a_write_outlasts_the_timeout_of_another_and_the_loss_of_a_watch() {
         crate::tls::provider();
-        let (_, writes) = client(&kube::Config::new("http://127.0.0.1:1".parse().unwrap())).unwrap();
+        let config = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
+        let writes = Connections::new(&config, None, None).unwrap().writes;
         let (answer, answered) = oneshot::channel();
         let mut write = pin!(writes.await_answer(async { Ok(answered.await) }));
         let pool = writes.pool.subscribe();

@@ -40,6 +40,8 @@ struct Annotations {
     tracking: Option<String>,
     #[serde(rename = "trueup.dev/trace")]
     trace: Option<String>,
+    #[serde(rename = "trueup.dev/refresh")]
+    refresh: Option<String>,
 }
 
 impl Item {
@@ -66,6 +68,11 @@ impl Item {
 
     pub fn tracking(&self) -> Option<&str> {
         self.metadata.annotations.as_ref()?.tracking.as_deref()
+    }
+
+    /// A Bundle's annotation `trueup.dev/refresh`.
+    pub fn refresh(&self) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.refresh.as_deref()
     }
 
     /// The trace that a Bundle's author has started for this very generation.

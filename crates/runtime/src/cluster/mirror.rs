@@ -1,7 +1,9 @@
 //! Keeps a service's copy of a collection up to date. The service is not ready while the collection cannot be read.
 
+use super::client::Cluster;
 use super::error::{Error, explain_bundle_error};
 use super::item::Item;
+use super::request::{Request, Url};
 use super::watch::{Event, Watch};
 use crate::Readiness;
 
@@ -31,6 +33,14 @@ impl Need {
             Event::Failing(error) => readiness.lacks(self.name, (self.explain)(error)),
             Event::Listed(_) | Event::Resumed => readiness.has(self.name),
             _ => {}
+        }
+    }
+
+    /// Notes whether the collection could be read, for a service that does not watch it at present.
+    pub async fn probe(self, cluster: &Cluster, collection: Url, readiness: &Readiness) {
+        match cluster.send(Request::get(collection).with("limit", "1").metadata_list()).await {
+            Ok(_) => readiness.has(self.name),
+            Err(error) => readiness.lacks(self.name, (self.explain)(&error)),
         }
     }
 

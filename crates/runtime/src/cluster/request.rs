@@ -2,19 +2,22 @@
 
 use bytes::Bytes;
 use http::Method;
-use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue, USER_AGENT};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, HeaderValue, USER_AGENT};
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use trueup_core::bundle;
 use trueup_core::kubernetes::kinds;
-use trueup_core::kubernetes::object::{Document, Resource};
+use trueup_core::kubernetes::object::{Document, Resource, map_at};
+use trueup_core::protocol::guard;
 
 /// All that could give a name a meaning in a URL.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
+const APPLY: &str = "application/apply-patch+yaml";
+
 /// The path of a collection, an object or a subresource.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Url(String);
 
 impl Url {
@@ -125,7 +128,7 @@ impl Request {
 
     /// A forced server-side apply. It needs a [`Request::manager`].
     pub fn apply(url: Url, object: Document) -> Self {
-        Self::new(Method::PATCH, url, Some(("application/apply-patch+yaml", yaml_safe(object.0)))).with("force", "true")
+        Self::new(Method::PATCH, url, Some((APPLY, yaml_safe(object.0)))).with("force", "true")
     }
 
     pub fn json_patch(url: Url, patch: Document) -> Self {
@@ -179,15 +182,51 @@ impl Request {
         Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1", ..self }
     }
 
+    /// The POST that does the same, if this is an apply that may only create.
+    pub(super) fn to_create(&self) -> Option<Self> {
+        let Some((APPLY, body)) = &self.body else { return None };
+        let mut object = Some(Document(body.clone())).filter(guard::only_creates)?.parse().ok()?;
+        map_at(&mut object, &["metadata"]).remove("resourceVersion");
+        let (collection, _) = self.url.0.rsplit_once('/')?;
+        let create = Self::create(Url(collection.into()), Document::new(&object));
+        Some(self.lend_options(create).with("fieldValidation", "Strict"))
+    }
+
+    /// This apply, for the object that [`Request::to_create`] has made.
+    pub(super) fn to_apply_over(&self, created: &Value) -> Option<Self> {
+        let mut object: Value = serde_json::from_slice(&self.body.as_ref()?.1).ok()?;
+        let metadata = map_at(&mut object, &["metadata"]);
+        metadata.remove("resourceVersion");
+        metadata.insert("uid".into(), created["metadata"]["uid"].clone());
+        Some(self.lend_options(Self::apply(self.url.clone(), Document::new(&object))))
+    }
+
+    /// A patch of the same object, by the same user.
+    pub(super) fn to_patch(&self, patch: &Value) -> Self {
+        self.lend_options(Self::json_patch(self.url.clone(), Document::new(patch)))
+    }
+
+    fn lend_options(&self, mut other: Self) -> Self {
+        other.query.extend(self.query.iter().filter(|(name, _)| ["fieldManager", "dryRun"].contains(name)).cloned());
+        Self { user: self.user.clone(), ..other }
+    }
+
     pub fn method(&self) -> &str {
         self.method.as_str()
     }
 
+    fn has(&self, parameter: &str) -> bool {
+        self.query.iter().any(|(name, _)| *name == parameter)
+    }
+
+    pub(super) fn changes_nothing(&self) -> bool {
+        self.verb().is_read() || self.has("dryRun")
+    }
+
     pub(super) fn verb(&self) -> Verb {
-        let has = |wanted| self.query.iter().any(|(name, _)| *name == wanted);
         match self.method {
-            Method::GET if has("watch") => Verb::Watch,
-            Method::GET if has("limit") => Verb::List,
+            Method::GET if self.has("watch") => Verb::Watch,
+            Method::GET if self.has("limit") => Verb::List,
             Method::GET => Verb::Get,
             Method::POST => Verb::Create,
             Method::PUT => Verb::Update,
@@ -207,6 +246,10 @@ impl Request {
             .uri(uri)
             .header(ACCEPT, self.accept)
             .header(USER_AGENT, user_agent);
+        // A compressed watch could hold an event back until a block is full.
+        if verb == Verb::Watch {
+            request = request.header(ACCEPT_ENCODING, "identity");
+        }
         if let Some(user) = self.user {
             request = request.extension(Impersonation(user.try_into()?));
         }

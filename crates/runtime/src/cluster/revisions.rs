@@ -16,6 +16,19 @@ impl Cluster {
         name: &str,
         revision: &Revision,
     ) -> Result<Result<Vec<Document>, String>, Error> {
+        let packed = self.fetch_revision(namespace, name, revision).await?;
+        let revision = revision.clone();
+        let unpacked = tokio::task::spawn_blocking(move || revision::unpack(&revision, &packed?)).await;
+        Ok(unpacked.unwrap_or_else(|error| Err(error.to_string())))
+    }
+
+    /// The same, still packed.
+    pub async fn fetch_revision(
+        &self,
+        namespace: &str,
+        name: &str,
+        revision: &Revision,
+    ) -> Result<Result<Vec<u8>, String>, Error> {
         let mut packed = Vec::new();
         for secret in &revision.secrets {
             // One message for both, so that a Bundle cannot be used to find out which Secrets exist.
@@ -26,9 +39,10 @@ impl Cluster {
                 Some(part) => packed.extend(part),
                 None => return Ok(Err(unusable())),
             }
+            if packed.len() > revision::MAX_BYTES {
+                return Ok(Err(format!("its Secrets hold over {} MiB", revision::MAX_BYTES >> 20)));
+            }
         }
-        let revision = revision.clone();
-        let unpacked = tokio::task::spawn_blocking(move || revision::unpack(&revision, &packed)).await;
-        Ok(unpacked.unwrap_or_else(|error| Err(error.to_string())))
+        Ok(Ok(packed))
     }
 }

@@ -4,19 +4,19 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep_until};
 use trueup_core::kubernetes::backoff::Backoff;
+use trueup_core::kubernetes::object::is_older;
 
-use super::client::{Cluster, TIMEOUT};
+use super::client::{Cluster, NoReply};
 use super::error::Error;
-use super::item::{Item, Metadata};
-use super::request::{Request, Url, Verb};
+use super::item::Item;
+use super::list::{List, Progress, metadata_of};
+use super::request::{Request, Url};
 
-const PAGE: usize = 250;
 /// The server sends a bookmark every minute, so a watch that is silent for longer is lost. Pings tell that much sooner,
 /// but not through a proxy that answers them itself or that lacks HTTP/2.
 const SILENCE: Duration = Duration::from_secs(140);
@@ -40,8 +40,9 @@ pub enum Event {
 
 enum Phase {
     Start,
-    /// With the token of the next page.
-    Listing(String),
+    Listing(Box<List>),
+    /// The connection has broken, and the server may have been restored meanwhile.
+    Verifying,
     Connecting,
     Watching {
         body: Body,
@@ -58,27 +59,11 @@ pub struct Watch {
     resource_version: String,
     ready: VecDeque<Event>,
     backoff: Backoff,
-    pause: Option<Duration>,
+    paused_until: Option<Instant>,
     /// Whether `Failing` has been reported, and neither `Listed` nor `Resumed` since.
     failing: bool,
     /// Whether a request has failed since the watch was last open.
     interrupted: bool,
-}
-
-impl Cluster {
-    /// One complete list.
-    pub async fn list(&self, collection: Url, metadata_only: bool) -> Result<Vec<Item>, Error> {
-        let mut watch = Watch { metadata_only, ..Watch::new(self, collection) };
-        let mut items = Vec::new();
-        loop {
-            match watch.next().await {
-                Event::Listing => items.clear(),
-                Event::Found(item) => items.push(item),
-                Event::Failing(error) => return Err(error),
-                _ => return Ok(items),
-            }
-        }
-    }
 }
 
 impl Watch {
@@ -91,7 +76,7 @@ impl Watch {
             resource_version: String::new(),
             ready: VecDeque::new(),
             backoff: Backoff::default(),
-            pause: None,
+            paused_until: None,
             failing: false,
             interrupted: false,
         }
@@ -116,110 +101,101 @@ impl Watch {
             if let Some(event) = self.ready.pop_front() {
                 return event;
             }
-            if let Some(pause) = self.pause {
-                tokio::time::sleep(pause).await;
-                self.pause = None;
+            if let Some(end) = self.paused_until {
+                sleep_until(end).await;
+                self.paused_until = None;
             }
             if let Err(error) = self.advance().await {
-                let can_resume = error.code().is_none_or(|code| code == 429)
-                    && matches!(self.phase, Phase::Connecting | Phase::Watching { .. });
-                self.phase = if can_resume { Phase::Connecting } else { Phase::Start };
-                self.back_off();
-                // An expired version is no failure: listing again is the normal answer.
-                if error.code() == Some(410) {
-                    tracing::debug!("a watch has expired, so its collection is listed again");
-                } else {
-                    self.failing = true;
-                    self.interrupted = true;
-                    self.ready.push_back(Event::Failing(error));
+                // A server that throttles is still the same. After any other error, only a list shows what it holds:
+                // once etcd is restored, a watch is accepted at a resourceVersion that the server has yet to reach.
+                if error.retry_after().is_none() || matches!(self.phase, Phase::Watching { .. }) {
+                    self.phase = Phase::Start;
                 }
+                self.fail(error);
             }
         }
     }
 
-    fn back_off(&mut self) {
-        self.pause = Some(self.backoff.next_delay().min(LONGEST_PAUSE));
+    fn fail(&mut self, error: Error) {
+        self.back_off(error.retry_after().unwrap_or_default());
+        // An expired version is no failure: listing again is the normal answer.
+        if error.code() == Some(410) {
+            return tracing::debug!("a watch has expired, so its collection is listed again");
+        }
+        self.failing = true;
+        self.interrupted = true;
+        self.ready.push_back(Event::Failing(error));
+    }
+
+    fn back_off(&mut self, at_least: Duration) {
+        self.paused_until = Some(Instant::now() + self.backoff.next_delay().min(LONGEST_PAUSE).max(at_least));
     }
 
     async fn advance(&mut self) -> Result<(), Error> {
         match &mut self.phase {
-            Phase::Start => self.list(None).await,
-            Phase::Listing(token) => {
-                let token = token.clone();
-                self.list(Some(token)).await
+            Phase::Start => {
+                let request = self.request.clone();
+                let list = List::new(if self.metadata_only { request.metadata_list() } else { request });
+                self.phase = Phase::Listing(Box::new(list));
             }
-            Phase::Connecting => self.connect().await,
-            Phase::Watching { body, since, buffer } => {
-                let frame = timeout(SILENCE, body.frame()).await;
-                if matches!(frame, Ok(Some(Err(_)))) {
-                    self.cluster.writes.reconnect();
-                }
-                let Ok(Some(Ok(frame))) = frame else {
-                    if since.elapsed() < Duration::from_secs(1) {
-                        self.back_off()
-                    } else {
-                        self.backoff.reset()
-                    }
+            Phase::Listing(list) => match list.advance(&self.cluster).await? {
+                Progress::Started => self.ready.push_back(Event::Listing),
+                Progress::Items(items) => self.ready.extend(items.into_iter().map(Event::Found)),
+                Progress::Ended(resource_version) => {
+                    self.ready.push_back(Event::Listed(resource_version.clone()));
                     self.phase = Phase::Connecting;
-                    return Ok(());
-                };
-                let mut lines = Vec::new();
-                for piece in frame.data_ref().into_iter().flat_map(|data| data.split_inclusive(|byte| *byte == b'\n')) {
-                    buffer.extend_from_slice(piece);
-                    if piece.ends_with(b"\n") {
-                        lines.push(std::mem::take(buffer).freeze());
+                    self.resource_version = resource_version;
+                    self.failing = false;
+                }
+            },
+            Phase::Verifying => self.verify().await?,
+            Phase::Connecting => self.connect().await?,
+            Phase::Watching { body, since, buffer } => {
+                let piece = self.cluster.next_piece(body, SILENCE).await;
+                let has_lasted = since.elapsed() >= Duration::from_secs(1);
+                if has_lasted {
+                    self.backoff.reset();
+                }
+                match piece {
+                    Ok(Some(piece)) => {
+                        for line in complete_lines(buffer, &piece) {
+                            self.read_event(&line)?;
+                        }
                     }
+                    Ok(None) if has_lasted => self.phase = Phase::Connecting,
+                    Ok(None) => {
+                        self.phase = Phase::Connecting;
+                        self.back_off(Duration::ZERO);
+                    }
+                    Err(NoReply::Broken(error)) => {
+                        self.cluster.writes().reconnect();
+                        self.phase = Phase::Verifying;
+                        self.fail(error);
+                    }
+                    // Not every server sends bookmarks, so this is no failure yet.
+                    Err(NoReply::Other(_)) => self.phase = Phase::Verifying,
                 }
-                for line in &lines {
-                    self.read_event(line)?;
-                }
-                Ok(())
             }
         }
+        Ok(())
     }
 
-    async fn list(&mut self, token: Option<String>) -> Result<(), Error> {
-        #[derive(Deserialize)]
-        struct Page<'a> {
-            metadata: Metadata,
-            #[serde(borrow)]
-            items: Option<Vec<&'a RawValue>>,
-        }
-        let mut request = self.request.clone().with("limit", PAGE.to_string());
-        if let Some(token) = &token {
-            request = request.with("continue", token);
-        }
-        let bytes = self.cluster.send(if self.metadata_only { request.metadata_list() } else { request }).await?;
-        let page: Page = serde_json::from_slice(&bytes).map_err(|error| self.garbled(&error))?;
-        let items = page.items.into_iter().flatten().map(|item| Item::new(bytes.slice_ref(item.get().as_bytes())));
-        let items: Vec<Item> = items.collect::<Result<_, _>>().map_err(|error| self.garbled(&error))?;
-
-        if token.is_none() {
-            self.ready.push_back(Event::Listing);
-        }
-        self.ready.extend(items.into_iter().map(Event::Found));
-        if page.metadata.next_page.is_empty() {
-            self.ready.push_back(Event::Listed(page.metadata.resource_version.clone()));
-            self.phase = Phase::Connecting;
-            self.resource_version = page.metadata.resource_version;
-            self.failing = false;
-        } else {
-            self.phase = Phase::Listing(page.metadata.next_page);
-        }
+    async fn verify(&mut self) -> Result<(), Error> {
+        let first = self.cluster.send(self.request.clone().with("limit", "1").metadata_list()).await?;
+        let has_fallen = is_older(&metadata_of(&first, &self.cluster)?.resource_version, &self.resource_version);
+        self.phase = if has_fallen { Phase::Start } else { Phase::Connecting };
         Ok(())
     }
 
     async fn connect(&mut self) -> Result<(), Error> {
         let request = self.request.clone().with("watch", "true").with("allowWatchBookmarks", "true");
         let request = request.with("resourceVersion", &self.resource_version);
-        let opening =
-            self.cluster.open(Verb::Watch, if self.metadata_only { request.metadata_only() } else { request });
-        let body = timeout(TIMEOUT, opening).await.map_err(|_| self.cluster.unreachable("it does not answer"))??;
+        let body = self.cluster.open(if self.metadata_only { request.metadata_only() } else { request }).await?;
         self.phase = Phase::Watching { body, since: Instant::now(), buffer: BytesMut::new() };
         // Without an open watch, nothing would have shown that the connections went silent.
         if self.interrupted {
             self.interrupted = false;
-            self.cluster.writes.reconnect();
+            self.cluster.writes().reconnect();
         }
         if self.failing {
             self.failing = false;
@@ -234,13 +210,14 @@ impl Watch {
             r#type: &'a str,
             object: &'a RawValue,
         }
-        let event: Line = serde_json::from_slice(line).map_err(|error| self.garbled(&error))?;
+        let event: Line = serde_json::from_slice(line).map_err(|error| self.cluster.garbled(&error))?;
         if event.r#type == "ERROR" {
             let status: serde_json::Value = serde_json::from_str(event.object.get()).unwrap_or_default();
             let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
             return Err(Error::Status { code, status });
         }
-        let item = Item::new(line.slice_ref(event.object.get().as_bytes())).map_err(|error| self.garbled(&error))?;
+        let item = Item::new(line.slice_ref(event.object.get().as_bytes()));
+        let item = item.map_err(|error| self.cluster.garbled(&error))?;
         self.resource_version.clone_from(&item.metadata.resource_version);
         match event.r#type {
             "ADDED" | "MODIFIED" => self.ready.push_back(Event::Changed(item)),
@@ -249,10 +226,16 @@ impl Watch {
         }
         Ok(())
     }
+}
 
-    /// Resuming would only read the same thing again, so this counts as an answer, which leads to a new list.
-    fn garbled(&self, error: &serde_json::Error) -> Error {
-        let message = format!("the reply of {} cannot be read, at column {}", self.cluster.server, error.column());
-        Error::Status { code: 502, status: serde_json::json!({"message": message}) }
+/// The lines that `piece` completes. The start of the next stays in `buffer`.
+fn complete_lines(buffer: &mut BytesMut, mut piece: &[u8]) -> Vec<Bytes> {
+    let mut lines = Vec::new();
+    while let Some(end) = memchr::memchr(b'\n', piece) {
+        buffer.extend_from_slice(&piece[..end]);
+        lines.push(std::mem::take(buffer).freeze());
+        piece = &piece[end + 1..];
     }
+    buffer.extend_from_slice(piece);
+    lines
 }

@@ -1,6 +1,7 @@
 //! Reads all of a Bundle's entries into declarations.
 
-use std::collections::HashMap;
+use std::borrow::Borrow;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -9,6 +10,9 @@ use super::object::Declaration;
 use crate::kubernetes::object::{Document, Gvk};
 use crate::model::revision::MAX_OBJECTS;
 use crate::model::seal::SealingKey;
+
+/// Each kind costs a watch, or else a search for it that never ends.
+const MAX_KINDS: usize = 500;
 
 /// All that a Bundle declares.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -25,11 +29,15 @@ impl Content {
         Self { declarations: Vec::new(), flaws: vec![why], is_outage: false }
     }
 
-    /// Reads the entries of a Bundle in `namespace`.
-    pub fn read(entries: &[Document], namespace: &str, sealing: Option<&SealingKey>) -> Self {
+    /// Reads the entries of a Bundle in `namespace`. Entries that it is given to own are freed as it goes.
+    pub fn read(
+        entries: impl IntoIterator<Item: Borrow<Document>>,
+        namespace: &str,
+        sealing: Option<&SealingKey>,
+    ) -> Self {
         let mut content = Self::default();
-        for (index, entry) in entries.iter().enumerate() {
-            for object in objects_in(entry) {
+        for (index, entry) in entries.into_iter().enumerate() {
+            for object in objects_in(entry.borrow()) {
                 // One entry may be a list of a million.
                 if content.declarations.len() + content.flaws.len() == MAX_OBJECTS {
                     return Self::unreadable(format!("it has over {MAX_OBJECTS} objects; split it into several"));
@@ -39,6 +47,12 @@ impl Content {
                     Err(why) => content.flaws.push(format!("resources[{index}] {why}; correct or remove it")),
                 }
             }
+        }
+        let kinds = content.declarations.iter().map(Declaration::gvk).collect::<HashSet<_>>().len();
+        if kinds > MAX_KINDS {
+            return Self::unreadable(format!(
+                "it has {kinds} kinds, and a Bundle may have {MAX_KINDS}; split it into several"
+            ));
         }
         content
     }

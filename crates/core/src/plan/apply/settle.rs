@@ -34,6 +34,15 @@ impl Plan<'_> {
         Settled::observed(&body, &stored, &known)
     }
 
+    /// Settles by the object alone, if each declared field is as it is declared or as the server stored it for trueup.
+    pub fn settle_unchanged(&self, live: &Live) -> Option<Settled> {
+        if !live.owners.include_trueup() || self.explain_pruned().is_some() {
+            return None;
+        }
+        let settled = self.settle_unasked(live);
+        diff::enforce(&settled, &live.object, &live.owners, &self.mask(), &[]).drifted.is_empty().then_some(settled)
+    }
+
     /// Settles anew at `paths` by the reply to a repair, and keeps the rest of `settled`.
     pub fn settle_repaired(&self, settled: &Settled, reply: &Live, paths: &[Path]) -> Settled {
         let stored = diff::enforce(settled, &reply.object, &reply.owners, &self.mask(), paths).target;

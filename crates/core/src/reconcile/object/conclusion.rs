@@ -77,6 +77,12 @@ impl Sent<'_> {
         observed != self.live.map(Live::resource_version)
     }
 
+    /// Whether more than its status has changed since then.
+    pub fn is_edited(&self) -> bool {
+        let observed = || self.state.observation().parse().ok().flatten();
+        self.is_overtaken() && observed().map(|live| live.fingerprint()) != self.live.map(Live::fingerprint)
+    }
+
     /// A failure, which is an event only the first time.
     pub fn fail(&self, reason: Reason, retry: Retry) -> Conclusion {
         let is_new = self.state.failure().is_none_or(|last| last.reason != reason);

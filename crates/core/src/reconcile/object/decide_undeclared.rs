@@ -10,7 +10,7 @@ use super::state::ObjectState;
 use super::transition::{Access, Transition};
 use crate::bundle::{Facts, Keep, SyncReason};
 use crate::health;
-use crate::kubernetes::object::is_older;
+use crate::kubernetes::object::{is_older, is_ordered};
 use crate::kubernetes::{kinds, pods};
 use crate::model::bundle_id::BundleId;
 use crate::model::declaration::{Declaration, wave_of};
@@ -196,7 +196,8 @@ impl Decider<'_> {
             return wait;
         }
         // The watcher says who else declares an object only once it has seen that this Bundle tracks it.
-        if is_older(state.watched_version(), live.resource_version()) {
+        let (watched, version) = (state.watched_version(), live.resource_version());
+        if is_older(watched, version) || (!is_ordered(version) && watched != version) {
             return Decision::AwaitWatcher;
         }
         Decision::Send(Intent::Delete)

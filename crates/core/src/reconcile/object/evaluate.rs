@@ -11,7 +11,7 @@ use super::observation::Observation;
 use super::planner::Planner;
 use super::review::review;
 use super::state::{ObjectState, RetryAt};
-use super::transition::{Retry, Transition};
+use super::transition::{FirstLook, Retry, Transition};
 use crate::bundle::SyncReason;
 use crate::model::declaration::Declaration;
 use crate::model::kind::Kind;
@@ -82,6 +82,9 @@ impl Evaluator<'_> {
             KindState::Listed(_) | KindState::Pending => return self.without_plan(Decision::AwaitWatcher, None),
             KindState::Failing(error) => {
                 return self.without_plan(Decision::Rest(Reason::KindNotWatched(error.clone())), None);
+            }
+            KindState::Unwatchable => {
+                return self.without_plan(Decision::Rest(Reason::KindUnwatchable(declaration.gvk().to_string())), None);
             }
             KindState::Unknown => {
                 let decision = decide_without_kind(declaration, self.input);
@@ -171,7 +174,7 @@ impl Evaluator<'_> {
 
     fn report_attempt(&self, intent: &Intent, report: &mut Report) {
         let activity = if intent.is_dry_run() { Activity::Checking } else { Activity::Writing };
-        if let Some(failure) = self.state.failure() {
+        if let Some(failure) = self.state.failure().filter(|failure| failure.retry != Retry::AwaitApplier) {
             // The last failure stays on show during a retry, so that the status does not flicker.
             let is_passing = failure.retry == Retry::OnChangeOrSoon && self.state.backoff().failures() < 3;
             report.reason = failure.reason.clone();
@@ -190,7 +193,10 @@ impl Evaluator<'_> {
 
     fn send(&mut self, intent: Intent, subject: Subject) -> Next {
         let DecisionInput { bundle, now, .. } = self.input;
-        let lane = intent.lane();
+        let lane = match intent {
+            Intent::Settle if self.state.first_look() == FirstLook::Drifted => Lane::Repair,
+            _ => intent.lane(),
+        };
         let Some(kind) = subject.kind else { return Next::Rest };
         if *self.capacity.of(lane) == 0 {
             return Next::AwaitCapacity(lane);
@@ -205,6 +211,7 @@ impl Evaluator<'_> {
             name: key.name.clone(),
             write,
             dry_run: intent.is_dry_run(),
+            fingerprint: subject.live.filter(|_| self.state.is_outpaced()).map(Live::fingerprint),
         };
         let writer = match &intent {
             Intent::CheckClaim(claimant) => claimant,

@@ -37,6 +37,7 @@ pub fn finish(
             state.apply(Transition::Entered(Phase::AwaitingDeletion { uid: live.uid().into() }));
         } else if !command.intent.is_dry_run()
             && let Some(reply) = &reply
+            && state.is_reply_in_order(&command, snapshot)
         {
             reply_is_observation = state.observe_reply(snapshot, reply);
         }

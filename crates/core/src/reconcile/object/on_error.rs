@@ -39,6 +39,9 @@ pub fn on_error(intent: Intent, error: ApiError, sent: Sent) -> Conclusion {
         (Some(Phase::CheckingIgnored(_)), _) => return Conclusion::default(),
         _ => {}
     }
+    if error.is_no_applier() {
+        return sent.fail(Reason::RequestFailed(error.message), Retry::AwaitApplier);
+    }
     if error.category == Category::Unavailable {
         return sent.fail(Reason::RequestFailed(error.message), Retry::AfterOutage);
     }
@@ -103,7 +106,7 @@ fn refused(intent: Intent, error: ApiError, sent: Sent) -> Conclusion {
         (Category::NotFound, _) => sent.await_change(Reason::WriteOvertaken(error.message)),
         (Category::NoNamespace, _) => no_namespace(error, sent),
         // A patch that no longer fits the object fails in the same way as one that is invalid.
-        _ if sent.is_overtaken() => Conclusion::default(),
+        _ if sent.is_edited() => Conclusion::default(),
         (_, Intent::RemoveAdditions { additions, .. }) => Conclusion::of(Transition::AdditionsRefused(additions)),
         (_, Intent::Delete) => sent.fail(Reason::DeleteRefused(error.message), Retry::WithBackoff),
         (Category::UnknownField, _) => unknown_field(error, sent),

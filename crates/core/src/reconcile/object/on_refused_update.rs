@@ -97,7 +97,7 @@ pub fn immutable(error: &ApiError, plan: &Plan, live: &Live, sent: Sent) -> Conc
     let bundle_uid = &sent.bundle.id().uid;
     let reason = match recreate::verdict(Refused { declaration, live, bundle_uid, error, is_new_declaration }) {
         Verdict::Recreate => {
-            let recreating = Conclusion::enter(Phase::Recreating { resource_version: live.resource_version().into() });
+            let recreating = Conclusion::enter(Phase::Recreating { fingerprint: live.fingerprint() });
             if kinds::traits(&declaration.key).keeps_dependents {
                 return recreating.and(Transition::PodsOrphaned(plan.used_by_earlier_pods()));
             }

@@ -1,8 +1,9 @@
 //! Brings an object's state up to date with the live object, before anything is decided.
 
 use super::decision::{DecisionInput, DeclaredObject};
+use super::settlement::Settlement;
 use super::state::ObjectState;
-use super::transition::{Access, Phase, Progress, Transition};
+use super::transition::{Access, FirstLook, Phase, Progress, Transition};
 use crate::bundle::{SYNCED, SyncReason};
 use crate::model::live::Live;
 use crate::plan::ownership::{self, Ownership};
@@ -30,6 +31,9 @@ pub fn review(state: &ObjectState, input: DecisionInput, object: DeclaredObject)
         transitions.push(Transition::DeclarationSeen);
     }
 
+    if state.first_look() == FirstLook::Due {
+        transitions.push(first_look(input, object));
+    }
     if let Some(settlement) = state.settlement() {
         if settlement.uid != object.live.map_or("", Live::uid) {
             transitions.push(Transition::ObjectIsAnother);
@@ -43,12 +47,25 @@ pub fn review(state: &ObjectState, input: DecisionInput, object: DeclaredObject)
     transitions
 }
 
+/// An earlier differ has settled what it has reported on. Unless that has changed since, it needs no dry run again.
+fn first_look(input: DecisionInput, object: DeclaredObject) -> Transition {
+    match object.live {
+        Some(live) if object.plan.is_current && input.bundle.had_no_problem_with(&object.declaration.key) => {
+            match Settlement::unchanged(object.plan, live) {
+                Some(settlement) => Transition::Settled(Box::new(settlement), input.now),
+                None => Transition::FirstLook(FirstLook::Drifted),
+            }
+        }
+        _ => Transition::FirstLook(FirstLook::Over),
+    }
+}
+
 /// Whether a phase is about another version of the object, or about another object.
 fn is_overtaken(phase: &Phase, live: &Live) -> bool {
     match phase {
-        Phase::SearchingConflicts(search) => search.resource_version != live.resource_version(),
+        Phase::SearchingConflicts(search) => search.fingerprint != live.fingerprint(),
         // Somebody may just have protected it.
-        Phase::Recreating { resource_version } => resource_version != live.resource_version(),
+        Phase::Recreating { fingerprint } => *fingerprint != live.fingerprint(),
         _ => false,
     }
 }

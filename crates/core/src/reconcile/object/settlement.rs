@@ -73,6 +73,11 @@ impl Settlement {
         Self { refusal: Some(Box::new(refusal)), ..Self::of(&plan.settle_unasked(live), plan, live) }
     }
 
+    /// Settles a declaration that is in force with no request, if the object has not changed since it was applied.
+    pub fn unchanged(plan: &Plan, live: &Live) -> Option<Self> {
+        Some(Self::of(&plan.settle_unchanged(live)?, plan, live))
+    }
+
     fn of(settled: &Settled, plan: &Plan, object: &Live) -> Self {
         Self {
             settled: CompactSettled::new(settled),

@@ -12,11 +12,12 @@ use super::contention::Contention;
 use super::intent::Intent;
 use super::observation::Observation;
 use super::settlement::{Settlement, Source};
-use super::transition::{Access, Phase, Progress, Retry, Transition};
+use super::transition::{Access, FirstLook, Phase, Progress, Retry, Transition};
 use crate::bundle::Keep;
 use crate::diff::{FieldSet, Found, Path};
 use crate::kubernetes::api_error::Category;
 use crate::kubernetes::backoff::{Backoff, LONGEST};
+use crate::kubernetes::object::is_ordered;
 use crate::model::bundle_id::BundleId;
 use crate::model::compact::CompactSnapshot;
 use crate::model::declaration::Declaration;
@@ -28,6 +29,9 @@ use crate::protocol::message::Occupant;
 use crate::protocol::message::{Observed, Origin};
 use crate::reconcile::{Key, after};
 
+/// After so many commands in a row have been overtaken, the object changes faster than a command reaches it.
+const OUTPACED_AFTER: u8 = 2;
+
 pub struct ObjectState {
     key: Key,
     phase: Phase,
@@ -35,6 +39,7 @@ pub struct ObjectState {
     declaration: Option<Declaration>,
     progress: Progress,
     settlement: Option<Box<Settlement>>,
+    first_look: FirstLook,
     /// The fields of the last declaration that was applied, until a newer one is.
     previous_fields: Option<Box<FieldSet>>,
     carryover: Option<Box<Carryover>>,
@@ -54,6 +59,8 @@ pub struct ObjectState {
     plan_version: u64,
     failure: Option<Box<LastFailure>>,
     backoff: Backoff,
+    /// How many commands in a row have been overtaken. It stays at its most until the object comes to rest.
+    times_overtaken: u8,
     contention: Contention,
     addition_removal: AdditionRemoval,
 
@@ -102,6 +109,7 @@ pub struct PendingIntent {
     pub live: Option<Live>,
     pub origin: Option<Arc<Origin>>,
     plan_version: u64,
+    watched_version: String,
 }
 
 /// Why the last command failed. No other is sent until it is time to try again.
@@ -128,6 +136,7 @@ impl ObjectState {
             declaration: None,
             progress: Progress::New,
             settlement: None,
+            first_look: FirstLook::Due,
             previous_fields: None,
             carryover: None,
             last_keep: None,
@@ -140,6 +149,7 @@ impl ObjectState {
             plan_version: 0,
             failure: None,
             backoff: Backoff::default(),
+            times_overtaken: 0,
             contention: Contention::default(),
             addition_removal: AdditionRemoval::default(),
             origin: None,
@@ -168,6 +178,13 @@ impl ObjectState {
                 }
             }
             Transition::ObservationLost => self.observation = Observation::Unknown,
+            Transition::Refreshed => {
+                self.apply(Transition::Recovered);
+                self.contention = Contention::default();
+                if self.settlement().is_some_and(|settlement| settlement.expires.is_some()) {
+                    self.apply(Transition::SettlementOutdated);
+                }
+            }
 
             Transition::ObjectIsAnother => {
                 self.settlement = None;
@@ -183,6 +200,7 @@ impl ObjectState {
                     settlement.source = Source::Applied;
                 }
             }
+            Transition::FirstLook(look) => self.first_look = look,
             Transition::DriftConfirmed(paths) => {
                 if let Some(settlement) = &mut self.settlement {
                     settlement.confirmed_drift = Some(paths);
@@ -192,6 +210,7 @@ impl ObjectState {
             Transition::Rested => {
                 self.origin = None;
                 self.overtaken = None;
+                self.times_overtaken = 0;
             }
 
             Transition::Entered(phase) => self.phase = phase,
@@ -202,6 +221,7 @@ impl ObjectState {
                     settlement.expires = Some(after(now, self.backoff.next_delay()));
                 }
                 self.settlement = Some(settlement);
+                self.first_look = FirstLook::Over;
             }
             Transition::Resettled(settled) => {
                 if let Some(settlement) = &mut self.settlement {
@@ -310,6 +330,11 @@ impl ObjectState {
         is_new
     }
 
+    /// Whether it can be told which is newer, the reply to a command or what the watcher has said meanwhile.
+    pub fn is_reply_in_order(&self, command: &PendingIntent, reply: &Snapshot) -> bool {
+        is_ordered(&reply.resource_version) || command.watched_version == self.watched_version
+    }
+
     /// Takes in the object as a write has left it, and says whether that is now the observation.
     pub fn observe_reply(&mut self, snapshot: &Snapshot, reply: &Live) -> bool {
         let observation = Observation::Present(CompactSnapshot::new(snapshot));
@@ -338,8 +363,13 @@ impl ObjectState {
     /// Notes that a command is on its way, and returns the event that it follows from.
     pub fn start_command(&mut self, intent: Intent, live: Option<Live>, now: Timestamp) -> Option<Arc<Origin>> {
         let origin = self.overtaken.take().or_else(|| self.origin.clone()).filter(|origin| origin.is_recent(now));
-        self.in_flight =
-            Some(Box::new(PendingIntent { intent, live, origin: origin.clone(), plan_version: self.plan_version }));
+        self.in_flight = Some(Box::new(PendingIntent {
+            intent,
+            live,
+            origin: origin.clone(),
+            plan_version: self.plan_version,
+            watched_version: self.watched_version.clone(),
+        }));
         origin
     }
 
@@ -353,6 +383,9 @@ impl ObjectState {
             return false;
         }
         self.end_phase();
+        if !self.is_outpaced() {
+            self.times_overtaken = if was_overtaken { self.times_overtaken + 1 } else { 0 };
+        }
         self.overtaken = if was_overtaken { command.origin.clone() } else { None };
         true
     }
@@ -398,7 +431,7 @@ impl ObjectState {
     fn retry_time(&mut self, retry: Retry, now: Timestamp) -> RetryAt {
         let delay = match retry {
             Retry::WithBackoff => self.backoff.next_delay(),
-            Retry::AfterOutage => self.backoff.delay_after(Category::Unavailable),
+            Retry::AfterOutage | Retry::AwaitApplier => self.backoff.delay_after(Category::Unavailable),
             Retry::OnChangeOrSoon => self.backoff.delay_after(Category::Conflict),
             Retry::After(delay) => delay,
             Retry::OnChangeOrAt(Some(time)) => return RetryAt::Time(time),
@@ -428,6 +461,19 @@ impl ObjectState {
 
     pub fn settlement(&self) -> Option<&Settlement> {
         self.settlement.as_deref()
+    }
+
+    pub fn first_look(&self) -> FirstLook {
+        self.first_look
+    }
+
+    pub fn is_outpaced(&self) -> bool {
+        self.times_overtaken >= OUTPACED_AFTER
+    }
+
+    /// Whether the command in flight sends the whole declaration, so that its reply has all of the server's warnings.
+    pub fn is_sending_declaration(&self) -> bool {
+        self.in_flight.as_ref().is_some_and(|command| matches!(command.intent, Intent::Apply(_) | Intent::Settle))
     }
 
     pub fn previous_fields(&self) -> Option<&FieldSet> {

@@ -34,9 +34,9 @@ pub enum Phase {
     /// An apply has left these changed fields as they were. A dry run will tell whether the server ignored them.
     CheckingIgnored(Vec<Path>),
     RecordingIgnored(Vec<Path>),
-    /// This very version of the object is to be deleted, so that it can be created as declared.
+    /// The object is to be deleted if it still has this fingerprint, so that it can be created as declared.
     Recreating {
-        resource_version: String,
+        fingerprint: String,
     },
     /// The server has accepted a delete of the object with this uid, and the watch has not shown that yet.
     AwaitingDeletion {
@@ -62,6 +62,15 @@ pub enum Access {
     Confirmed,
 }
 
+/// What the object showed when this differ first saw it. Only then may it be settled without asking the server.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum FirstLook {
+    Due,
+    /// It seems to have drifted meanwhile, so its dry run is as urgent as a repair.
+    Drifted,
+    Over,
+}
+
 /// When a command that has failed is tried again.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Retry {
@@ -69,6 +78,8 @@ pub enum Retry {
     WithBackoff,
     /// There was no answer.
     AfterOutage,
+    /// No applier has taken it, as while the services start. That says nothing about the object.
+    AwaitApplier,
     /// Our view was behind. The watch normally corrects it, and the back-off is for when it does not.
     OnChangeOrSoon,
     OnChangeOrAt(Option<Timestamp>),
@@ -84,6 +95,8 @@ pub enum Transition {
     /// The server may now answer differently.
     SettlementOutdated,
     ObservationLost,
+    /// A user has asked that nothing be put off any longer.
+    Refreshed,
 
     // From looking at the object.
     /// It is another object of the same name, or it is gone.
@@ -92,6 +105,7 @@ pub enum Transition {
     TrackingSeen,
     /// Its tracking names the current declaration.
     DeclarationSeen,
+    FirstLook(FirstLook),
     DriftConfirmed(Vec<Path>),
     ContentionReviewed(Contention),
     /// It has come to rest, and nothing more follows from the event by which it was last seen.

@@ -10,6 +10,10 @@ use crate::reconcile::bundle_state::BundleState;
 /// More would not fit in a Bundle. The rest are remembered only until a restart.
 const MOST_RECORDS: usize = 2000;
 
+/// The objects whose warnings are kept, and the warnings of each. A deprecated API has the same one for thousands.
+const MOST_WARNED: usize = 20;
+const MOST_WARNINGS: usize = 5;
+
 /// What is remembered of one object.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Remembered {
@@ -43,6 +47,17 @@ impl Memory {
             return self.0.remove(key).is_some();
         }
         self.0.insert(key.clone(), remembered.clone()) != Some(remembered)
+    }
+
+    /// What would be remembered of an object with these as its warnings, as far as there is room for them.
+    pub fn with_warnings(&self, key: &ObjectKey, mut warnings: Vec<String>) -> Remembered {
+        let mut remembered = self.get(key);
+        let mut warned = self.0.iter().filter(|(other, known)| !known.facts.warnings.is_empty() && *other != key);
+        if warnings.is_empty() || warned.nth(MOST_WARNED - 1).is_none() {
+            warnings.truncate(MOST_WARNINGS);
+            remembered.facts.warnings = warnings;
+        }
+        remembered
     }
 
     /// Forgets the objects that are known to be none of the Bundle's any more.

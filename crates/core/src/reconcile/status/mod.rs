@@ -1,6 +1,7 @@
 //! From what each object reports to the status of the Bundle.
 
 pub(super) mod conditions;
+pub(super) mod fallback;
 pub(super) mod gate;
 pub(super) mod index;
 pub(super) mod links;

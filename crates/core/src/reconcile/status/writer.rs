@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::conditions::{conditions, object_status};
+use super::fallback;
 use super::index::StatusIndex;
 use super::memory::{Memory, Remembered};
 use crate::bundle::*;
@@ -35,6 +36,10 @@ pub struct StatusWriter {
     memory: Memory,
     /// Whether a fact about an object has changed since a status was last made.
     has_unstored_facts: bool,
+    /// Whether its objects have been under check ever since this differ began, or lost track.
+    is_catching_up: bool,
+    /// Whether a whole status has turned out to be too large for this generation.
+    is_short: bool,
     /// The version of the index for which the stored status is right.
     reported: Option<u64>,
     in_flight: Option<Action>,
@@ -52,6 +57,21 @@ impl StatusWriter {
         self.memory = Memory::of(stored);
         self.generation = stored.observed_generation;
         self.changes = stored.changes.clone();
+        self.is_short = fallback::is_short(stored);
+        self.start_catching_up();
+    }
+
+    pub fn start_catching_up(&mut self) {
+        self.is_catching_up = true;
+    }
+
+    /// No work gets done without an applier, so that time does not count towards saying that work is under way.
+    pub fn applier_missed(&mut self) {
+        self.busy_since = None;
+    }
+
+    pub fn note_warnings(&mut self, key: &ObjectKey, warnings: Vec<String>) {
+        self.remember(key, self.memory.with_warnings(key, warnings));
     }
 
     pub fn bundle_changed(&mut self) {
@@ -98,6 +118,7 @@ impl StatusWriter {
         if self.generation != generation {
             self.generation = generation;
             self.changes = Changes::default();
+            self.is_short = false;
             self.busy_since = None;
         }
     }
@@ -114,6 +135,7 @@ impl StatusWriter {
                 self.backoff.reset();
                 bundle.written(action, written.resource_version);
             }
+            Err(error) if error.is_too_large() && !self.is_short => self.is_short = true,
             Err(error) => {
                 // If the Bundle has changed since, the next try needs no delay.
                 if let Action::Status { resource_version, .. } | Action::Finalizers { resource_version, .. } = action
@@ -139,12 +161,9 @@ impl StatusWriter {
             self.busy_since.get_or_insert(now);
         } else {
             self.busy_since = None;
+            self.is_catching_up = false;
         }
-        if self.in_flight.is_some() {
-            return None;
-        }
-        if now < self.retry_at {
-            self.wake = Some(self.retry_at);
+        if !self.may_write(now) {
             return None;
         }
         let meta = bundle.meta()?;
@@ -160,6 +179,39 @@ impl StatusWriter {
         };
         self.in_flight = Some(action.clone());
         Some(action)
+    }
+
+    /// The write that takes back what the stored status says is true, if it is due.
+    pub fn poll_blind(&mut self, bundle: &BundleState, why: &str, now: Timestamp) -> Option<Action> {
+        self.wake = None;
+        self.reported = None;
+        self.busy_since = None;
+        if !self.may_write(now) {
+            return None;
+        }
+        let meta = bundle.meta()?;
+        let status = Box::new(fallback::blind(&meta.status, why, now)?);
+        self.in_flight = Some(Action::Status { resource_version: meta.resource_version.clone(), status });
+        self.in_flight.clone()
+    }
+
+    fn may_write(&mut self, now: Timestamp) -> bool {
+        if self.in_flight.is_none() && now < self.retry_at {
+            self.wake = Some(self.retry_at);
+        }
+        self.in_flight.is_none() && self.retry_at <= now
+    }
+
+    /// Whether a stored status that names a problem may still be right, while that is being tried again after a restart.
+    fn may_have_same_problem(&self, index: &StatusIndex, stored: &BundleStatus) -> bool {
+        let sums = index.sums();
+        let is_settled = |reason: SyncReason| ![SyncReason::InSync, SyncReason::Progressing].contains(&reason);
+        self.is_catching_up
+            && stored.observed_generation == self.generation
+            && stored.condition(SYNCED).and_then(|synced| SyncReason::named(&synced.reason)).is_some_and(is_settled)
+            && stored.repairs == self.repairs
+            && !self.has_unstored_facts
+            && sums.counts.healthy + sums.checking + sums.writing >= stored.counts.healthy
     }
 
     /// Whether all that is known so far agrees with a stored status that is in sync.
@@ -198,14 +250,18 @@ impl StatusWriter {
         let same_reasons = conditions.iter().map(|new| &new.reason).eq(stored.conditions.iter().map(|old| &old.reason));
         let due = match self.busy_since {
             _ if !bundle.kinds_are_stored() || bundle.was_told_to_orphan() != stored.orphaning => now,
-            Some(since) if self.may_be_as_stored(index, stored) => after(since, WHILE_CHECKING),
+            Some(since) if self.may_be_as_stored(index, stored) || self.may_have_same_problem(index, stored) => {
+                after(since, WHILE_CHECKING)
+            }
             // Were this written after some time, the writes would grow with the square of the Bundles that share a lane.
             Some(_) if same_generation && same_reasons && self.has_only_progressed(index, stored) => return None,
             Some(since) => {
                 let so_far = Duration::try_from(self.last_write.duration_since(since)).unwrap_or_default();
                 after(since.max(self.last_write), so_far.clamp(WHILE_WRITING, 4 * WHILE_WRITING))
             }
-            None if same_generation && same_reasons => after(self.last_write, COALESCE),
+            None if same_generation && same_reasons && stored.refreshed.as_ref() == bundle.refresh() => {
+                after(self.last_write, COALESCE)
+            }
             None => now,
         };
         if now < due {
@@ -214,7 +270,7 @@ impl StatusWriter {
         }
         self.memory.forget_departed(bundle, index);
         self.has_unstored_facts = false;
-        let status = BundleStatus {
+        let mut status = BundleStatus {
             observed_generation: self.generation,
             conditions,
             counts: index.sums().counts,
@@ -227,8 +283,14 @@ impl StatusWriter {
             records: self.memory.records(),
             pruned_generation: bundle.pruned_generation(),
             orphaning: bundle.was_told_to_orphan(),
+            refreshed: bundle.refresh().cloned(),
             unknown_fields: stored.unknown_fields.clone(),
         };
+        let server_warnings: Vec<String> = status.server_warnings().collect();
+        status.warnings.extend(server_warnings);
+        if self.is_short {
+            fallback::shorten(&mut status);
+        }
         if status == *stored {
             self.reported = Some(index.version());
             return None;
