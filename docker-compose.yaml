@@ -6,9 +6,10 @@ x-build-arguments: &build-arguments
   SHELL_IMAGE: ${SHELL_IMAGE:-debian:12.12-slim}
   RUNTIME_IMAGE: ${RUNTIME_IMAGE:-gcr.io/distroless/cc-debian12:nonroot}
 
+# Each image is built by one service alone, since two builds of one tag can collide.
 x-setup: &setup
   image: ${TRUEUP_SETUP_IMAGE:-trueup-setup:dev}
-  build: {context: ., dockerfile: deploy/Dockerfile, target: setup, args: *build-arguments}
+  pull_policy: never
   environment:
     API_PORT: ${TRUEUP_API_PORT:-6443}
   volumes:
@@ -35,18 +36,21 @@ x-checks: &checks {interval: 3s, timeout: 3s, retries: 40}
 
 x-service: &service
   image: ${TRUEUP_IMAGE:-trueup:dev}
-  build: {context: ., dockerfile: deploy/Dockerfile, target: services, args: *build-arguments}
+  pull_policy: never
   restart: unless-stopped
   read_only: true
   cap_drop: [ALL]
   healthcheck: {<<: *checks, test: [CMD, trueup, probe]}
   depends_on:
-    nats: {condition: service_healthy}
-    install: {condition: service_completed_successfully}
+    watcher: {condition: service_started}
 
 services:
   watcher:
     <<: *service
+    build: {context: ., dockerfile: deploy/Dockerfile, target: services, args: *build-arguments}
+    depends_on:
+      nats: {condition: service_healthy}
+      install: {condition: service_completed_successfully}
     command: [trueup-watcher]
     environment: {<<: *environment, TRUEUP_NATS_USER: watcher}
     volumes: ["watcher:/credentials:ro"]
@@ -80,6 +84,7 @@ services:
 
   credentials:
     <<: *setup
+    build: {context: ., dockerfile: deploy/Dockerfile, target: setup, args: *build-arguments}
     command: [sh, /setup/credentials.sh]
     network_mode: none
 
@@ -91,7 +96,7 @@ services:
       kubernetes: {condition: service_started}
 
   nats:
-    image: ${NATS_IMAGE:-nats:2.11.9-alpine}
+    image: ${NATS_IMAGE:-nats:2.11.15-alpine}
     command: [sh, -c, ". /credentials/passwords && exec nats-server --config /etc/trueup/users.conf --http_port 8222"]
     restart: unless-stopped
     volumes:

@@ -3,9 +3,11 @@
 # is present, else from its makers' release, checked against the checksum that they publish.
 
 kubernetes_version=1.34.3
+# The chart's minimum.
+oldest_kubernetes_version=1.30.3
 etcd_conda_version=3.4.16
 etcd_release_version=3.6.5
-nats_release_version=2.11.9
+nats_release_version=2.11.15
 helm_version=4.2.0
 grpcurl_version=1.9.3
 prometheus_release_version=3.5.0
@@ -53,13 +55,28 @@ from_conda() {
 
 # Unpacks the programs of the distribution's package $1 instead of installing it, which would start a server too.
 from_apt() {
+  unpack_from_apt "$1" && mv "$scratch/$1.unpacked"/usr/*bin/* "$tools/bin/"
+}
+
+unpack_from_apt() {
   command -v apt-get >/dev/null || return 1
   local lists=(-o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch/cache" -o "APT::Sandbox::User=$(id -un)")
   mkdir -p "$scratch/lists/partial" "$scratch/cache/archives/partial"
   echo "dev: installing $1 in $tools" >&2
   apt-get "${lists[@]}" update -qq >&2 &&
-    (cd "$scratch" && apt-get "${lists[@]}" download -qq "$1" >&2 && dpkg-deb -x "$1"_*.deb "$1.unpacked") &&
-    mv "$scratch/$1.unpacked"/usr/*bin/* "$tools/bin/"
+    (cd "$scratch" && apt-get "${lists[@]}" download -qq "$1" >&2 && dpkg-deb -x "$1"_*.deb "$1.unpacked")
+}
+
+# It sets one process's clock wrong. It lies among the programs, since that is where the tests look.
+install_faketime() {
+  unpack_from_apt libfaketime && install "$scratch"/libfaketime.unpacked/usr/lib/*/faketime/libfaketimeMT.so.1 "$tools/bin/"
+}
+
+# Prints a folder with the servers of the oldest Kubernetes that the chart allows.
+oldest_kubernetes() {
+  local name=kubernetes-$oldest_kubernetes_version
+  from_conda "$name" "kubernetes-server=$oldest_kubernetes_version" || fail "this needs micromamba, and conda-forge's $name"
+  echo "$tools/$name/bin"
 }
 
 # Downloads $1 into the scratch folder, and checks it against the list of checksums at $2.
@@ -72,10 +89,12 @@ download() {
 }
 
 from_release() {
-  local arch url sums member=
-  case $(uname -sm) in
-    'Linux x86_64') arch=amd64 ;;
-    'Linux aarch64') arch=arm64 ;;
+  local os=linux arch url sums member=
+  case "$(uname -sm) $1" in
+    'Linux x86_64 '*) arch=amd64 ;;
+    'Linux aarch64 '*) arch=arm64 ;;
+    'Darwin x86_64 nats-server') os=darwin arch=amd64 ;;
+    'Darwin arm64 nats-server') os=darwin arch=arm64 ;;
     *) fail "there is no release of $1 for $(uname -sm); put it on PATH, or install micromamba" ;;
   esac
   case $1 in
@@ -85,7 +104,7 @@ from_release() {
       sums=${url%/*}/SHA256SUMS
       ;;
     nats-server)
-      member=nats-server-v$nats_release_version-linux-$arch
+      member=nats-server-v$nats_release_version-$os-$arch
       url=https://github.com/nats-io/nats-server/releases/download/v$nats_release_version/$member.tar.gz
       sums=${url%/*}/SHA256SUMS
       ;;
@@ -109,6 +128,7 @@ from_release() {
       sums=${url%/*}/grpcurl_${grpcurl_version}_checksums.txt
       ;;
     chromedriver) fail "the test of the web page needs Chromium and chromedriver; install them" ;;
+    openssl | libfaketimeMT.so.1) fail "the tests need $1; put it on PATH" ;;
     *)
       url=https://dl.k8s.io/release/v$kubernetes_version/bin/linux/$arch/$1
       sums=$url.sha256
@@ -117,6 +137,8 @@ from_release() {
   download "$url" "$sums"
   [[ -z $member ]] || tar -C "$scratch" -xzf "$scratch/${url##*/}" "$member/$1"
   [[ $1 != grpcurl ]] || tar -C "$scratch" -xzf "$scratch/${url##*/}" "$1"
+  # From 3.6 on, it takes this second program to restore a snapshot.
+  [[ $1 != etcdctl ]] || tar -C "$tools/bin" --strip-components=1 -xzf "$scratch/${url##*/}" "$member/etcdutl"
   chmod +x "$scratch/$member/$1"
   mv "$scratch/$member/$1" "$tools/bin/"
 }
@@ -137,7 +159,10 @@ install_programs() (
       buf) from_conda buf "buf=$buf_version" buf ;;
       helm) from_conda helm "kubernetes-helm=$helm_version" helm ;;
       grpcurl) from_conda grpcurl "grpcurl=$grpcurl_version" grpcurl ;;
-      prometheus | promtool) from_apt prometheus ;;
+      # Up to Debian 12, promtool comes with prometheus.
+      prometheus | promtool) from_apt "$name" ;;
+      openssl) apt_install openssl ;;
+      libfaketimeMT.so.1) install_faketime ;;
       chromedriver) apt_install --no-install-recommends chromium chromium-driver ;;
       *) from_conda kubernetes "$kubernetes" "$name" ;;
     esac || from_release "$name"

@@ -8,6 +8,7 @@ tests:
       - {series: trueup_partitions, values: 16x30 8x40}
       - {series: 'trueup_queue_depth{queue="repair_commands"}', values: 0x30}
       - {series: trueup_ready, values: 1x30 0x40}
+      - {series: 'trueup_lacking{need="credentials"}', values: _x31 1x40}
       - {series: 'trueup_bundles{condition="Synced",reason="InSync"}', values: 9x70}
       - {series: 'trueup_bundles{condition="Synced",reason="Forbidden"}', values: 0x30 1x40}
       - {series: 'trueup_bundles{condition="Healthy",reason="Degraded"}', values: 0x30 1x40}
@@ -20,4 +21,4 @@ tests:
       - {series: trueup_resyncs_total, values: 16x30 16+16x40}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 29m, exp_samples: []}
-      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 65m, exp_samples: [{labels: "{}", value: 10}]}
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 65m, exp_samples: [{labels: "{}", value: 11}]}

@@ -23,6 +23,13 @@ groups:
         annotations:
           summary: No applier is taking commands, so nothing is written.
           description: An applier's /readyz says what it lacks.
+      - alert: TrueupBlind
+        expr: trueup_lacking == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} lacks {{ $labels.need }}, and cannot do its job."
+          description: Its /readyz and its log give the cause. A replica that is well has taken over, if there is one.
       - alert: TrueupServiceNotReady
         expr: trueup_ready == 0
         for: 5m

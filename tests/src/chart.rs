@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use trueup_core::kubernetes::object::{items, text};
 use trueup_sandbox::{Server, free_port, tool};
 
-use crate::{GATEWAY, Run, SERVICES, Service, World, binary, project};
+use crate::{GATEWAY, Proxy, Run, SERVICES, Service, World, binary, project};
 
 pub const NAMESPACE: &str = "trueup-system";
 
@@ -29,34 +29,43 @@ impl World {
     pub async fn from_chart() -> Result<Self> {
         let mut world = Self::bare().await?;
         world.install_chart("").await?;
-        let config = world.existing_space(NAMESPACE).get("configmap/trueup-nats").await?;
+        world.run_chart(None).await?;
+        Ok(world)
+    }
+
+    /// Runs the pods of the chart that is installed. With a proxy, that is their way to the API server.
+    pub async fn run_chart(&mut self, proxy: Option<&Proxy>) -> Result<()> {
+        let config = self.existing_space(NAMESPACE).get("configmap/trueup-nats").await?;
         let port = free_port()?;
-        let config = world.folder.write("nats.conf", text(&config["data"]["nats.conf"]))?;
+        let config = self.folder.write("nats.conf", text(&config["data"]["nats.conf"]))?;
         let mut nats = Run::new(
             tool("nats-server")?,
             &config,
             &format!("--config {} --addr 127.0.0.1 --port {port}", config.display()),
         );
-        nats.command.envs(world.environment_of("statefulset/trueup-nats").await?);
-        world.nats.server = Server::start(nats.command, world.folder.path().join("nats.log"))?;
-        world.nats.url = format!("nats://127.0.0.1:{port}");
+        nats.command.envs(self.environment_of("statefulset/trueup-nats").await?);
+        self.nats.server = Server::start(nats.command, self.folder.path().join("nats.log"))?;
+        self.nats.url = format!("nats://127.0.0.1:{port}");
 
         for name in SERVICES.into_iter().chain([GATEWAY]) {
-            let pod =
-                world.existing_space(NAMESPACE).get(&format!("deployment/{name}")).await?["spec"]["template"]["spec"]
-                    .take();
-            let kubeconfig = world.folder.path().join(format!("{name}.kubeconfig"));
+            let Some(mut deployment) = self.existing_space(NAMESPACE).find(&format!("deployment/{name}")).await? else {
+                continue;
+            };
+            let pod = deployment["spec"]["template"]["spec"].take();
+            let kubeconfig = self.folder.path().join(format!("{name}.kubeconfig"));
             if pod["automountServiceAccountToken"] == true {
-                std::fs::write(&kubeconfig, world.kubeconfig_of(NAMESPACE, text(&pod["serviceAccountName"])).await?)?;
+                let mut config: Value =
+                    serde_json::from_str(&self.kubeconfig_of(NAMESPACE, text(&pod["serviceAccountName"])).await?)?;
+                config["clusters"][0]["cluster"]["proxy-url"] = json!(proxy.map(Proxy::url));
+                std::fs::write(&kubeconfig, config.to_string())?;
             }
             let mut run = Run::new(binary(text(&pod["containers"][0]["command"][0]))?, &kubeconfig, "");
             run.command
-                .envs(world.environment_of(&format!("deployment/{name}")).await?)
-                .env("TRUEUP_NATS_URL", &world.nats.url);
-            world.services.push(Service::start(run, &world.folder)?);
+                .envs(self.environment_of(&format!("deployment/{name}")).await?)
+                .env("TRUEUP_NATS_URL", &self.nats.url);
+            self.services.push(Service::start(run, &self.folder)?);
         }
-        world.ready().await?;
-        Ok(world)
+        self.ready().await
     }
 
     /// A kubeconfig with the token of a ServiceAccount.

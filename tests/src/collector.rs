@@ -45,6 +45,14 @@ fn attributes(pairs: &[KeyValue]) -> HashMap<String, String> {
 }
 
 impl Received {
+    fn routes(&self) -> axum::Router {
+        let sink = self.clone();
+        let export =
+            move |body: Bytes| async move { sink.take("http/protobuf", Message::decode(body).expect("it is OTLP")) };
+        let routes = tonic::service::Routes::new(TraceServiceServer::new(self.clone())).into_axum_router();
+        routes.route("/v1/traces", post(export))
+    }
+
     fn take(&self, protocol: &'static str, request: ExportTraceServiceRequest) {
         *self.transcript.lock().unwrap() += &format!("{request:?}");
         let mut spans = self.spans.lock().unwrap();
@@ -80,13 +88,14 @@ impl Collector {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         let received = Received::default();
         let url = format!("http://{}", listener.local_addr()?);
-        let sink = received.clone();
-        let export =
-            move |body: Bytes| async move { sink.take("http/protobuf", Message::decode(body).expect("it is OTLP")) };
-        let routes = tonic::service::Routes::new(TraceServiceServer::new(received.clone())).into_axum_router();
         let mut server = JoinSet::new();
-        server.spawn(async move { axum::serve(listener, routes.route("/v1/traces", post(export))).await });
+        server.spawn(axum::serve(listener, received.routes()).into_future());
         Ok(Self { url, received, _server: server })
+    }
+
+    /// What it serves, for serving that with TLS too.
+    pub fn routes(&self) -> axum::Router {
+        self.received.routes()
     }
 
     pub fn spans(&self) -> Vec<Span> {

@@ -49,6 +49,11 @@ impl Run {
         Self { stdin: stdin.into(), ..self }
     }
 
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
     /// Sends objects as one List.
     pub fn objects(self, objects: &[Value]) -> Self {
         self.stdin(serde_json::json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())

@@ -1,7 +1,8 @@
-//! An HTTP proxy on loopback in front of the API server, which can answer some requests with 500.
+//! An HTTP proxy on loopback in front of the API server, which can answer some requests with 500, with 429 or never.
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use axum::body::{Body, to_bytes};
@@ -29,7 +30,17 @@ struct Upstream {
     client: reqwest::Client,
     url: String,
     failing_prefix: watch::Sender<Option<String>>,
+    stalled_prefix: watch::Sender<Option<String>>,
     failures: watch::Sender<usize>,
+    throttle: watch::Sender<Option<Throttle>>,
+    /// The path and query of each request, and when it came.
+    requests: watch::Sender<Vec<(String, Instant)>>,
+}
+
+/// The next request that holds a text is to be throttled.
+struct Throttle {
+    text: String,
+    delay: Duration,
 }
 
 impl FailingApi {
@@ -43,7 +54,10 @@ impl FailingApi {
             client: client.build()?,
             url: format!("https://127.0.0.1:{}", world.control_plane.api_port),
             failing_prefix: watch::Sender::new(None),
+            stalled_prefix: watch::Sender::new(None),
             failures: watch::Sender::new(0),
+            throttle: watch::Sender::new(None),
+            requests: watch::Sender::default(),
         });
 
         let port = trueup_sandbox::free_port()?;
@@ -60,6 +74,21 @@ impl FailingApi {
         self.upstream.failing_prefix.send_replace(Some(prefix.into()));
     }
 
+    /// From now on, leaves those unanswered.
+    pub fn stall(&self, prefix: &str) {
+        self.upstream.stalled_prefix.send_replace(Some(prefix.into()));
+    }
+
+    /// Answers the next request whose path or query holds `text` as Priority and Fairness does.
+    pub fn throttle_once(&self, text: &str, delay: Duration) {
+        self.upstream.throttle.send_replace(Some(Throttle { text: text.into(), delay }));
+    }
+
+    /// When the requests came whose path and query are wanted.
+    pub fn times_of(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Instant> {
+        self.upstream.requests.borrow().iter().filter(|(uri, _)| is_wanted(uri)).map(|(_, time)| *time).collect()
+    }
+
     pub fn recover(&self) {
         self.upstream.failing_prefix.send_replace(None);
     }
@@ -71,6 +100,17 @@ impl FailingApi {
 }
 
 async fn answer(State(upstream): State<Arc<Upstream>>, request: Request) -> Response {
+    let uri = request.uri().to_string();
+    upstream.requests.send_modify(|requests| requests.push((uri.clone(), Instant::now())));
+    if upstream.stalled_prefix.borrow().as_ref().is_some_and(|prefix| uri.starts_with(prefix)) {
+        return std::future::pending().await;
+    }
+    let mut throttled = None;
+    upstream.throttle.send_modify(|throttle| throttled = throttle.take_if(|throttle| uri.contains(&throttle.text)));
+    if let Some(Throttle { delay, .. }) = throttled {
+        let headers = [(header::RETRY_AFTER, delay.as_secs().to_string())];
+        return (StatusCode::TOO_MANY_REQUESTS, headers, "Too many requests\n").into_response();
+    }
     let fails =
         upstream.failing_prefix.borrow().as_ref().is_some_and(|prefix| request.uri().path().starts_with(prefix));
     if fails {
@@ -84,6 +124,7 @@ async fn answer(State(upstream): State<Arc<Upstream>>, request: Request) -> Resp
 async fn forward(upstream: &Upstream, request: Request) -> anyhow::Result<Response> {
     let (mut head, body) = request.into_parts();
     head.headers.remove(header::HOST);
+    head.headers.remove(header::ACCEPT_ENCODING);
     let path = head.uri.path_and_query().context("the request has no path")?;
     let request = upstream.client.request(head.method, format!("{}{path}", upstream.url)).headers(head.headers);
     let reply = request.body(to_bytes(body, LARGEST_REQUEST).await?).send().await?;

@@ -3,23 +3,31 @@
 mod audit;
 pub mod browser;
 pub mod cases;
+pub mod certificates;
 pub mod chart;
 pub mod churn;
+mod clock;
 pub mod collector;
 mod command;
+pub mod etcd;
 mod failing_api;
+pub mod https;
+mod plugin;
 mod proxy;
 pub mod restart;
 mod space;
 pub mod throttling;
+pub mod webhook;
 mod world;
 
 use std::time::{Duration, Instant};
 
 pub use audit::{Audit, Call, Target};
+pub use clock::Clock;
 pub use command::{Ran, Run, binary};
 pub use failing_api::FailingApi;
-pub use proxy::Proxy;
+pub use plugin::{Plugin, RevocableToken};
+pub use proxy::{Protocol, Proxy};
 pub use space::Space;
 pub use world::{GATEWAY, SERVICES, Service, World};
 
@@ -58,9 +66,20 @@ pub fn config_map(name: &str, data: serde_json::Value) -> serde_json::Value {
     serde_json::json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
 }
 
+/// The ConfigMaps `map-0` and so on, as [`Space::spoil`] expects them.
+pub fn config_maps(count: usize) -> Vec<serde_json::Value> {
+    (0..count).map(|number| config_map(&format!("map-{number}"), serde_json::json!({"value": "right"}))).collect()
+}
+
 /// The path of a file of the project.
 pub fn project(path: &str) -> String {
     format!("{}/../{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The status and the body of the reply to a request to a service's admin port.
+pub async fn probe(port: u16, path: &str) -> anyhow::Result<String> {
+    let reply = http()?.get(format!("http://127.0.0.1:{port}{path}")).send().await?;
+    Ok(format!("{}\n{}", reply.status(), reply.text().await?))
 }
 
 /// A client for servers on loopback.

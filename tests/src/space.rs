@@ -24,7 +24,7 @@ pub struct Space {
 }
 
 impl Space {
-    pub(crate) fn new(namespace: &str, cluster: &Cluster, control_plane: &ControlPlane) -> Self {
+    pub fn new(namespace: &str, cluster: &Cluster, control_plane: &ControlPlane) -> Self {
         Self {
             namespace: namespace.into(),
             cluster: cluster.clone(),
@@ -109,6 +109,32 @@ impl Space {
         let url = self.url(object).await?.context("the cluster has no such kind")?;
         self.cluster.send(Request::merge_patch(url, &patch).manager("meddler")).await?;
         Ok(())
+    }
+
+    /// Changes one of [`crate::config_maps`], as somebody else.
+    pub async fn spoil(&self, number: usize) -> anyhow::Result<()> {
+        self.edit(&format!("configmap/map-{number}"), json!({"data": {"value": "wrong"}})).await
+    }
+
+    /// Waits until one of those is as declared.
+    pub async fn is_right(&self, number: usize) -> anyhow::Result<()> {
+        self.has(&format!("configmap/map-{number}"), "/data/value", "right").await
+    }
+
+    pub async fn repairs(&self, number: usize) -> anyhow::Result<()> {
+        self.spoil(number).await?;
+        self.is_right(number).await
+    }
+
+    /// Waits until a Bundle is not Ready, for a cause in which there is this text.
+    pub async fn is_not_ready(&self, bundle: &str, cause: &str) -> anyhow::Result<()> {
+        eventually(async || {
+            let status = self.status(bundle).await?;
+            let conditions = &status["conditions"];
+            ensure!(reason(&status, "Ready") != "Ready" && conditions.to_string().contains(cause), "{conditions}");
+            Ok(())
+        })
+        .await
     }
 
     /// Writes a Bundle that lists its objects inline.

@@ -41,10 +41,8 @@ impl Service {
         Ok(Self { server: Server::start(run.command, folder.path().join(format!("{port}.log")))?, port, gateway_port })
     }
 
-    /// The status and the body of the reply to a request to its admin port.
     pub async fn probe(&self, path: &str) -> anyhow::Result<String> {
-        let reply = crate::http()?.get(format!("http://127.0.0.1:{}{path}", self.port)).send().await?;
-        Ok(format!("{}\n{}", reply.status(), reply.text().await?))
+        crate::probe(self.port, path).await
     }
 
     /// The value of a metric, which is named with its labels.
@@ -110,9 +108,15 @@ impl World {
         Ok(Self { services: Vec::new(), nats, control_plane, cluster, folder: Folder::new()? })
     }
 
-    pub async fn start() -> anyhow::Result<Self> {
-        let mut world = Self::bare().await?;
+    /// The servers with trueup installed, and no service running.
+    pub async fn installed() -> anyhow::Result<Self> {
+        let world = Self::bare().await?;
         world.trueup("install").ok().await?;
+        Ok(world)
+    }
+
+    pub async fn start() -> anyhow::Result<Self> {
+        let mut world = Self::installed().await?;
         world.add_services()?;
         world.ready().await?;
         Ok(world)
@@ -152,8 +156,13 @@ impl World {
     /// The same, by way of a proxy of its own.
     pub async fn proxied_kubeconfig(&self) -> anyhow::Result<(PathBuf, Proxy)> {
         let proxy = Proxy::start(self.control_plane.api_port).await?;
-        let server = format!("https://127.0.0.1:{}", proxy.port);
-        Ok((self.kubeconfig_with(|cluster, _| cluster["server"] = server.into())?, proxy))
+        Ok((self.kubeconfig_with(|cluster, _| cluster["server"] = proxy.url().into())?, proxy))
+    }
+
+    /// Starts one replica of each service with another kubeconfig, and waits until all are ready.
+    pub async fn start_services_using(&mut self, kubeconfig: &Path) -> anyhow::Result<()> {
+        self.add_services_with(&[("KUBECONFIG", &kubeconfig.to_string_lossy())])?;
+        self.ready().await
     }
 
     /// Starts a replica that has another kubeconfig, and returns its index.
@@ -246,6 +255,13 @@ impl World {
     pub async fn space(&self, namespace: &str) -> anyhow::Result<Space> {
         self.trueup(&format!("grant --cluster -n {namespace}")).ok().await?;
         Ok(self.existing_space(namespace))
+    }
+
+    /// The same, in which the Bundle `app` has been applied with so many of [`crate::config_maps`].
+    pub async fn space_with_maps(&self, namespace: &str, count: usize) -> anyhow::Result<Space> {
+        let space = self.space(namespace).await?;
+        space.trueup("apply app -f -").objects(&crate::config_maps(count)).ok().await?;
+        Ok(space)
     }
 
     pub fn existing_space(&self, namespace: &str) -> Space {

@@ -145,3 +145,14 @@ async fn a_scaled_stack_repairs_drift_before_and_after_losing_a_replica_of_each_
         Err(error) => Err(error).context(stack.compose("logs --no-color --tail 8").run().await?.stdout),
     }
 }
+
+#[test]
+fn no_two_services_build_one_image() -> Result<()> {
+    let file = trueup_e2e::yaml(&std::fs::read_to_string(project("docker-compose.yaml"))?)?.remove(0);
+    let services = file["services"].as_object().context("there are no services")?.values();
+    let mut built: Vec<_> =
+        services.filter(|service| !service["build"].is_null()).map(|service| &service["image"]).collect();
+    built.sort_by_key(|image| text(image));
+    ensure!(!built.is_empty() && built.windows(2).all(|pair| pair[0] != pair[1]), "{built:?}");
+    Ok(())
+}

@@ -137,6 +137,8 @@ async fn delete_secrets(handle: &Handle, names: Vec<String>) {
 }
 
 /// Deletes the Secrets of revisions that `before` kept and `after` does not, and any that an interrupted apply left.
+///
+/// Those that stay and have no owner, as after a restore, are given one.
 pub(crate) async fn delete_unused_secrets(
     handle: &Handle,
     before: Option<&Bundle>,
@@ -149,10 +151,16 @@ pub(crate) async fn delete_unused_secrets(
         .with("fieldSelector", format!("type={SECRET_TYPE}"))
         .metadata_list();
     let stored = handle.cluster.json(listing).await?;
-    let mut unused = Vec::new();
+    let (mut unused, mut unowned) = (Vec::new(), Vec::new());
     for secret in items(&stored["items"]) {
         let name = text(&secret["metadata"]["name"]);
-        if annotation(secret, BUNDLE_ANNOTATION) != Some(&handle.name) || used_now.contains(name) {
+        if annotation(secret, BUNDLE_ANNOTATION) != Some(&handle.name) {
+            continue;
+        }
+        if used_now.contains(name) {
+            if used_before.contains(name) && items(&secret["metadata"]["ownerReferences"]).is_empty() {
+                unowned.push(name.to_owned());
+            }
             continue;
         }
         let created = text(&secret["metadata"]["creationTimestamp"]).parse::<Timestamp>();
@@ -162,7 +170,7 @@ pub(crate) async fn delete_unused_secrets(
         }
     }
     delete_secrets(handle, unused).await;
-    Ok(())
+    set_owner(handle, &unowned, after).await
 }
 
 fn secret_names(bundle: &Bundle) -> HashSet<String> {

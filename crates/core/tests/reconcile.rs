@@ -195,7 +195,11 @@ fn a_rollout_that_waits_for_its_turns_spends_no_status_writes_on_little_progress
     let (mut version, mut synced) = (10, Vec::new());
     for minute in 0..60 {
         let now = Timestamp::from_second(60 * minute).unwrap();
-        for dispatch in reconciler.poll(now, Capacity { repair: 0, bulk: 1 }, Effort::All) {
+        let mut dispatches = reconciler.poll(now, Capacity { repair: 0, bulk: 1 }, Effort::All);
+        while reconciler.has_backlog() {
+            dispatches.extend(reconciler.poll(now, Capacity { repair: 0, bulk: 0 }, Effort::All));
+        }
+        for dispatch in dispatches {
             version += 1;
             let reply = match dispatch.command.action {
                 Action::Object { write: Write::Apply(body), .. } => body.parse().unwrap(),
@@ -206,4 +210,21 @@ fn a_rollout_that_waits_for_its_turns_spends_no_status_writes_on_little_progress
         }
     }
     assert_eq!(synced, [1, 50]);
+}
+
+#[test]
+fn where_resource_versions_are_no_numbers_every_observation_counts() {
+    let mut reconciler = started();
+    let mut declared = map("new", json!({}));
+    declared["data"] = json!({"a": "right"});
+    let sent = writes(&mut reconciler, [desired(&[declared], false), listed(), absent("new", 5)]);
+    let [(target, Write::Apply(body))] = &sent[..] else { panic!("it should be created: {sent:?}") };
+    let at = |version: &str, value: &str| {
+        let mut object = snapshot(body.parse().unwrap(), 0).object.parse().unwrap();
+        (object["metadata"]["resourceVersion"], object["data"]["a"]) = (version.into(), value.into());
+        Snapshot { resource_version: version.into(), object: Document::new(&object) }
+    };
+    reconciler.finish(target, Ok(at("zz", "right")), Timestamp::UNIX_EPOCH);
+    assert_eq!(writes(&mut reconciler, [observed("new", Presence::Present(at("zz", "right")))]), []);
+    assert_eq!(writes(&mut reconciler, [observed("new", Presence::Present(at("a", "wrong")))]).len(), 1);
 }

@@ -399,3 +399,66 @@ fn the_next_event_counts_the_records_that_got_none() {
     let counts: Vec<u64> = differ.other_effects.iter().filter_map(left_out).collect();
     assert_eq!(counts, [[0; 20].as_slice(), &[3]].concat());
 }
+
+#[test]
+fn while_it_is_blind_it_writes_no_object_and_only_takes_back_what_the_statuses_claim() {
+    let blind_watcher = |differ: &mut Differ, is_blind| {
+        differ.receive(if is_blind { Body::Blind("why".into()) } else { Body::Heartbeat });
+    };
+    let blind_differ = |differ: &mut Differ, is_blind: bool| {
+        differ.scheduler.set_blindness(is_blind.then(|| "why".into()));
+        differ.poll();
+    };
+    for set_blind in [blind_watcher, blind_differ] {
+        let mut differ = Differ::new();
+        differ.update("a", rollout(1));
+        differ.run_until(second(60));
+        differ.now = second(60);
+        set_blind(&mut differ, true);
+        let Action::Status { status, .. } = &differ.bundle_writes[0].command.action else { panic!("it is no status") };
+        assert!(
+            status.conditions.iter().all(|condition| condition.status == "False" && condition.message.ends_with("why"))
+        );
+
+        differ.update("a", vec![observed("map-0", Presence::Absent { as_of: (differ.last_version + 1).to_string() })]);
+        assert_eq!(differ.run_until(second(120)), []);
+        set_blind(&mut differ, false);
+        assert_eq!(differ.run_until(second(180)).len(), 1);
+    }
+}
+
+#[test]
+fn an_edit_is_repaired_before_the_rest_of_a_large_bundle_is_looked_at() {
+    let mut differ = Differ::new();
+    differ.update("a", rollout(500));
+    let mut objects = differ.succeed_all();
+    let mut updates = rollout(500);
+    updates.truncate(3);
+    let Update::BundleMeta(meta) = &mut updates[1] else { unreachable!() };
+    meta.resource_version = "900".into();
+    objects.sort_by_key(|object| object["metadata"]["name"].to_string());
+    objects[499]["data"]["a"] = "edited".into();
+    for (number, object) in objects.into_iter().enumerate() {
+        let name = object["metadata"]["name"].as_str().unwrap().to_owned();
+        updates.push(observed(&name, Presence::Present(snapshot(object, if number == 499 { 901 } else { 800 }))));
+    }
+
+    let mut restarted = Differ::new();
+    restarted.receive(Body::ReplayBegins);
+    restarted.update("a", updates);
+    let names = restarted.object_commands.iter().map(|outgoing| match &outgoing.command.action {
+        Action::Object { name, .. } => name.as_str(),
+        _ => "",
+    });
+    assert_eq!(names.collect::<Vec<_>>(), ["map-99"]);
+}
+
+#[test]
+fn a_namespace_that_has_the_partitions_whole_limit_leaves_another_its_reserve() {
+    let mut differ = Differ::new();
+    differ.update("a", rollout(40));
+    differ.update("b", rollout(40));
+    let other = BundleId { namespace: "other".into(), ..id("c") };
+    differ.receive(Body::Updates(other, rollout(40)));
+    assert_eq!(differ.object_commands.len(), MAX_BULK + trueup_core::scheduler::RESERVED_BULK);
+}

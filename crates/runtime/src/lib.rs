@@ -2,12 +2,14 @@
 
 pub mod bus;
 pub mod cluster;
+mod listen;
 pub mod metrics;
 mod process;
 mod readiness;
 pub mod telemetry;
 pub mod tls;
 
+pub use listen::listen;
 pub use process::{Process, Settings, describe, serve, stop_signal, with_grace};
 pub use readiness::Readiness;
 

@@ -109,7 +109,7 @@ impl Readiness {
 
     /// Serves `/healthz`, `/readyz` and `/metrics`. A process that is stopping is not ready.
     pub async fn serve(&self, address: SocketAddr, stop: CancellationToken) -> anyhow::Result<JoinHandle<()>> {
-        let listener = tokio::net::TcpListener::bind(address).await;
+        let listener = crate::listen(address).await;
         let listener = listener
             .with_context(|| format!("cannot listen on {address}; choose another address with TRUEUP_ADMIN_ADDR"))?;
         tracing::info!(address = %listener.local_addr()?, "serving /healthz, /readyz and /metrics");

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::json;
@@ -8,9 +8,10 @@ use crate::secret::random_secret;
 
 /// etcd, an API server and the controllers that work without a node. No pod ever runs in it.
 pub struct ControlPlane {
-    _controllers: Server,
+    pub controllers: Server,
     pub api_server: Server,
-    _etcd: Server,
+    pub etcd: Server,
+    pub etcd_data: PathBuf,
     pub api_port: u16,
     pub etcd_port: u16,
     pub kubeconfig: PathBuf,
@@ -63,6 +64,11 @@ impl ControlPlane {
         } else {
             ""
         };
+        let policies = if has_mutating_policies(&api_server) {
+            "--feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true"
+        } else {
+            ""
+        };
         // The server makes a key for TLS before it reads the one for ServiceAccount tokens, so that serves for both.
         // Without aggregator routing, a webhook with no backend would be dialled at a cluster IP, off this machine.
         let mut api_server = start(
@@ -73,8 +79,7 @@ impl ControlPlane {
                  --service-account-key-file=certs/apiserver.key --service-account-signing-key-file=certs/apiserver.key
                  --service-account-issuer=https://kubernetes.default.svc --token-auth-file=tokens.csv
                  --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --allow-privileged=true
-                 --disable-admission-plugins=ServiceAccount --feature-gates=MutatingAdmissionPolicy=true
-                 --runtime-config=admissionregistration.k8s.io/v1beta1=true {audit} {flags}"
+                 --disable-admission-plugins=ServiceAccount {policies} {audit} {flags}"
             ),
         )?;
         let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": folder.path().join("certs/apiserver.crt")});
@@ -104,9 +109,10 @@ impl ControlPlane {
              --controllers=namespace,garbagecollector,serviceaccount,clusterrole-aggregation",
         )?;
         Ok(Self {
-            _controllers: controllers,
+            controllers,
             api_server,
-            _etcd: etcd,
+            etcd,
+            etcd_data: folder.path().join("etcd"),
             api_port: port,
             etcd_port,
             kubeconfig,
@@ -115,4 +121,10 @@ impl ControlPlane {
             _folder: folder,
         })
     }
+}
+
+/// An older server does not start with that feature on.
+fn has_mutating_policies(api_server: &Path) -> bool {
+    let help = Command::new(api_server).arg("--help").output();
+    help.is_ok_and(|help| String::from_utf8_lossy(&help.stdout).contains("MutatingAdmissionPolicy=true|false (BETA"))
 }

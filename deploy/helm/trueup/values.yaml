@@ -30,7 +30,7 @@ applier:
 
 # The gRPC API and the web page, behind a Service on port 7783.
 gateway:
-  # true, false, or auto: on, unless nats.passwordsSecret is set, which must then have the key gateway as well.
+  # true, false, or auto: on, unless nats.passwordsSecret or nats.credsSecret is set, which then needs a key for it.
   enabled: auto
   replicas: 2
   resources:
@@ -47,12 +47,17 @@ nats:
   # The URLs of a NATS of your own, separated by commas. If it is empty, the chart runs one.
   externalUrl: ""
   # A Secret with the keys watcher, differ and applier, and cluster for more than one replica of the chart's own NATS.
-  # Each password must start with a letter. If no Secret is named, the chart generates one, which it can keep over an
-  # upgrade only when Helm talks to the cluster.
+  # That NATS cannot read a password with an apostrophe, and needs letters and digits for cluster. If no Secret is named,
+  # the chart generates one, which it can keep over an upgrade only when Helm talks to the cluster.
   passwordsSecret: ""
+  # For a NATS of your own, in the place of passwords: a Secret with watcher.creds, differ.creds and applier.creds.
+  credsSecret: ""
+  # For a NATS of your own: a Secret with the client's tls.crt and tls.key. {service} stands for the service's name.
+  clientCertSecret: ""
   # A Secret with ca.crt and, for the chart's own NATS, tls.crt and tls.key. It makes the services require TLS.
   tlsSecret: ""
-  image: nats:2.11.9-alpine
+  # With an Alpine image, a renewed certificate is loaded by itself. Any other needs a restart for that.
+  image: nats:2.11.15-alpine
   replicas: 1
   resources:
     requests: {cpu: 50m, memory: 64Mi}
@@ -77,7 +82,8 @@ serviceMonitor:
 networkPolicy:
   enabled: true
 
-# For every pod of the chart.
+# For every pod of the chart. With auto, the platform chooses the user and group, as OpenShift does.
+runAsUser: 65532
 nodeSelector: {}
 tolerations: []
 priorityClassName: ""

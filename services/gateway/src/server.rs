@@ -63,7 +63,7 @@ impl Server {
     pub async fn bind(settings: Settings) -> anyhow::Result<Self> {
         let tls = settings.tls().transpose()?;
         let address = settings.gateway_addr.unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
-        let listener = match TcpListener::bind(address).await {
+        let listener = match trueup_runtime::listen(address).await {
             Err(_) if settings.gateway_addr.is_none() => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await,
             bound => bound,
         };

@@ -210,3 +210,19 @@ async fn keep_traces(mut ids: Messages) {
         telemetry::keep(str::from_utf8(&message.payload).unwrap_or_default());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_ends_or_panics_ends_the_watcher() {
+        for panics in [false, true] {
+            let (_inputs, mut queue) = Inputs::channel();
+            let mut tasks = JoinSet::new();
+            tasks.spawn(async move { assert!(!panics) });
+            let ended = index_until(|_| false, &mut Index::new(SealingKey::new([0; 64])), &mut queue, &mut tasks).await;
+            assert!(ended.is_err_and(|error| error.to_string().contains("has ended")));
+        }
+    }
+}

@@ -129,7 +129,7 @@ impl Loader {
         let Some((bytes, content)) = read? else {
             let why = format!(
                 "with it, the Bundles of its namespace would declare over {limit} MiB; \
-                 remove or move some, or raise the watcher's TRUEUP_NAMESPACE_MIB"
+                 declare less in this or another of them, or raise the watcher's TRUEUP_NAMESPACE_MIB"
             );
             return Ok(Loaded::unreadable(why, true));
         };

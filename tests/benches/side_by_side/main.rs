@@ -1,8 +1,11 @@
 //! The benchmarks of `./dev bench`. Each peer runs in the same run, on real servers, so the ratios hold on other hardware.
 
 mod diffs;
+mod fairness;
 mod latency;
+mod pruning;
 mod report;
+mod restart;
 mod rollout;
 mod scale;
 mod stand;
@@ -11,7 +14,8 @@ use std::process::ExitCode;
 
 use self::report::Report;
 
-const PARTS: [&str; 6] = ["diff", "repair", "apply", "fleet", "unmanaged", "tenfold"];
+const PARTS: [&str; 10] =
+    ["diff", "repair", "apply", "fleet", "unmanaged", "secrets", "prune", "restart", "fairness", "tenfold"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<ExitCode> {
@@ -28,6 +32,10 @@ async fn main() -> anyhow::Result<ExitCode> {
             "apply" => rollout::measure(&mut report).await?,
             "fleet" => scale::fleet(&mut report).await?,
             "unmanaged" => scale::unmanaged(&mut report).await?,
+            "secrets" => scale::secrets(&mut report).await?,
+            "prune" => pruning::measure(&mut report).await?,
+            "restart" => restart::measure(&mut report).await?,
+            "fairness" => fairness::measure(&mut report).await?,
             _ => scale::tenfold(&mut report).await?,
         }
         std::fs::write(folder.join("table.md"), report.table())?;

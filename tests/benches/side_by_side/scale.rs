@@ -3,6 +3,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use rand::Rng;
+use rand::distr::Alphanumeric;
+use serde_json::{Value, json};
 use trueup_e2e::{World, eventually};
 
 use crate::latency::Probe;
@@ -62,32 +65,53 @@ pub async fn unmanaged(report: &mut Report) -> Result<()> {
     // A repair shows that the watcher has taken in all that came before its edit.
     let peak = async |world: &World| {
         let space = world.existing_space(NAMESPACE);
-        space.edit("configmap/b0-0", serde_json::json!({"data": {"colour": "red"}})).await?;
+        space.edit("configmap/b0-0", json!({"data": {"colour": "red"}})).await?;
         space.has("configmap/b0-0", "/data/colour", "teal").await?;
         peak_memory(world).map(|memory| sum(&memory))
     };
-    let before = peak(&world).await?;
-    stand::apply_raw(
-        &world.cluster,
-        (0..50_000).map(|number| stand::settings(&format!("unmanaged-settings-{number}"))),
-    )
-    .await?;
-    let watched = peak(&world).await? - before;
+    let unmanaged = (0..50_000).map(|number| stand::settings(&format!("unmanaged-settings-{number}")));
+    let (more, detail) = growth(&mut world, unmanaged, peak).await?;
+    report.add("50,000 unmanaged objects of a watched kind: more memory", more, " MiB", Target::AtMost(20.0), detail);
+    Ok(())
+}
+
+pub async fn secrets(report: &mut Report) -> Result<()> {
+    let secret = |name: String, bytes: usize| {
+        let value: String = rand::rng().sample_iter(Alphanumeric).take(bytes).map(char::from).collect();
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"value": value}})
+    };
+    let mut world = stand::with_trueup(false).await?;
+    stand::declare_all(&world, 1, |_| vec![secret("declared".into(), 10)]).await?;
+    let peak = async |world: &World| {
+        let space = world.existing_space(NAMESPACE);
+        let declared = space.field("secret/declared", "/data").await?;
+        space.edit("secret/declared", json!({"stringData": {"value": "edited"}})).await?;
+        space.has("secret/declared", "/data", declared).await?;
+        peak_memory(world).map(|memory| sum(&memory))
+    };
+    let unmanaged = (0..300).map(|number| secret(format!("unmanaged-{number}"), 700 << 10));
+    let (more, detail) = growth(&mut world, unmanaged, peak).await?;
+    report.add("300 unmanaged Secrets of 700 KiB: more memory", more, " MiB", Target::AtMost(40.0), detail);
+    Ok(())
+}
+
+/// By how much `peak` grows with these objects, as they are created or as they are listed.
+async fn growth(
+    world: &mut World,
+    objects: impl Iterator<Item = Value>,
+    peak: impl AsyncFn(&World) -> Result<f64>,
+) -> Result<(f64, String)> {
+    let before = peak(world).await?;
+    stand::apply_raw(&world.cluster, objects).await?;
+    let watched = peak(world).await? - before;
     world.services.iter_mut().try_for_each(|service| service.server.restart())?;
-    let listed = peak(&world).await? - before;
+    let listed = peak(world).await? - before;
     let detail = format!(
         "{} MiB as they are created, {} MiB when they are listed after a restart",
         short(watched),
         short(listed)
     );
-    report.add(
-        "50,000 unmanaged objects of a watched kind: more memory",
-        watched.max(listed),
-        " MiB",
-        Target::AtMost(20.0),
-        detail,
-    );
-    Ok(())
+    Ok((watched.max(listed), detail))
 }
 
 /// The seconds in which a bare client makes the objects of so many Bundles, which shows how the server itself scales.

@@ -11,6 +11,8 @@ use trueup_e2e::{SERVICES, World, config_map};
 use trueup_runtime::cluster::{Cluster, Event, Request, Url, Watch};
 
 pub const NAMESPACE: &str = "bench";
+/// Its place among the services.
+pub const DIFFER: usize = 1;
 /// A part that takes longer than this has gone wrong.
 pub const LONGEST: Duration = Duration::from_secs(1200);
 

@@ -10,6 +10,7 @@ use trueup_runtime::cluster::{Cluster, Request, Url};
 use super::insist;
 use super::objects::{NAMESPACE, Object};
 
+#[derive(Clone)]
 pub struct Bundle {
     pub name: String,
     pub objects: Vec<Object>,

@@ -1,6 +1,7 @@
 //! Judges the promise from the API server's side alone: by watches and lists of its own, and by the audit log.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -24,21 +25,40 @@ const RECOVERY: Duration = Duration::from_secs(30);
 
 pub struct Judge {
     audit: Audit,
-    /// The name and revision of every state that an object was seen in, in order.
-    seen: mpsc::UnboundedReceiver<(String, u64)>,
-    newest: HashMap<String, u64>,
-    _watches: JoinSet<()>,
+    history: History,
+    /// The revisions that restores have undone.
+    undone: Vec<RangeInclusive<u64>>,
     /// How many states of objects, and how many of trueup's deletes, have been judged.
     pub states: usize,
     pub deletes: usize,
 }
 
-impl Judge {
-    pub fn start(cluster: &Cluster, audit_log: &Path) -> anyhow::Result<Self> {
+/// What has become of the objects since the start, or since the last restore.
+struct History {
+    /// The name and revision of every state that an object was seen in, in order.
+    seen: mpsc::UnboundedReceiver<(String, u64)>,
+    newest: HashMap<String, u64>,
+    _watches: JoinSet<()>,
+}
+
+impl History {
+    fn start(cluster: &Cluster) -> Self {
         let (sender, seen) = mpsc::unbounded_channel();
         let watches = Kind::all().map(|kind| follow(Watch::new(cluster, kind.collection()), sender.clone())).collect();
+        Self { seen, newest: HashMap::new(), _watches: watches }
+    }
+}
+
+impl Judge {
+    pub fn start(cluster: &Cluster, audit_log: &Path) -> anyhow::Result<Self> {
         let audit = Audit::from_now(audit_log)?;
-        Ok(Self { audit, seen, newest: HashMap::new(), _watches: watches, states: 0, deletes: 0 })
+        Ok(Self { audit, history: History::start(cluster), undone: Vec::new(), states: 0, deletes: 0 })
+    }
+
+    /// From now on the objects may be as they were before these revisions, and none of these may come back.
+    pub fn note_restore(&mut self, cluster: &Cluster, undone: RangeInclusive<u64>) {
+        self.history = History::start(cluster);
+        self.undone.push(undone);
     }
 
     /// Waits until all is in sync, and says how long that took. The error lists every promise that is broken.
@@ -74,9 +94,12 @@ impl Judge {
 
     fn steps_back(&mut self) -> Vec<String> {
         let mut found = Vec::new();
-        while let Ok((name, revision)) = self.seen.try_recv() {
+        while let Ok((name, revision)) = self.history.seen.try_recv() {
             self.states += 1;
-            if let Some(last) = self.newest.insert(name.clone(), revision)
+            if self.undone.iter().any(|undone| undone.contains(&revision)) {
+                found.push(format!("{name} has got the revision {revision}, which a restore had undone"));
+            }
+            if let Some(last) = self.history.newest.insert(name.clone(), revision)
                 && last > revision
             {
                 found.push(format!("{name} went back from revision {last} to {revision}"));

@@ -6,6 +6,7 @@ mod objects;
 mod survivors;
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -31,6 +32,7 @@ const OBJECTS: usize = 48;
 const COPIES: usize = 8;
 const STEP: Duration = Duration::from_millis(150);
 
+#[derive(Clone)]
 pub struct Churn {
     cluster: Cluster,
     rng: StdRng,
@@ -47,6 +49,7 @@ pub struct Churn {
     pub meddlings: usize,
 }
 
+#[derive(Clone)]
 struct Absence {
     name: String,
     from: Timestamp,
@@ -92,6 +95,16 @@ impl Churn {
             }
         }
         Ok(())
+    }
+
+    /// Follows a restore of the cluster to the time of an earlier copy. Returns the revisions that this has undone.
+    pub fn go_back_to(&mut self, earlier: Self) -> RangeInclusive<u64> {
+        let now = Timestamp::now();
+        for absence in &mut self.absences[earlier.absences.len()..] {
+            absence.until = absence.until.min(now);
+        }
+        (self.bundles, self.dropped, self.copies) = (earlier.bundles, earlier.dropped, earlier.copies);
+        earlier.counter + 1..=self.counter
     }
 
     fn declared(&self) -> impl Iterator<Item = (&Bundle, &Object)> {

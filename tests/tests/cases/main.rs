@@ -1,6 +1,9 @@
 //! Makes a test of each file in `tests/cases`, and plays them all with the chart's ServiceAccounts.
 //!
 //! The cases share one world on one thread. A test only waits for the outcome of its case.
+//!
+//! `TRUEUP_CASES_DELAY_MS` puts an HTTP proxy with that round trip between the services and the API server.
+//! `TRUEUP_CASES_WITHOUT` leaves out the cases that name a kind, for a server that is too old for it.
 
 mod strictness;
 
@@ -14,7 +17,7 @@ use libtest_mimic::{Arguments, Trial};
 use serde_json::json;
 use trueup_core::kubernetes::object::{items, text};
 use trueup_e2e::cases::{Case, Play, Restarts, play_all};
-use trueup_e2e::{Call, PATIENCE, World, config_map, project};
+use trueup_e2e::{Call, PATIENCE, Protocol, Proxy, World, config_map, project};
 use trueup_runtime::cluster::{Request, Url};
 
 const AFTERWARDS: &str = "cases::afterwards_no_error_is_logged_and_a_restart_writes_nothing";
@@ -39,6 +42,10 @@ fn case_files() -> Result<Vec<CaseTest>> {
             let file = file?.path();
             let name = format!("cases::{}", file.strip_prefix(&folder)?.with_extension("").display());
             let text = std::fs::read_to_string(&file)?;
+            if std::env::var("TRUEUP_CASES_WITHOUT").is_ok_and(|kind| text.contains(&kind)) {
+                eprintln!("{name} is left out");
+                continue;
+            }
             // A case that cannot be read fails when it is played.
             if Case::read(&text, "case").is_ok_and(|case| case.acts_after_quiet()) {
                 let name = format!("{name}::without_restart");
@@ -98,7 +105,15 @@ async fn check_afterwards(world: &mut World) -> Result<()> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn play(selected: Vec<(CaseTest, mpsc::Sender<Result<()>>)>) -> Result<()> {
-    let mut world = World::from_chart().await?;
+    let mut world = World::bare().await?;
+    let mut proxy = None;
+    if let Ok(delay) = std::env::var("TRUEUP_CASES_DELAY_MS") {
+        let round_trip = Duration::from_millis(delay.parse()?);
+        proxy = Some(Proxy::start_with(world.control_plane.api_port, Protocol::Http, round_trip).await?);
+    }
+    world.install_chart("").await?;
+    world.run_chart(proxy.as_ref()).await?;
+    ensure!(proxy.as_ref().is_none_or(|proxy| proxy.bytes() > 0), "the services go round the proxy");
     let plays = selected.into_iter().map(|(test, outcomes)| test.into_play(outcomes)).collect();
     play_all(&mut world, plays).await?;
     check_afterwards(&mut world).await

@@ -12,12 +12,12 @@ use tokio::time::sleep;
 use trueup_core::crd::Crd;
 use trueup_core::kubernetes::object::Document;
 use trueup_e2e::churn::{WIDGET_CRD, insist, widget_crd};
+use trueup_e2e::webhook::Mood;
 use trueup_e2e::{Audit, Proxy, eventually, throttling};
 use trueup_runtime::cluster::{Request, Url};
 use trueup_sandbox::Signal;
 
 use crate::rig::{Replica, Rig};
-use crate::webhook::Mood;
 
 /// How long a fault goes on waiting for trueup to run into it.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -93,7 +93,7 @@ impl Fault {
             Self::CrdRemade => remake_crd(rig, length).await,
             Self::ApiRestart => {
                 rig.control_plane.borrow_mut().api_server.restart()?;
-                eventually(async || Ok(rig.cluster.send(Request::get(Url::bundles(""))).await?)).await?;
+                rig.api_server_answers().await?;
                 Ok(true)
             }
         }

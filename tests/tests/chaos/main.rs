@@ -1,8 +1,10 @@
 //! `./dev chaos`: bursts of real faults under a changing workload, each followed by a verdict on the promise.
+//!
+//! Then come the faults that last and blind a replica, one at a time.
 
 mod faults;
 mod rig;
-mod webhook;
+mod sight;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -18,6 +20,7 @@ use trueup_e2e::churn::{Churn, Judge, Survivors};
 
 use self::faults::Fault;
 use self::rig::Rig;
+use self::sight::{Blindness, Sentinel};
 
 /// The mean time between the starts of two faults of a burst.
 const PACE: Duration = Duration::from_millis(330);
@@ -95,6 +98,16 @@ async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
         println!("burst {}: {} faults in {length:.1?}, in sync {took:.1?} later", number + 1, inflicted.len());
         inflicted.into_iter().for_each(|fault| *tally.entry(fault).or_default() += 1);
         recoveries.push(took);
+    }
+
+    let sentinel = Sentinel::start(rig).await?;
+    for blindness in Blindness::ALL {
+        let outcome = blindness.inflict(rig, &sentinel, &mut churn, &mut judge, &mut rng).await;
+        let outcome = outcome.with_context(|| format!("during the fault {blindness:?}"))?;
+        let took = judge.verdict(&churn).await.with_context(|| format!("after the fault {blindness:?}"))?;
+        rig.replicas.iter().try_for_each(|replica| replica.service.borrow_mut().is_unharmed())?;
+        survivors.verdict().await.with_context(|| format!("after the fault {blindness:?}"))?;
+        println!("{blindness:?}: {outcome}, and in sync {took:.1?} after its end");
     }
 
     recoveries.sort();

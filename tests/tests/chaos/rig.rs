@@ -6,14 +6,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use trueup_e2e::churn::{NAMESPACE, SURVIVOR_NAMESPACES};
-use trueup_e2e::{Proxy, Run, SERVICES, Service, binary};
-use trueup_runtime::cluster::{Cluster, Settings};
-use trueup_sandbox::{ControlPlane, Folder, Nats, tool};
+use trueup_e2e::webhook::Webhook;
+use trueup_e2e::{Clock, Plugin, Proxy, RevocableToken, Run, SERVICES, Service, binary, eventually, probe};
+use trueup_runtime::cluster::{Cluster, Request, Settings, Url};
+use trueup_sandbox::{ControlPlane, Folder, Nats};
 
-use crate::webhook::Webhook;
+pub const SENTINEL_NAMESPACE: &str = "sentinel";
+/// That of the services' own ServiceAccount.
+pub const SERVICES_NAMESPACE: &str = "services";
 
 /// With its cache, the server would go on serving watches from revisions that etcd has compacted.
 const UNCACHED: &str = "--watch-cache-sizes=configmaps#0,secrets#0";
@@ -27,6 +30,9 @@ pub struct Rig {
     pub etcd: Mutex<()>,
     pub crd: Mutex<()>,
     pub control_plane: RefCell<ControlPlane>,
+    /// It gives all replicas their token.
+    pub plugin: Plugin,
+    pub token: RefCell<RevocableToken>,
     pub cluster: Cluster,
     _folder: Folder,
 }
@@ -38,6 +44,15 @@ pub struct Replica {
     /// The differ has none.
     pub to_api: Option<Proxy>,
     pub to_nodes: Vec<Proxy>,
+    /// Only the differ has one.
+    pub clock: Option<Clock>,
+}
+
+impl Replica {
+    pub async fn probe(&self, path: &str) -> Result<String> {
+        let port = self.service.borrow().port;
+        probe(port, path).await
+    }
 }
 
 impl Rig {
@@ -46,16 +61,17 @@ impl Rig {
             tokio::try_join!(ControlPlane::start_with(true, UNCACHED), Nats::start_cluster(3))?;
         let (admin, folder) = (&control_plane.kubeconfig, Folder::new()?);
         let cluster = Cluster::new(&Settings { kubeconfig: Some(admin.into()), context: None }, "test").await?;
-        for arguments in ["install", &format!("grant -n {NAMESPACE}"), "grant --cluster -n services"] {
+        for arguments in ["install", &format!("grant --cluster -n {SERVICES_NAMESPACE}")] {
             Run::new(binary("trueup")?, admin, arguments).ok().await?;
         }
-        for namespace in SURVIVOR_NAMESPACES {
+        for namespace in SURVIVOR_NAMESPACES.into_iter().chain([NAMESPACE, SENTINEL_NAMESPACE]) {
             Run::new(binary("trueup")?, admin, &format!("grant -n {namespace}")).ok().await?;
         }
         // The server never throttles an administrator, so the services get an account.
-        let token = Run::new(tool("kubectl")?, admin, "create token trueup -n services --duration=24h").ok().await?;
+        let (plugin, token) = (Plugin::new()?, RevocableToken::new(admin, SERVICES_NAMESPACE).await?);
+        plugin.give(json!({"token": token.text}))?;
         let mut config: Value = serde_json::from_slice(&std::fs::read(admin)?)?;
-        config["users"][0]["user"]["token"] = token.stdout.trim().into();
+        config["users"][0]["user"] = plugin.user();
 
         let mut replicas = Vec::new();
         for (number, program) in SERVICES.iter().cycle().take(2 * SERVICES.len()).enumerate() {
@@ -74,14 +90,27 @@ impl Rig {
             }
             let mut run = Run::new(binary(program)?, &kubeconfig, "");
             run.command.env("TRUEUP_NATS_URL", urls.join(",")).env("RUST_LOG", "info,trueup=debug");
+            let mut clock = None;
+            if to_api.is_none() {
+                run.command.envs(clock.insert(Clock::new(&folder)?).environment()?);
+            }
             let service = Service::start(run, &folder)?;
             service.ready().await?;
-            replicas.push(Replica { name, service: service.into(), process: Mutex::default(), to_api, to_nodes });
+            replicas.push(Replica {
+                name,
+                service: service.into(),
+                process: Mutex::default(),
+                to_api,
+                to_nodes,
+                clock,
+            });
         }
         Ok(Self {
             replicas,
             nodes: nodes.into(),
-            webhook: Webhook::start(&cluster, &admin.with_file_name("certs")).await?.into(),
+            webhook: Webhook::start(&cluster, &control_plane, NAMESPACE).await?.into(),
+            plugin,
+            token: token.into(),
             throttle: Mutex::default(),
             etcd: Mutex::default(),
             crd: Mutex::default(),
@@ -89,6 +118,14 @@ impl Rig {
             cluster,
             _folder: folder,
         })
+    }
+
+    pub fn replicas_of(&self, service: &str) -> impl Iterator<Item = &Replica> {
+        self.replicas.iter().filter(move |replica| replica.name.contains(service))
+    }
+
+    pub async fn api_server_answers(&self) -> Result<()> {
+        eventually(async || Ok(self.cluster.send(Request::get(Url::bundles(""))).await?)).await.map(drop)
     }
 
     /// Under these faults the API server has been seen to crash. That is not for trueup to answer for, so it is started

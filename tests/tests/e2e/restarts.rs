@@ -6,6 +6,7 @@ use trueup_core::model::seal::SealingKey;
 use trueup_e2e::{Call, Space, World, config_map, eventually, yaml};
 
 const DIFFER: usize = 1;
+const APPLIER: usize = 2;
 
 const REWRITE_IMAGES_AT_CREATION: &str = r#"
 apiVersion: admissionregistration.k8s.io/v1beta1
@@ -176,4 +177,33 @@ async fn a_new_sealing_key_is_no_repair() -> Result<()> {
     world.kubectl("create -n trueup-system -f -").objects(&[SealingKey::new([7; 64]).to_secret()]).ok().await?;
     world.start_services().await?;
     follows_the_key_without_a_repair(&space, &before).await
+}
+
+#[tokio::test]
+async fn a_restart_with_the_applier_last_shows_in_no_status_and_costs_no_dry_run() -> Result<()> {
+    let mut world = World::start().await?;
+    let space = world.space("settled").await?;
+    for number in 0..20 {
+        let mut objects = yaml(WORKLOADS)?;
+        objects.push(config_map("", json!({"a": "b"})));
+        objects.iter_mut().for_each(|object| object["metadata"]["name"] = format!("object-{number}").into());
+        space.declare(&format!("bundle-{number}"), &json!(objects), &json!({})).await?;
+    }
+    space.reports("bundle-19", "Synced", "InSync").await?;
+    space.comes_to_rest().await?;
+
+    world.stop_services().await?;
+    let mut audit = world.audit()?;
+    world.services[..APPLIER].iter_mut().try_for_each(|service| service.server.restart())?;
+    eventually(async || {
+        ensure!(world.services[DIFFER].metric("trueup_partitions").await? == 16.0, "the differ is not up to date");
+        Ok(())
+    })
+    .await?;
+    world.services[APPLIER].server.restart()?;
+    world.ready().await?;
+    world.has_caught_up().await?;
+    world.add_service("trueup-differ", &[])?.ready().await?;
+    world.has_caught_up().await?;
+    audit.expect_none(|call| call.is_write() || call.is_dry_run()).await
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use trueup_core::kubernetes::object::text;
+use trueup_e2e::certificates::{Authority, Sort};
 use trueup_e2e::collector::{Collector, Span};
+use trueup_e2e::https::Https;
 use trueup_e2e::{World, config_map, eventually};
 
 use crate::services::{disturb, recovered, seeded};
@@ -133,5 +135,21 @@ async fn no_trace_is_sent_unsampled_and_a_collector_that_never_answers_holds_up_
         replace_services(&mut world, &[]).await?;
     }
     assert_eq!(collector.transcript(), "");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_collector_with_a_private_ca_that_asks_for_a_certificate_gets_its_traces() -> Result<()> {
+    let (world, authority, collector) = (World::start().await?, Authority::new()?, Collector::start().await?);
+    let (space, pair) = (world.space("app").await?, authority.issue(Sort::Plain)?);
+    let server = Https::start(&pair, Some(&authority.certificate), collector.routes()).await?;
+    for protocol in ["grpc", "http/protobuf"] {
+        let apply = space.trueup("apply app -f -").objects(&[config_map("kept", json!({"by": protocol}))]);
+        let apply = apply.env("OTEL_EXPORTER_OTLP_ENDPOINT", &server.url).env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol);
+        let apply = apply.env("OTEL_EXPORTER_OTLP_CERTIFICATE", &authority.certificate);
+        let apply = apply.env("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", &pair.certificate);
+        apply.env("OTEL_EXPORTER_OTLP_CLIENT_KEY", &pair.key).ok().await?;
+        ensure!(collector.spans().iter().any(|span| span.protocol == protocol), "nothing has come by {protocol}");
+    }
     Ok(())
 }

@@ -176,3 +176,23 @@ fn a_leftover_crd_names_what_other_bundles_have_of_its_kind() {
         ],
     );
 }
+
+#[test]
+fn a_leftover_waits_for_the_declarations_that_were_being_read_when_it_was_dropped() {
+    let loading = |uid| Other(Input::BundleLoading(id(uid)));
+    let drop_a = || declare("one", 2, &["b"]);
+    check_one(
+        one_bundle,
+        vec![
+            ("none is", vec![drop_a(), Changed(tracked("a", 10, "one"))], "a at 10"),
+            ("one is", vec![loading("two"), drop_a(), Changed(tracked("a", 10, "one"))], "a at 10 doubted by two"),
+            ("one began later", vec![drop_a(), loading("two"), Changed(tracked("a", 10, "one"))], "a at 10"),
+            (
+                "it turns out to declare the object",
+                vec![loading("two"), drop_a(), declare("two", 1, &["a"]), Changed(tracked("a", 10, "one"))],
+                "a at 10 claimed by two",
+            ),
+            ("it is deleted instead", vec![loading("two"), drop_a(), Delete("two")], "a at 5, left at 6"),
+        ],
+    );
+}

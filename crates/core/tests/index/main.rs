@@ -2,6 +2,7 @@
 
 mod leftovers;
 mod routing;
+mod sight;
 
 use std::collections::BTreeMap;
 

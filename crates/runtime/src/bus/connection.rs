@@ -33,6 +33,15 @@ pub struct Settings {
     /// A file that holds that password
     #[arg(long, env = "TRUEUP_NATS_PASSWORD_FILE", value_name = "FILE", conflicts_with = "nats_password")]
     pub nats_password_file: Option<PathBuf>,
+    /// A NATS creds file, with a user's JWT and seed, in the place of a user and password
+    #[arg(long, env = "TRUEUP_NATS_CREDS", value_name = "FILE")]
+    pub nats_creds: Option<PathBuf>,
+    /// Require TLS, and present the client certificate in this PEM file
+    #[arg(long, env = "TRUEUP_NATS_CERT", value_name = "FILE", requires = "nats_key")]
+    pub nats_cert: Option<PathBuf>,
+    /// The key of that certificate
+    #[arg(long, env = "TRUEUP_NATS_KEY", value_name = "FILE", requires = "nats_cert")]
+    pub nats_key: Option<PathBuf>,
     /// Require TLS, and trust the CA in this PEM file
     #[arg(long, env = "TRUEUP_NATS_CA", value_name = "FILE")]
     pub nats_ca: Option<PathBuf>,
@@ -62,7 +71,8 @@ impl Bus {
 
         readiness.needs(NEED);
         let readiness = readiness.clone();
-        let mut options = ConnectOptions::new()
+        let options = authentication(settings, &servers)
+            .await?
             .name(name)
             // Each service may then be allowed to read its own replies and no others.
             .custom_inbox_prefix(format!("trueup.inbox.{}", name.trim_start_matches("trueup-")))
@@ -75,25 +85,6 @@ impl Bus {
                 report(&readiness, &address, event);
                 std::future::ready(())
             });
-        let decoded = |part: &str| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned();
-        let user = settings.nats_user.clone().or_else(|| servers.iter().find_map(ServerAddr::username).map(decoded));
-        let read = |file: &PathBuf| {
-            std::fs::read_to_string(file).with_context(|| format!("cannot read the password in {}", file.display()))
-        };
-        let stored = settings.nats_password_file.as_ref().map(read).transpose()?.map(|password| password.trim().into());
-        let password = settings
-            .nats_password
-            .clone()
-            .or(stored)
-            .or_else(|| servers.iter().find_map(ServerAddr::password).map(decoded));
-        options = match (user, password) {
-            (Some(user), Some(password)) => options.user_and_password(user, password),
-            (Some(token), None) => options.token(token),
-            (None, _) => options,
-        };
-        if let Some(ca) = &settings.nats_ca {
-            options = options.require_tls(true).add_root_certificates(ca.clone());
-        }
         let client = options.connect(servers).await.context("cannot set up the connection to NATS")?;
         Ok(Self { client, inboxes: Arc::default() })
     }
@@ -156,6 +147,37 @@ impl Bus {
         };
         tokio::time::timeout(SILENCE, sent).await.map_err(|_| Error::Disconnected)?.map_err(refused)
     }
+}
+
+/// How the service and the server prove who they are. Certificates are read anew for each connection.
+async fn authentication(settings: &Settings, servers: &[ServerAddr]) -> anyhow::Result<ConnectOptions> {
+    let mut options = ConnectOptions::new();
+    if let Some(ca) = &settings.nats_ca {
+        options = options.require_tls(true).add_root_certificates(ca.clone());
+    }
+    if let (Some(certificate), Some(key)) = (&settings.nats_cert, &settings.nats_key) {
+        options = options.require_tls(true).add_client_certificate(certificate.clone(), key.clone());
+    }
+    if let Some(file) = &settings.nats_creds {
+        let with_creds = options.credentials_file(file).await;
+        return with_creds.with_context(|| format!("cannot read the NATS creds file {}", file.display()));
+    }
+    let decoded = |part: &str| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned();
+    let user = settings.nats_user.clone().or_else(|| servers.iter().find_map(ServerAddr::username).map(decoded));
+    let read = |file: &PathBuf| {
+        std::fs::read_to_string(file).with_context(|| format!("cannot read the password in {}", file.display()))
+    };
+    let stored = settings.nats_password_file.as_ref().map(read).transpose()?.map(|password| password.trim().into());
+    let password = settings
+        .nats_password
+        .clone()
+        .or(stored)
+        .or_else(|| servers.iter().find_map(ServerAddr::password).map(decoded));
+    Ok(match (user, password) {
+        (Some(user), Some(password)) => options.user_and_password(user, password),
+        (Some(token), None) => options.token(token),
+        (None, _) => options,
+    })
 }
 
 fn report(readiness: &Readiness, address: &str, event: Event) {

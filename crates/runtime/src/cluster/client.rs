@@ -167,7 +167,10 @@ impl Cluster {
             }
             let renewal_failure = if has_renewed { None } else { self.sessions.renew(&session).await.err() };
             if has_renewed || renewal_failure.is_some() {
-                let error = Error::Unauthorized { renewal_failure };
+                let error = match error {
+                    Error::Unauthorized { .. } => error,
+                    _ => Error::Unauthorized { renewal_failure },
+                };
                 self.refusal.send_replace(Some(error.to_string()));
                 return Err(error);
             }
@@ -218,11 +221,18 @@ impl Cluster {
 
     fn no_reply(&self, error: &(dyn std::error::Error + 'static)) -> NoReply {
         let causes = || std::iter::successors(Some(error), |error| error.source());
+        if causes().any(|cause| cause.is::<kube::client::AuthError>()) {
+            // kube reads no `idp-certificate-authority`, and uses no proxy for the issuer.
+            let why = format!(
+                "the kubeconfig's auth-provider has failed ({}); if its issuer has a private CA, name that in \
+                 SSL_CERT_FILE, or have kubectl renew the token",
+                describe(error)
+            );
+            return NoReply::Other(Error::Unauthorized { renewal_failure: Some(why) });
+        }
         match causes().find_map(|cause| cause.downcast_ref::<hyper_util::client::legacy::Error>()) {
             Some(failure) if !failure.is_connect() => NoReply::Broken(self.unreachable(describe(error))),
-            Some(_) => NoReply::Other(self.unreachable(describe(error))),
-            // All that can fail before a connection is tried is the kubeconfig's `auth-provider`.
-            None => NoReply::Other(Error::Unauthorized { renewal_failure: Some(describe(error)) }),
+            _ => NoReply::Other(self.unreachable(describe(error))),
         }
     }
 

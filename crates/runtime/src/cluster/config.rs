@@ -86,7 +86,7 @@ async fn select(mut kubeconfig: Kubeconfig, context: &str) -> anyhow::Result<kub
     Ok(config)
 }
 
-/// As in kubectl, a server that has no scheme speaks TLS if the kubeconfig has anything for that.
+/// A server that has no scheme speaks TLS if the kubeconfig has anything for that, and otherwise HTTP as in kubectl.
 fn with_scheme(config: &kube::Config) -> Option<http::Uri> {
     let user = &config.auth_info;
     let has_certificate = user.client_certificate.is_some() || user.client_certificate_data.is_some();

@@ -32,7 +32,12 @@ impl Cluster {
         let mut packed = Vec::new();
         for secret in &revision.secrets {
             // One message for both, so that a Bundle cannot be used to find out which Secrets exist.
-            let unusable = || format!("the Secret {secret} is missing, or is not a revision of this Bundle");
+            let unusable = || {
+                format!(
+                    "the Secret {secret} is missing, or is not a revision of this Bundle \
+                     (one that is restored from a backup must be without its ownerReferences)"
+                )
+            };
             let is_name = secret.starts_with(|c: char| c.is_ascii_alphanumeric()) && !secret.contains(['/', '%']);
             let found = if is_name { self.find(Url::secrets(namespace).join(secret)).await? } else { None };
             match found.and_then(|found| revision::part_of(&found, name)) {

@@ -1,6 +1,7 @@
 //! Logs, traces, and the trace context that travels with messages.
 
 mod context;
+mod exporter;
 mod provisional;
 
 use std::io::IsTerminal;
@@ -8,15 +9,15 @@ use std::time::Duration;
 
 use opentelemetry::KeyValue;
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{SpanExporter, WithHttpConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{BatchSpanProcessor, SdkTracerProvider};
-use tonic::transport::ClientTlsConfig;
 use tracing_subscriber::filter::{LevelFilter, filter_fn};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{EnvFilter, fmt};
 
 pub use self::context::TraceContext;
+pub use self::exporter::endpoint;
+use self::exporter::{exporter, variable};
 pub use self::provisional::keep;
 
 #[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
@@ -76,43 +77,4 @@ pub fn start(name: &'static str, format: LogFormat, level: &str) -> Telemetry {
         tracing::warn!("no traces are sent: {error:#}; check the OTEL_EXPORTER_OTLP_* variables");
     }
     Telemetry(provider)
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-fn setting(name: &str) -> Option<String> {
-    variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
-}
-
-/// Where traces are sent, if they are.
-pub fn endpoint() -> Option<String> {
-    let disabled = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    if disabled || variable("OTEL_TRACES_EXPORTER").as_deref() == Some("none") {
-        return None;
-    }
-    setting("ENDPOINT")
-}
-
-fn exporter(endpoint: String) -> anyhow::Result<SpanExporter> {
-    let is_grpc =
-        setting("PROTOCOL").map_or(endpoint.trim_end_matches('/').ends_with(":4317"), |protocol| protocol == "grpc");
-    let builder = SpanExporter::builder();
-    let is_tls = endpoint.starts_with("https:");
-    crate::tls::provider();
-    Ok(match (is_grpc, is_tls) {
-        (true, true) => builder.with_tonic().with_tls_config(ClientTlsConfig::new().with_native_roots()).build()?,
-        (true, false) => builder.with_tonic().build()?,
-        (false, _) => builder.with_http().with_http_client(http_client(is_tls)?).build()?,
-    })
-}
-
-/// The exporter's own client cannot be built on a system with no CA certificates, even for plain HTTP.
-fn http_client(is_tls: bool) -> anyhow::Result<reqwest::blocking::Client> {
-    let timeout = setting("TIMEOUT").and_then(|timeout| timeout.parse().ok()).unwrap_or(10_000);
-    let builder = reqwest::blocking::Client::builder().timeout(Duration::from_millis(timeout));
-    let builder = if is_tls { builder } else { builder.tls_certs_only([]) };
-    // It has a runtime of its own, which must not be started from within ours.
-    Ok(std::thread::spawn(|| builder.build()).join().map_err(|_| anyhow::anyhow!("its client cannot be built"))??)
 }

@@ -1,7 +1,7 @@
 {{/* The services that run, separated by spaces. A Secret of the user's need not have a password for the gateway. */}}
 {{- define "trueup.services" -}}
 {{- $enabled := get (.Values.gateway | default (dict "enabled" false)) "enabled" -}}
-watcher differ applier{{ if eq (toString $enabled) "auto" | ternary (not .Values.nats.passwordsSecret) $enabled }} gateway{{ end }}
+watcher differ applier{{ if eq (toString $enabled) "auto" | ternary (not (or .Values.nats.passwordsSecret .Values.nats.credsSecret)) $enabled }} gateway{{ end }}
 {{- end }}
 
 {{/* Each of these takes a list: the root context, and the name of a component. */}}
@@ -42,8 +42,10 @@ valueFrom:
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
+  {{- if ne (toString $values.runAsUser) "auto" }}
+  runAsUser: {{ $values.runAsUser | default 65532 | int }}
+  runAsGroup: {{ $values.runAsUser | default 65532 | int }}
+  {{- end }}
   seccompProfile: {type: RuntimeDefault}
 topologySpreadConstraints:
   - maxSkew: 1

@@ -2,10 +2,23 @@
 {{- $it := list . "nats" }}
 {{- $name := include "trueup.name" $it }}
 {{- $clustered := gt (int $nats.replicas) 1 }}
-{{- if and $nats.externalUrl (not $nats.passwordsSecret) }}
-{{- fail "nats.externalUrl needs nats.passwordsSecret: a Secret with the passwords of the users watcher, differ and applier" }}
+{{- if and $nats.externalUrl (not (or $nats.passwordsSecret $nats.credsSecret $nats.clientCertSecret)) }}
+{{- fail "nats.externalUrl needs nats.passwordsSecret, a Secret with the passwords of the users watcher, differ and applier, or else nats.credsSecret or nats.clientCertSecret" }}
 {{- end }}
-{{- if not $nats.passwordsSecret }}
+{{- if and (not $nats.externalUrl) (or $nats.credsSecret $nats.clientCertSecret) }}
+{{- fail "nats.credsSecret and nats.clientCertSecret are for a NATS of your own; set nats.externalUrl" }}
+{{- end }}
+{{- if and $nats.passwordsSecret (not $nats.externalUrl) }}
+{{- range $key, $encoded := (lookup "v1" "Secret" .Release.Namespace $nats.passwordsSecret).data }}
+{{- if and (has $key (splitList " " (include "trueup.services" $))) (contains "'" (b64dec $encoded)) }}
+{{- fail (printf "the password %s of the Secret %s holds an apostrophe, which NATS cannot read; choose another" $key $nats.passwordsSecret) }}
+{{- end }}
+{{- if and $clustered (eq $key "cluster") (not (regexMatch "^[-A-Za-z0-9._~!$&()*+,;=:@]+$" (b64dec $encoded))) }}
+{{- fail (printf "the password cluster of the Secret %s goes into a URL; use letters and digits" $nats.passwordsSecret) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if not (or $nats.passwordsSecret $nats.externalUrl) }}
 {{- $existing := lookup "v1" "Secret" .Release.Namespace $name }}
 ---
 apiVersion: v1
@@ -24,6 +37,7 @@ kind: ConfigMap
 metadata: {{- include "trueup.namespacedMetadata" $it | nindent 2 }}
 data:
   nats.conf: | {{- $config | nindent 4 }}
+  reloading.sh: | {{- .Files.Get "files/reloading.sh" | nindent 4 }}
 ---
 apiVersion: v1
 kind: Service
@@ -53,21 +67,29 @@ spec:
       containers:
         - name: nats
           image: {{ quote $nats.image }}
-          command: [nats-server, --config, /etc/trueup/config/nats.conf, --http_port, "8222"]
-          env:
-            {{- range list "watcher" "differ" "applier" }}
-            - name: {{ upper . }}_PASSWORD
-              {{- include "trueup.password" (list $ .) | nindent 14 }}
+          command:
+            {{- /* Only the Alpine images of NATS have a shell. */}}
+            {{- if and $nats.tlsSecret (contains "alpine" $nats.image) }}
+            {{- toYaml (list "sh" "/etc/trueup/config/reloading.sh" "/etc/trueup/tls") | nindent 12 }}
             {{- end }}
-            - name: GATEWAY_PASSWORD
-              {{- /* With no gateway, its user gets a password that already allows more. */}}
-              {{- include "trueup.password" (list $ (contains "gateway" (include "trueup.services" $) | ternary "gateway" "differ")) | nindent 14 }}
+            {{- toYaml (list "nats-server" "--config" "/etc/trueup/config/nats.conf" "--http_port" "8222") | nindent 12 }}
+          env:
+            {{- /* With no gateway, its user gets a password that already allows more. */}}
+            {{- $keys := dict "watcher" "watcher" "differ" "differ" "applier" "applier" "gateway" (contains "gateway" (include "trueup.services" $) | ternary "gateway" "differ") }}
             {{- if $clustered }}
-            - name: CLUSTER_PASSWORD
-              {{- include "trueup.password" (list $ "cluster") | nindent 14 }}
+            {{- $_ := set $keys "cluster" "cluster" }}
+            {{- end }}
+            {{- range $user, $key := $keys }}
+            - name: {{ upper $user }}_SECRET
+              {{- include "trueup.password" (list $ $key) | nindent 14 }}
+            {{- /* NATS reads a variable as a piece of its configuration, so the password needs quotes. */}}
+            - name: {{ upper $user }}_PASSWORD
+              value: "'$({{ upper $user }}_SECRET)'"
+            {{- end }}
+            {{- if $clustered }}
             {{- range until (int $nats.replicas) }}
             - name: ROUTE_{{ . }}
-              value: '"nats://route:$(CLUSTER_PASSWORD)@{{ $name }}-{{ . }}.{{ $name }}.{{ $.Release.Namespace }}.svc:6222"'
+              value: '"nats://route:$(CLUSTER_SECRET)@{{ $name }}-{{ . }}.{{ $name }}.{{ $.Release.Namespace }}.svc:6222"'
             {{- end }}
             {{- end }}
           ports: [{name: client, containerPort: 4222}, {name: cluster, containerPort: 6222}, {name: monitor, containerPort: 8222}]

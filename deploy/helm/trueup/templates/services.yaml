@@ -29,19 +29,27 @@ spec:
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           command: [trueup-{{ $service }}]
           env:
-            - {name: TRUEUP_ADMIN_ADDR, value: "0.0.0.0:8080"}
+            - {name: TRUEUP_ADMIN_ADDR, value: "[::]:8080"}
             - {name: TRUEUP_LOG_FORMAT, value: {{ quote $.Values.log.format }}}
             - {name: RUST_LOG, value: {{ quote $.Values.log.level }}}
             - name: TRUEUP_NATS_URL
               value: {{ $nats.externalUrl | default (printf "nats://%s.%s.svc:4222" (include "trueup.name" (list $ "nats")) $.Release.Namespace) | quote }}
+            {{- if $nats.credsSecret }}
+            - {name: TRUEUP_NATS_CREDS, value: /etc/trueup/creds/nats.creds}
+            {{- else if or $nats.passwordsSecret (not $nats.externalUrl) }}
             - {name: TRUEUP_NATS_USER, value: {{ $service }}}
             - name: TRUEUP_NATS_PASSWORD
               {{- include "trueup.password" $it | nindent 14 }}
+            {{- end }}
+            {{- if $nats.clientCertSecret }}
+            - {name: TRUEUP_NATS_CERT, value: /etc/trueup/client/tls.crt}
+            - {name: TRUEUP_NATS_KEY, value: /etc/trueup/client/tls.key}
+            {{- end }}
             {{- if $nats.tlsSecret }}
             - {name: TRUEUP_NATS_CA, value: /etc/trueup/tls/ca.crt}
             {{- end }}
             {{- if $isGateway }}
-            - {name: TRUEUP_GATEWAY_ADDR, value: "0.0.0.0:7783"}
+            - {name: TRUEUP_GATEWAY_ADDR, value: "[::]:7783"}
             - {name: TRUEUP_TRACE_URL, value: {{ quote $values.traceUrl }}}
             {{- end }}
             {{- if $servesTls }}
@@ -63,6 +71,12 @@ spec:
           resources: {{ toJson $values.resources }}
           {{- include "trueup.containerSecurity" $it | nindent 10 }}
           volumeMounts:
+            {{- if $nats.credsSecret }}
+            - {name: creds, mountPath: /etc/trueup/creds, readOnly: true}
+            {{- end }}
+            {{- if $nats.clientCertSecret }}
+            - {name: client, mountPath: /etc/trueup/client, readOnly: true}
+            {{- end }}
             {{- if $nats.tlsSecret }}
             - {name: tls, mountPath: /etc/trueup/tls, readOnly: true}
             {{- end }}
@@ -70,6 +84,12 @@ spec:
             - {name: serving, mountPath: /etc/trueup/serving, readOnly: true}
             {{- end }}
       volumes:
+        {{- if $nats.credsSecret }}
+        - {name: creds, secret: {secretName: {{ $nats.credsSecret }}, items: [{key: {{ $service }}.creds, path: nats.creds}]}}
+        {{- end }}
+        {{- if $nats.clientCertSecret }}
+        - {name: client, secret: {secretName: {{ $nats.clientCertSecret | replace "{service}" $service }}}}
+        {{- end }}
         {{- if $nats.tlsSecret }}
         - {name: tls, secret: {secretName: {{ $nats.tlsSecret }}, items: [{key: ca.crt, path: ca.crt}]}}
         {{- end }}
