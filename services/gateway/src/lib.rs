@@ -3,6 +3,7 @@
 //! `auth` authenticates a caller, `grpc` and `web` translate, and `bundles` and `events` answer with what `access` allows.
 
 mod access;
+mod attendance;
 mod auth;
 mod bundles;
 mod directory;
@@ -16,11 +17,12 @@ mod web;
 
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use trueup_runtime::Process;
 use trueup_runtime::cluster::{Cluster, Need};
 
 use self::access::Access;
+use self::attendance::Attendance;
 use self::directory::Directory;
 use self::events::History;
 pub use self::server::{Server, Settings};
@@ -37,6 +39,7 @@ struct Gateway {
     access: Access,
     directory: Directory,
     history: History,
+    attendance: watch::Sender<Attendance>,
     /// Limits the documents that are being worked on, since a tree takes many times the memory of its text.
     workers: Arc<Semaphore>,
     trace_url: Option<String>,
@@ -52,6 +55,7 @@ pub async fn run(process: Process, cluster: Cluster, server: Server) -> anyhow::
         access: Access::new(cluster.clone()),
         directory: Directory::default(),
         history: History::default(),
+        attendance: watch::Sender::default(),
         workers: Arc::new(Semaphore::new(2)),
         trace_url: server.settings.trace_url.clone().filter(|url| !url.is_empty()),
     });
@@ -60,6 +64,7 @@ pub async fn run(process: Process, cluster: Cluster, server: Server) -> anyhow::
         () = server.serve(web::routes(&gateway).merge(api), stop) => Ok(()),
         () = grpc::report_health(health, readiness) => Ok(()),
         () = gateway.directory.follow(&cluster, readiness, &gateway.history) => Ok(()),
+        () = attendance::follow(bus, &gateway.attendance) => Ok(()),
         ended = gateway.history.follow(bus) => ended,
     }
 }

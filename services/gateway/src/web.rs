@@ -127,6 +127,13 @@ async fn follow(
     };
     let hello = json!({"hello": {"user": caller.user.name(), "version": env!("CARGO_PKG_VERSION"), "traceUrl": gateway.trace_url}});
     let changes = gateway.directory.changes.subscribe();
+    let mut attendance = gateway.attendance.subscribe();
+    attendance.mark_changed();
+    let attendance = stream::unfold(attendance, |mut attendance| async move {
+        attendance.changed().await.ok()?;
+        let line = format!("{}\n", json!({"attendance": *attendance.borrow_and_update()}));
+        Some((Ok(line), attendance))
+    });
     let (follower, history) = Follower::start(gateway, caller, scope, Timestamp::MIN, TIMELINE).await?;
     let changes = stream::try_unfold(
         (follower.subscription.clone(), changes, Duration::ZERO),
@@ -144,7 +151,8 @@ async fn follow(
             follower,
             move |mut follower| async move { Ok(Some((lines(follower.next().await?), follower))) },
         );
-    let live = stream::unfold(Some(stream::select(events, changes).boxed()), |updates| async move {
+    let updates = stream::select(attendance, stream::select(events, changes));
+    let live = stream::unfold(Some(updates.boxed()), |updates| async move {
         let mut updates = updates?;
         Some(match updates.next().await? {
             Ok(lines) => (lines, Some(updates)),

@@ -26,7 +26,12 @@
  * }} BundleEvent
  */
 /** @typedef {{user: string, version: string, traceUrl?: string}} Hello */
-/** @typedef {{hello?: Hello, event?: BundleEvent, live?: true, changed?: true, error?: string, status?: number}} Line */
+/**
+ * @typedef {{
+ *   hello?: Hello, event?: BundleEvent, live?: true, changed?: true, attendance?: "attended" | "unattended",
+ *   error?: string, status?: number,
+ * }} Line
+ */
 /** @typedef {{token: string, signal: AbortSignal, signOut: (why: string) => void}} Session Ends with its view. */
 
 /** The gateway sends a keep-alive every 15 s, so this much silence means that the connection is dead. */

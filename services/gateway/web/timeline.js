@@ -9,7 +9,14 @@ const MAX_ENTRIES = 200;
 const BATCH_MS = 200;
 const FIRST_RETRY_MS = 500;
 const LAST_RETRY_MS = 15_000;
-const STATES = { connecting: "Connecting", live: "Live", reconnecting: "Reconnecting", paused: "Paused" };
+const STATES = {
+  connecting: "Connecting",
+  live: "Live",
+  reconnecting: "Reconnecting",
+  paused: "Paused",
+  unattended: "Out of date",
+};
+const UNATTENDED = "No differ answers, so nothing is repaired and every status may be out of date. Start trueup.";
 /** @type {Record<string, string>} */
 const TONES = { Repaired: "repair", Resolved: "ready", Synced: "ready" };
 
@@ -61,6 +68,8 @@ export async function followTimeline(session, scope, onChange) {
             patch(list, ...take());
             showState("live");
           }
+          if (line.attendance === "attended") showState("live");
+          if (line.attendance === "unattended") showState("unattended", UNATTENDED);
           // The view may have missed a change while there was no connection.
           if (line.live || line.changed) onChange();
         });

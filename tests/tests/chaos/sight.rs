@@ -41,7 +41,7 @@ impl Blindness {
         Self::EtcdRestored,
     ];
 
-    /// Has the fault last, under churn, until trueup has answered it. Then it undoes the fault.
+    /// Has the fault last, under churn, until trueup has answered it. Then it undoes the fault, and tells of the answers.
     pub async fn inflict(
         self,
         rig: &Rig,
@@ -49,19 +49,34 @@ impl Blindness {
         churn: &mut Churn,
         judge: &mut Judge,
         rng: &mut StdRng,
-    ) -> Result<Outcome> {
+    ) -> Result<String> {
         eventually(async || sentinel.is_at_rest(rig).await).await?;
         let skew = if rng.random() { -7 } else { 3600 };
-        match self {
-            Self::ActiveWatcherCutOff => cut([active_watcher(rig).await?]),
-            Self::AllWatchersCutOff => cut(rig.replicas_of("watcher")),
-            Self::OneApplierCutOff => cut(rig.replicas_of("applier").take(1)),
-            Self::CredentialsExpired => expire_credentials(rig).await?,
-            Self::OneClockSkewed => skew_clocks(rig.replicas_of("differ").take(1), skew).await?,
-            Self::AllDiffersSkewed => skew_clocks(rig.replicas_of("differ"), skew).await?,
-            Self::EtcdRestored => restore_etcd(rig, churn, judge).await?,
-        }
-        let outcome = under_churn(churn, sentinel.judge(rig, self.due())).await?;
+        let afflicted: Vec<&Replica> = match self {
+            Self::ActiveWatcherCutOff => vec![active_watcher(rig).await?],
+            Self::AllWatchersCutOff => rig.replicas_of("watcher").collect(),
+            Self::OneApplierCutOff => rig.replicas_of("applier").take(1).collect(),
+            Self::CredentialsExpired => rig.replicas.iter().filter(|replica| replica.to_api.is_some()).collect(),
+            Self::OneClockSkewed => rig.replicas_of("differ").take(1).collect(),
+            Self::AllDiffersSkewed => rig.replicas_of("differ").collect(),
+            Self::EtcdRestored => Vec::new(),
+        };
+        let cause = match self {
+            Self::ActiveWatcherCutOff | Self::AllWatchersCutOff | Self::OneApplierCutOff => {
+                cut(afflicted.iter().copied());
+                "cannot reach the cluster"
+            }
+            Self::CredentialsExpired => expire_credentials(rig).await.map(|()| "credentials")?,
+            Self::OneClockSkewed | Self::AllDiffersSkewed => skew_clocks(&afflicted, skew).await.map(|()| "clock")?,
+            Self::EtcdRestored => restore_etcd(rig, churn, judge).await.map(|()| "")?,
+        };
+        // One edit comes before trueup has noticed the fault, and one after.
+        let judged = async {
+            let (early, ()) = tokio::try_join!(sentinel.judge(rig, self.due()), all_say(&afflicted, cause))?;
+            let late = sentinel.judge(rig, self.due()).await?;
+            Ok(format!("{early}, then {late}"))
+        };
+        let outcome = under_churn(churn, judged).await?;
 
         rig.replicas.iter().flat_map(|replica| &replica.to_api).for_each(Proxy::reopen);
         rig.replicas.iter().flat_map(|replica| &replica.clock).try_for_each(|clock| clock.skew(0))?;
@@ -92,8 +107,19 @@ async fn active_watcher(rig: &Rig) -> Result<&Replica> {
     anyhow::bail!("no watcher is active")
 }
 
-async fn skew_clocks<'a>(replicas: impl Iterator<Item = &'a Replica>, seconds: i64) -> Result<()> {
-    replicas.flat_map(|replica| &replica.clock).try_for_each(|clock| clock.skew(seconds))?;
+async fn all_say(replicas: &[&Replica], cause: &str) -> Result<()> {
+    let started = Instant::now();
+    for replica in replicas {
+        while !replica.probe("/readyz").await?.contains(cause) {
+            ensure!(started.elapsed() < GRACE, "the promise is broken: {} does not say {cause:?}", replica.name);
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+    Ok(())
+}
+
+async fn skew_clocks(replicas: &[&Replica], seconds: i64) -> Result<()> {
+    replicas.iter().flat_map(|replica| &replica.clock).try_for_each(|clock| clock.skew(seconds))?;
     tokio::time::sleep(CLOCK_LAG).await;
     Ok(())
 }
@@ -143,7 +169,7 @@ enum Answer {
     StaleReady,
 }
 
-pub struct Outcome(Answer, Duration);
+struct Outcome(Answer, Duration);
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

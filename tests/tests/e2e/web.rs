@@ -82,5 +82,11 @@ async fn the_page_shows_a_repair_as_it_happens_and_markup_as_text() -> Result<()
     ensure!(!browser.evaluate("document.body.textContent").await?.to_string().contains("private"));
     assert_eq!(browser.evaluate("[window.loadedOnce, window.hacked]").await?, json!([true, null]));
     assert_eq!(browser.errors().await?, json!([]));
+
+    world.services[1].stop().await?;
+    browser.shows("#connection[data-state=unattended]", &["Out of date"]).await?;
+    browser.shows("#timeline-error", &["No differ answers"]).await?;
+    world.services[1].server.restart()?;
+    browser.shows("#connection[data-state=live]", &[]).await?;
     browser.close().await
 }

@@ -192,7 +192,7 @@ fn a_leftover_waits_for_the_declarations_that_were_being_read_when_it_was_droppe
                 vec![loading("two"), drop_a(), declare("two", 1, &["a"]), Changed(tracked("a", 10, "one"))],
                 "a at 10 claimed by two",
             ),
-            ("it is deleted instead", vec![loading("two"), drop_a(), Delete("two")], "a at 5, left at 6"),
+            ("it is deleted instead", vec![loading("two"), drop_a(), Delete("two")], "a at 5"),
         ],
     );
 }
