@@ -76,7 +76,10 @@ install_faketime() {
 oldest_kubernetes() {
   local name=kubernetes-$oldest_kubernetes_version
   from_conda "$name" "kubernetes-server=$oldest_kubernetes_version" || fail "this needs micromamba, and conda-forge's $name"
-  echo "$tools/$name/bin"
+  # Without its kubectl, since the cases use flags of a newer one.
+  mkdir -p "$tools/$name/servers"
+  ln -sf "$tools/$name"/bin/kube-{apiserver,controller-manager} "$tools/$name/servers/"
+  echo "$tools/$name/servers"
 }
 
 # Downloads $1 into the scratch folder, and checks it against the list of checksums at $2.

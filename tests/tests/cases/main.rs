@@ -3,7 +3,7 @@
 //! The cases share one world on one thread. A test only waits for the outcome of its case.
 //!
 //! `TRUEUP_CASES_DELAY_MS` puts an HTTP proxy with that round trip between the services and the API server.
-//! `TRUEUP_CASES_WITHOUT` leaves out the cases that name a kind, for a server that is too old for it.
+//! `TRUEUP_CASES_WITHOUT` leaves out the cases that hold any of its words, for a server that is too old for them.
 
 mod strictness;
 
@@ -42,7 +42,8 @@ fn case_files() -> Result<Vec<CaseTest>> {
             let file = file?.path();
             let name = format!("cases::{}", file.strip_prefix(&folder)?.with_extension("").display());
             let text = std::fs::read_to_string(&file)?;
-            if std::env::var("TRUEUP_CASES_WITHOUT").is_ok_and(|kind| text.contains(&kind)) {
+            if std::env::var("TRUEUP_CASES_WITHOUT").is_ok_and(|words| words.split(' ').any(|word| text.contains(word)))
+            {
                 eprintln!("{name} is left out");
                 continue;
             }

@@ -7,6 +7,7 @@ use super::mask::Mask;
 use super::owners::{Owner, Owners};
 use super::path::{Found, Trail};
 use super::settled::{Node, Settled};
+use crate::kubernetes::defaults::is_default;
 
 #[derive(Debug, Default)]
 pub(crate) struct Retired {
@@ -31,6 +32,7 @@ pub(crate) fn retire(
         last_apply: &owners.union(by_our_apply),
         beside_last_apply: &owners.union(|owner| !by_our_apply(owner)),
         others: &owners.union(|owner| !owner.is_trueup()),
+        controllers: &owners.union(Owner::is_controller),
         applied_by_controllers: &owners.union(|owner| owner.is_controller() && owner.applies),
     };
     let mut retired = Retired::default();
@@ -45,6 +47,7 @@ struct Ownership<'a> {
     last_apply: &'a FieldSet,
     beside_last_apply: &'a FieldSet,
     others: &'a FieldSet,
+    controllers: &'a FieldSet,
     applied_by_controllers: &'a FieldSet,
 }
 
@@ -55,6 +58,7 @@ impl<'a> Ownership<'a> {
             last_apply: step(self.last_apply),
             beside_last_apply: step(self.beside_last_apply),
             others: step(self.others),
+            controllers: step(self.controllers),
             applied_by_controllers: step(self.applied_by_controllers),
         }
     }
@@ -133,11 +137,13 @@ impl Retired {
         }
         let recorded_before = self.found.paths.len();
         self.retire_within(value, None, owned, None, mask, trail);
-        // What is left of a map and has no owner is a default of what was removed.
+        // The defaults of what was removed have no owner, unless a predecessor has created the object.
+        let was_set = |name: &str, value: &Value| {
+            !owned.controllers.field(name).is_empty()
+                || (!owned.others.field(name).is_empty() && !is_default(name, value))
+        };
         let stays = match value {
-            Value::Object(left) => {
-                left.keys().any(|name| !owned.others.field(name).is_empty() || mask.field(name).covers())
-            }
+            Value::Object(left) => left.iter().any(|(name, value)| was_set(name, value) || mask.field(name).covers()),
             Value::Array(left) => !left.is_empty(),
             _ => true,
         };

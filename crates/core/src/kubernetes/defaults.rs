@@ -13,7 +13,7 @@ static DEFAULTS: LazyLock<Vec<Value>> = LazyLock::new(|| {
         "terminationGracePeriodSeconds": [30], "terminationMessagePath": ["/dev/termination-log"],
         "terminationMessagePolicy": ["File"], "imagePullPolicy": ["IfNotPresent"], "defaultMode": [420],
         "timeoutSeconds": [1], "periodSeconds": [10], "successThreshold": [1], "failureThreshold": [3],
-        "scheme": ["HTTP"], "protocol": ["TCP"], "apiVersion": ["v1"], "enableServiceLinks": [true],
+        "scheme": ["HTTP"], "path": ["/"], "protocol": ["TCP"], "apiVersion": ["v1"], "enableServiceLinks": [true],
     });
     let workloads = json!({
         "type": ["RollingUpdate"], "progressDeadlineSeconds": [600], "revisionHistoryLimit": [10],
@@ -29,7 +29,6 @@ static DEFAULTS: LazyLock<Vec<Value>> = LazyLock::new(|| {
         "persistentVolumeReclaimPolicy": ["Retain"], "reclaimPolicy": ["Delete"], "volumeBindingMode": ["Immediate"],
         "strategy": ["None"], "failurePolicy": ["Fail"], "matchPolicy": ["Equivalent"], "timeoutSeconds": [10],
         "reinvocationPolicy": ["Never"], "preemptionPolicy": ["PreemptLowerPriority"],
-        "app.kubernetes.io/managed-by": ["Helm"],
     });
     vec![pods, workloads, others]
 });
@@ -41,12 +40,18 @@ const DERIVED: [&str; 4] =
 /// The prefixes of the labels and annotations by which other tools find their objects.
 const BOOKKEEPING: [&str; 3] = ["meta.helm.sh/", "argocd.argoproj.io/tracking-id", "kustomize.toolkit.fluxcd.io/name"];
 
+/// Whether a scalar is the usual default for a field of that name.
+pub fn is_default(field: &str, value: &Value) -> bool {
+    DEFAULTS.iter().any(|defaults| items(&defaults[field]).contains(value))
+}
+
 /// Whether a field that a predecessor owns is only the server's default, or that tool's own bookkeeping.
 pub fn is_noise(field: &str, value: &Value) -> bool {
     if let Value::Object(fields) = value {
         return fields.iter().all(|(field, value)| is_noise(field, value));
     }
-    DEFAULTS.iter().any(|defaults| items(&defaults[field]).contains(value))
+    is_default(field, value)
         || DERIVED.contains(&field)
+        || (field == "app.kubernetes.io/managed-by" && value == "Helm")
         || BOOKKEEPING.iter().any(|prefix| field.starts_with(prefix))
 }

@@ -1,13 +1,15 @@
 //! The identity of Kubernetes objects, and access to their JSON.
 
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// What makes two objects the same object. The version is not part of it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Default, Eq)]
 pub struct ObjectKey {
     pub group: String,
     pub kind: String,
@@ -34,6 +36,38 @@ impl ObjectKey {
 
     pub fn at_version(&self, version: &str) -> Gvk {
         Gvk { group: self.group.clone(), kind: self.kind.clone(), version: version.into() }
+    }
+}
+
+/// The order of the fields. It is not derived, since most keys have an empty group, and glibc's `memcmp` for AVX-512
+/// is very slow on the dangling pointer of an empty string: that took two thirds of a starting differ's time.
+impl Ord for ObjectKey {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let compare = |ours: &str, theirs: &str| {
+            if ours.is_empty() || theirs.is_empty() { ours.len().cmp(&theirs.len()) } else { ours.cmp(theirs) }
+        };
+        compare(&self.group, &other.group)
+            .then_with(|| compare(&self.kind, &other.kind))
+            .then_with(|| compare(&self.namespace, &other.namespace))
+            .then_with(|| compare(&self.name, &other.name))
+    }
+}
+
+impl PartialOrd for ObjectKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for ObjectKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other) == Ordering::Equal
+    }
+}
+
+impl Hash for ObjectKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.group, &self.kind, &self.namespace, &self.name).hash(state);
     }
 }
 
@@ -179,5 +213,24 @@ pub fn is_zero(value: &Value) -> bool {
         Value::String(text) => text.is_empty(),
         Value::Array(items) => items.is_empty(),
         Value::Object(map) => map.values().all(is_zero),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_compare_as_the_tuples_of_their_fields() {
+        let words = ["", "a", "ab", "b"];
+        let fields = (0..256).map(|number: usize| [0, 2, 4, 6].map(|shift| words[number >> shift & 3]));
+        let key = |[group, kind, namespace, name]: [&str; 4]| {
+            Gvk { group: group.into(), kind: kind.into(), version: String::new() }.key(namespace, name)
+        };
+        for one in fields.clone() {
+            for other in fields.clone() {
+                assert_eq!(key(one).cmp(&key(other)), one.cmp(&other), "{one:?} and {other:?}");
+            }
+        }
     }
 }
