@@ -72,14 +72,12 @@ install_faketime() {
   unpack_from_apt libfaketime && install "$scratch"/libfaketime.unpacked/usr/lib/*/faketime/libfaketimeMT.so.1 "$tools/bin/"
 }
 
-# Prints a folder with the servers of the oldest Kubernetes that the chart allows.
+# Prints a PATH with the servers of the oldest Kubernetes that the chart allows, and a kubectl that has the cases' flags.
 oldest_kubernetes() {
   local name=kubernetes-$oldest_kubernetes_version
   from_conda "$name" "kubernetes-server=$oldest_kubernetes_version" || fail "this needs micromamba, and conda-forge's $name"
-  # Without its kubectl, since the cases use flags of a newer one.
-  mkdir -p "$tools/$name/servers"
-  ln -sf "$tools/$name"/bin/kube-{apiserver,controller-manager} "$tools/$name/servers/"
-  echo "$tools/$name/servers"
+  from_conda kubectl "kubernetes-client=$kubernetes_version" || fail "this needs conda-forge's kubernetes-client"
+  echo "$tools/kubectl/bin:$tools/$name/bin"
 }
 
 # Downloads $1 into the scratch folder, and checks it against the list of checksums at $2.

@@ -32,7 +32,6 @@ pub(crate) fn retire(
         last_apply: &owners.union(by_our_apply),
         beside_last_apply: &owners.union(|owner| !by_our_apply(owner)),
         others: &owners.union(|owner| !owner.is_trueup()),
-        controllers: &owners.union(Owner::is_controller),
         applied_by_controllers: &owners.union(|owner| owner.is_controller() && owner.applies),
     };
     let mut retired = Retired::default();
@@ -47,7 +46,6 @@ struct Ownership<'a> {
     last_apply: &'a FieldSet,
     beside_last_apply: &'a FieldSet,
     others: &'a FieldSet,
-    controllers: &'a FieldSet,
     applied_by_controllers: &'a FieldSet,
 }
 
@@ -58,7 +56,6 @@ impl<'a> Ownership<'a> {
             last_apply: step(self.last_apply),
             beside_last_apply: step(self.beside_last_apply),
             others: step(self.others),
-            controllers: step(self.controllers),
             applied_by_controllers: step(self.applied_by_controllers),
         }
     }
@@ -137,9 +134,9 @@ impl Retired {
         }
         let recorded_before = self.found.paths.len();
         self.retire_within(value, None, owned, None, mask, trail);
-        // The defaults of what was removed have no owner, unless a predecessor has created the object.
+        // The defaults of what was removed have no owner, unless somebody else has created the object.
         let was_set = |name: &str, value: &Value| {
-            !owned.controllers.field(name).is_empty()
+            !owned.applied_by_controllers.field(name).is_empty()
                 || (!owned.others.field(name).is_empty() && !is_default(name, value))
         };
         let stays = match value {
