@@ -1,6 +1,7 @@
 use bytes::Bytes;
 use jiff::Timestamp;
 use prost::Message;
+use trueup_core::health::cause::Workload;
 use trueup_core::kubernetes::api_error::{ApiError, Category, Cause};
 use trueup_core::kubernetes::object::Document;
 use trueup_core::protocol::message::{Action, Command, Reply, Write};
@@ -11,6 +12,7 @@ use crate::v1::{command, object_write, outcome};
 use crate::wire::{Malformed, Wire};
 
 same_fields!(Cause { field, reason, detail });
+same_fields!(Workload { namespace, name, uid, selector });
 
 const CATEGORIES: [(Category, v1::Category); 8] = [
     (Category::Conflict, v1::Category::Conflict),
@@ -53,6 +55,7 @@ impl Wire for Command {
             Action::Event { record, left_out } => {
                 command::Action::Event(v1::EventWrite { record: Document::new(&record).0, left_out })
             }
+            Action::Inquiry(workload) => command::Action::Inquiry(workload.into()),
         });
         let bundle = Some(self.bundle.into());
         let deadline = self.deadline.as_millisecond();
@@ -89,6 +92,7 @@ impl Wire for Command {
             command::Action::Event(v1::EventWrite { record, left_out }) => {
                 Action::Event { record: serde_json::from_slice(&record)?, left_out }
             }
+            command::Action::Inquiry(workload) => Action::Inquiry(workload.into()),
         };
         let deadline = required(Timestamp::from_millisecond(deadline).ok(), "deadline")?;
         Ok(Self { bundle: required(bundle, "Bundle")?.into(), generation, deadline, action })

@@ -2,8 +2,11 @@
 //!
 //! `docs/internals/development.md` says what that folder must hold.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
+use trueup_core::health::{self, HealthReason};
 use trueup_core::kubernetes::object::{items, text};
 use trueup_e2e::{Space, World, eventually, yaml};
 
@@ -47,6 +50,41 @@ async fn each_project_goes_in_as_one_bundle_and_then_rests() -> Result<()> {
     world.restart_writes_nothing(|_| true).await?;
     for project in ["kube-prometheus", "metallb"] {
         world.trueup(&format!("doctor -f {}", path(project)?)).ok().await?;
+    }
+    Ok(())
+}
+
+/// The percentages of the unhealthy samples that are called Healthy, and of the healthy ones that are not.
+fn misjudged(samples: &[&Value]) -> (f64, f64) {
+    let share = |labels: &[&str], is_wrong: fn(HealthReason) -> bool| {
+        let labelled: Vec<_> = samples.iter().filter(|sample| labels.contains(&text(&sample["expected"]))).collect();
+        let wrong = labelled.iter().filter(|sample| is_wrong(health::custom(&sample["object"]).reason)).count();
+        println!("{wrong} of {} {labels:?} are misjudged", labelled.len());
+        100.0 * wrong as f64 / labelled.len() as f64
+    };
+    (
+        share(&["Progressing", "Degraded"], |reason| reason == HealthReason::Healthy),
+        share(&["Healthy"], |reason| reason != HealthReason::Healthy),
+    )
+}
+
+/// The rules were made by looking at every other API group, in alphabetical order and from the first.
+#[test]
+fn the_health_of_other_projects_objects_is_mostly_as_they_label_it() -> Result<()> {
+    let lines = std::fs::read_to_string(path("health/samples.jsonl")?)?;
+    let samples: Vec<Value> = lines.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
+    let group = |sample: &Value| text(&sample["object"]["apiVersion"]).split('/').next().unwrap_or_default().to_owned();
+    let groups: BTreeSet<String> = samples.iter().map(group).collect();
+    let studied: BTreeSet<&String> = groups.iter().step_by(2).collect();
+    let (seen, unseen): (Vec<&Value>, Vec<&Value>) =
+        samples.iter().partition(|sample| studied.contains(&group(sample)));
+    let all = samples.iter().collect();
+    for (name, samples, limits) in
+        [("studied", seen, (15.0, 8.0)), ("other", unseen, (25.0, 10.0)), ("all", all, (15.0, 8.0))]
+    {
+        let (called_healthy, called_unhealthy) = misjudged(&samples);
+        println!("{name}: {called_healthy:.1}% and {called_unhealthy:.1}%");
+        ensure!(called_healthy <= limits.0 && called_unhealthy <= limits.1, "the {name} groups are over {limits:?}");
     }
     Ok(())
 }

@@ -3,8 +3,9 @@ mod common;
 use common::{any_json, seeded};
 use proptest::prelude::*;
 use serde_json::{Value, json};
+use trueup_core::crd::Crd;
 use trueup_core::health::HealthReason::{self, *};
-use trueup_core::health::{Rule, builtin, custom};
+use trueup_core::health::{Rule, builtin, custom, custom_with_crd};
 
 fn object(api_version: &str, kind: &str, spec: Value, status: Value) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"generation": 2}, "spec": spec, "status": status})
@@ -34,6 +35,161 @@ fn the_signals_of_a_custom_kind_decide_in_order() {
         assert_eq!(custom(&object("example.com/v1", "Kiln", json!({}), status.clone())).reason, reason, "{status}");
     }
     assert_eq!(custom(&object("monitoring.coreos.com/v1", "ServiceMonitor", json!({}), json!({}))).reason, Healthy);
+}
+
+fn with(mut status: Value, more: Value) -> Value {
+    json_patch::merge(&mut status, &more);
+    status
+}
+
+fn because(name: &str, state: &str, reason: &str) -> Value {
+    json!({"conditions": [{"type": name, "status": state, "reason": reason}]})
+}
+
+#[test]
+fn without_ready_the_worst_convention_decides_and_is_named() {
+    let parent =
+        |state| json!({"parents": [conditions(&[("Accepted", "True")]), conditions(&[("ResolvedRefs", state)])]});
+    let history = json!({"conditions": [
+        {"type": "Failed", "status": "False", "lastTransitionTime": "2030-01-02T00:00:00Z"},
+        {"type": "Failed", "status": "True", "lastTransitionTime": "2030-01-01T00:00:00Z"},
+    ]});
+    let table = [
+        (json!({"members": {}, "replicas": 0, "list": [{}], "ready": false}), NoStatusYet, ""),
+        (conditions(&[("PodsReady", "False"), ("Error", "False")]), Progressing, "/conditions/type=PodsReady"),
+        (conditions(&[("Error", "False"), ("PodsReady", "True")]), Healthy, "/conditions/type=PodsReady"),
+        (conditions(&[("PodsReady", "True"), ("Upgrading", "True")]), Progressing, "/conditions/type=Upgrading"),
+        (conditions(&[("Synced", "True"), ("BackupFailed", "True")]), Degraded, "/conditions/type=BackupFailed"),
+        (conditions(&[("Ready", "True"), ("BackupReady", "False")]), Healthy, "/conditions/type=Ready"),
+        (conditions(&[("Ready", "True"), ("Synced", "False")]), Progressing, "/conditions/type=Synced"),
+        (conditions(&[("Running", "False"), ("Succeeded", "True")]), Healthy, "/conditions/type=Succeeded"),
+        (because("Succeeded", "False", "TimedOut"), Degraded, "/conditions/type=Succeeded"),
+        (because("Progressing", "True", "NewReplicaSetAvailable"), Healthy, "/conditions/type=Progressing"),
+        (because("Progressing", "False", "ProgressDeadlineExceeded"), Degraded, "/conditions/type=Progressing"),
+        (with(because("TLSReady", "False", "TLSDisabled"), json!({"state": "ok"})), Healthy, "/state"),
+        (history, Healthy, "/conditions/type=Failed"),
+        (parent("False"), Progressing, "/parents/1/conditions/type=ResolvedRefs"),
+        (parent("True"), Healthy, "/parents/0/conditions/type=Accepted"),
+        (json!({"phase": "Ready", "health": "red"}), Degraded, "/health"),
+        (json!({"health": {"status": "Healthy"}, "sync": {"status": "OutOfSync"}}), Progressing, "/sync/status"),
+        (json!({"kilnState": "Cracked"}), Progressing, "/kilnState"),
+        (json!({"phase": "Running", "backupStatus": "Failed"}), Healthy, "/phase"),
+        (json!({"backupStatus": "Failed"}), Degraded, "/backupStatus"),
+        (json!({"ready": false, "size": 1}), Progressing, "/ready"),
+        (json!({"ready": true, "failureMessage": "no quota"}), Degraded, "/failureMessage"),
+        (json!({"error": {"message": "no volume"}}), Progressing, "/error"),
+        (json!({"phase": "Running", "replicas": 3, "readyReplicas": 2}), Progressing, "/readyReplicas"),
+        (json!({"replicas": 3, "readyReplicas": 3}), Healthy, "/readyReplicas"),
+    ];
+    for (status, reason, field) in table {
+        let health = custom(&object("example.com/v1", "Kiln", json!({}), status.clone()));
+        assert_eq!((health.reason, health.field), (reason, Some(format!("/status{field}"))), "{status}");
+    }
+    let unknown = custom(&object("example.com/v1", "Kiln", json!({}), json!({"degrees": 900})));
+    assert!(unknown.reason == Healthy && unknown.field.is_none() && unknown.message.contains("nothing in its status"));
+}
+
+#[test]
+fn a_pause_is_healthy_once_it_is_both_declared_and_reached() {
+    let table = [
+        (json!({"lifecycle": {"desiredPhase": "Paused"}}), json!({"phase": "Paused"}), Healthy),
+        (json!({"lifecycle": {"desiredPhase": "Paused"}}), json!({"phase": "Pausing"}), Progressing),
+        (json!({"lifecycle": {"desiredPhase": "Running"}}), json!({"phase": "Paused"}), Progressing),
+        (json!({"suspend": true}), conditions(&[("Ready", "False"), ("Suspended", "True")]), Healthy),
+        (json!({"suspend": true}), conditions(&[("Failed", "True"), ("Suspended", "True")]), Degraded),
+        (json!({"suspend": false}), conditions(&[("Suspended", "True")]), Progressing),
+        (json!({"desiredState": "Cold"}), json!({"state": "COLD"}), Healthy),
+    ];
+    for (spec, status, reason) in table {
+        assert_eq!(
+            custom(&object("example.com/v1", "Kiln", spec.clone(), status.clone())).reason,
+            reason,
+            "{spec} {status}"
+        );
+    }
+}
+
+#[test]
+fn the_crd_tells_a_missing_count_and_a_lost_status_from_none() {
+    let counts = json!({"status": {"type": "object", "properties": {"readyReplicas": {"type": "integer"}}}});
+    let no_status = json!({"spec": {"type": "object"}});
+    let written = json!([{"manager": "operator", "fieldsV1": {"f:status": {".": {}, "f:phase": {}}}}]);
+    let table = [
+        (&counts, json!({"replicas": 2}), json!(null), Progressing),
+        (&counts, json!({"degrees": 2}), json!(null), Healthy),
+        (&no_status, json!({}), json!(null), Healthy),
+        (&no_status, json!({}), written, StatusPruned),
+    ];
+    for (properties, status, managed_fields, reason) in table {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "properties": properties}});
+        let version = json!({"name": "v1", "served": true, "subresources": {"status": {}}, "schema": schema});
+        let spec = json!({"group": "example.com", "names": {"kind": "Kiln", "plural": "kilns"}, "versions": [version]});
+        let crd = Crd::from_json(&json!({"metadata": {"name": "kilns.example.com"}, "spec": spec})).unwrap();
+        let mut kiln = object("example.com/v1", "Kiln", json!({"replicas": 2}), status);
+        kiln["metadata"]["managedFields"] = managed_fields;
+        assert_eq!(custom_with_crd(&kiln, &crd.versions[0]).reason, reason, "{kiln}");
+    }
+}
+
+#[test]
+fn built_in_kinds_that_can_fail_say_why() {
+    let paused = |available| json!({"observedGeneration": 2, "replicas": 1, "availableReplicas": available, "readyReplicas": available});
+    let surge = with(paused(1), json!({"replicas": 2, "updatedReplicas": 1, "unavailableReplicas": 1}));
+    let pulling = json!({"phase": "Pending", "initContainerStatuses": [{"name": "setup", "state": {"waiting": {"reason": "ErrImagePull"}}}]});
+    let none = || json!({});
+    let table = [
+        (
+            "apiregistration.k8s.io/v1",
+            "APIService",
+            none(),
+            because("Available", "False", "NoEndpoints"),
+            Progressing,
+            "NoEndpoints",
+        ),
+        ("apiregistration.k8s.io/v1", "APIService", none(), because("Available", "True", "Passed"), Healthy, ""),
+        ("v1", "Node", none(), because("Ready", "Unknown", "NodeStatusUnknown"), Progressing, "NodeStatusUnknown"),
+        ("v1", "Pod", none(), because("PodScheduled", "False", "Unschedulable"), Progressing, "Unschedulable"),
+        ("v1", "Pod", none(), pulling, Progressing, "init container setup that cannot start (ErrImagePull)"),
+        ("v1", "Pod", none(), json!({"phase": "Failed", "reason": "Evicted"}), Degraded, "Evicted"),
+        ("v1", "PersistentVolume", none(), json!({"phase": "Failed"}), Degraded, "Failed"),
+        ("v1", "PersistentVolumeClaim", none(), json!({"phase": "Lost"}), Degraded, "Lost"),
+        (
+            "certificates.k8s.io/v1",
+            "CertificateSigningRequest",
+            none(),
+            because("Denied", "True", "No"),
+            Degraded,
+            "Denied",
+        ),
+        (
+            "policy/v1",
+            "PodDisruptionBudget",
+            none(),
+            because("DisruptionAllowed", "False", "SyncFailed"),
+            Progressing,
+            "SyncFailed",
+        ),
+        (
+            "policy/v1",
+            "PodDisruptionBudget",
+            none(),
+            because("DisruptionAllowed", "False", "InsufficientPods"),
+            Healthy,
+            "",
+        ),
+        ("apps/v1", "Deployment", json!({"paused": true}), paused(1), Healthy, ""),
+        ("apps/v1", "Deployment", json!({"paused": true}), paused(0), Progressing, "0 of 1 pods are available"),
+        ("apps/v1", "Deployment", none(), surge, Progressing, "new pods are not available"),
+        ("batch/v1", "Job", none(), because("Suspended", "True", "JobSuspended"), Progressing, "not finished"),
+        ("aggregated.example.com/v1", "Tenant", none(), json!({"phase": "Failed"}), Degraded, "Failed"),
+    ];
+    for (api_version, kind, spec, status, reason, words) in table {
+        let health = builtin(&object(api_version, kind, spec, status.clone()));
+        assert!(
+            health.reason == reason && health.message.contains(words) && health.field.is_some(),
+            "{kind} {status}: {health:?}"
+        );
+    }
 }
 
 #[test]
@@ -107,7 +263,7 @@ proptest! {
         let kinds = [("apps/v1", "Deployment"), ("apps/v1", "StatefulSet"), ("apps/v1", "DaemonSet"), ("apps/v1", "ReplicaSet"), ("batch/v1", "Job"), ("v1", "Pod"), ("v1", "Service")];
         let objects = kinds.map(|(api_version, kind)| object(api_version, kind, spec.clone(), status.clone()));
         for health in objects.iter().map(builtin).chain([custom(&objects[0]), RULE.assess(&objects[0])]) {
-            prop_assert_eq!(health.reason == Healthy, health.message.is_empty());
+            prop_assert_eq!(health.reason == Healthy, health.message.is_empty() || health.message.contains("recognised"));
         }
     }
 }

@@ -22,7 +22,7 @@ use trueup_runtime::cluster::{self, Cluster, Error, Item, Need, Request, SharedR
 
 use crate::bundles::{Bundle, Bundles};
 use crate::limiter::{Limiter, Permit, Subject};
-use crate::owners;
+use crate::{inquiry, owners};
 
 const LONGEST_THROTTLING: Duration = Duration::from_secs(30);
 /// A larger reply is parsed on another thread, since it would hold up the other commands of its lane.
@@ -52,7 +52,10 @@ impl Applier {
     pub async fn execute(&self, command: Command, limiter: &Limiter) -> Result<Reply, ApiError> {
         // A command whose Bundle the watch has not reached yet waits for it here, where it holds no permit.
         self.watched_bundle(&command).await?;
-        let subject = if matches!(command.action, Action::Object { .. }) { Subject::Object } else { Subject::Bundle };
+        let subject = match command.action {
+            Action::Object { .. } | Action::Inquiry(_) => Subject::Object,
+            Action::Status { .. } | Action::Finalizers { .. } | Action::Event { .. } => Subject::Bundle,
+        };
         let permit = limiter.acquire(&command.bundle.namespace, subject).await?;
 
         // The checks come after the wait for a permit, since that may be long.
@@ -69,10 +72,10 @@ impl Applier {
 
         let id = &command.bundle;
         let bundle_url = || Url::bundles(&id.namespace).join(&id.name);
+        let service_account = (id.namespace.as_str(), bundle.service_account.as_str());
         let outcome = match command.action {
             Action::Object { resource, namespace, name, write, dry_run, fingerprint } => {
                 let key = resource.gvk.key(&namespace, &name);
-                let service_account = (id.namespace.as_str(), bundle.service_account.as_str());
                 let write = ObjectWrite { resource, key, write, dry_run, fingerprint, service_account };
                 return self.write_object(write, &permit).await;
             }
@@ -89,6 +92,7 @@ impl Applier {
                 self.write_bundle(Request::merge_patch(bundle_url(), &patch), &resource_version).await
             }
             Action::Event { record, left_out } => self.write_event(id, record, left_out).await,
+            Action::Inquiry(workload) => inquiry::find_cause(&self.cluster, &workload, service_account).await,
         };
         Ok(outcome.into())
     }

@@ -4,6 +4,7 @@
 
 mod bundles;
 mod execute;
+mod inquiry;
 mod limiter;
 mod owners;
 mod reply_batcher;

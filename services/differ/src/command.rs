@@ -46,7 +46,7 @@ fn span_for(outgoing: &Outgoing) -> Span {
     };
     let object = match &in_flight.target {
         CommandTarget::Object(key) => Some(key),
-        CommandTarget::Bundle => None,
+        CommandTarget::Bundle | CommandTarget::Pods => None,
     };
     TraceContext(origin.trace.clone()).child(|| {
         info_span!(

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trueup_core::crd::{Crd, Finding};
-use trueup_core::diff::{self, Settled};
+use trueup_core::diff;
 use trueup_core::manifest::Reader;
 use trueup_core::model::declaration::flatten;
 
@@ -57,7 +57,8 @@ pub fn diff(v1::DiffRequest { actual, desired, applied }: v1::DiffRequest) -> Re
     let desired = one("desired", &desired)?;
     let patch = match applied.trim() {
         "" => diff::patch(&actual, &desired),
-        _ => Settled::from_reply(&desired, &one("applied", &applied)?).repair(&actual),
+        _ => diff::against_reply(&actual, &desired, &one("applied", &applied)?)
+            .map_err(|why| format!("`applied` cannot be used: {why}"))?,
     };
     Ok(v1::DiffResponse { equal: patch.is_empty(), patch: json!(patch).to_string() })
 }

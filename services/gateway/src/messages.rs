@@ -36,6 +36,8 @@ impl From<ObjectStatus> for v1::ObjectState {
             drifted: status.drifted,
             yielded: status.yielded,
             added: status.added,
+            health_field: status.health_field.unwrap_or_default(),
+            values: status.values.into_iter().map(|(name, value)| (name, value.to_string())).collect(),
         }
     }
 }

@@ -14,7 +14,7 @@
 /**
  * @typedef {ObjectRef & {
  *   sync: string, health?: string, phase?: string, message?: string,
- *   drifted?: string[], yielded?: string[], added?: string[],
+ *   drifted?: string[], yielded?: string[], added?: string[], values?: Record<string, unknown>,
  * }} ObjectStatus
  */
 /** @typedef {{total: number, counts: Record<State, number>, bundles?: Summary[]}} BundlesPage */

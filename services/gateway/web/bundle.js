@@ -68,7 +68,7 @@ function conditionRow({ type, status, reason, message, lastTransitionTime }) {
 }
 
 /** @param {ObjectStatus} object */
-function objectRow({ group, kind, namespace, name, sync, health, phase, message, drifted, yielded, added }) {
+function objectRow({ group, kind, namespace, name, sync, health, phase, message, drifted, yielded, added, values }) {
   const tones = [tone(sync), health && tone(health)];
   const colour = ["problem", "progressing"].find((worst) => tones.includes(worst)) ?? "ready";
   const key = [group, kind, namespace, name].join("/");
@@ -83,5 +83,6 @@ function objectRow({ group, kind, namespace, name, sync, health, phase, message,
     drifted && paths(drifted, "Drifted"),
     yielded && paths(yielded, "Left to another controller"),
     added && paths(added, "Added by hand"),
+    values && paths(Object.entries(values).map(([name, value]) => `${name}=${JSON.stringify(value)}`), "Values"),
   ]);
 }

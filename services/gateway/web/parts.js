@@ -47,6 +47,9 @@ export const badge = (label, colour = tone(label)) => h("span", { class: `badge 
 export function stateBadge(bundle) {
   const reason = bundle.conditions?.find(({ type }) => type === "Ready")?.reason ?? "Pending";
   if (bundle.state === "ready") return badge("Ready");
+  // Ready gives the reason of Synced first, although an object that has failed matters more than one that waits.
+  const health = bundle.conditions?.find(({ type }) => type === "Healthy")?.reason ?? "Healthy";
+  if (tone(health) === "problem" && (tone(reason) === "progressing" || reason === "Drifted")) return badge(health);
   // The conditions may still describe an earlier generation.
   return badge(tone(reason) === "ready" ? "Pending" : reason, bundle.state);
 }

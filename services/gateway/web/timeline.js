@@ -106,8 +106,8 @@ function entry(event, withBundle, traceUrl) {
   const { type, bundle, object, reason, manager, durationMs, traceId } = event;
   const colour = type === "Problem" ? tone(reason ?? "") : TONES[type] ?? "";
   const fields = event.paths?.filter((path) => path !== "/") ?? [];
-  // The message of a repair of fields only puts its paths and its cause into a sentence.
-  const showsMessage = type !== "Repaired" || fields.length === 0;
+  // The message of a repair of fields only puts its paths and its manager into a sentence, or says why it has none.
+  const showsMessage = type !== "Repaired" || fields.length === 0 || manager === "unknown";
   // A message names its object itself.
   const named = showsMessage ? undefined : object;
   const subject = [
@@ -117,7 +117,6 @@ function entry(event, withBundle, traceUrl) {
   ];
   const facts = [
     manager && manager !== "unknown" && h("span", {}, "caused by ", h("b", {}, manager)),
-    manager === "unknown" && h("span", {}, "cause unknown"),
     durationMs !== undefined && h("span", {}, "took ", h("b", {}, duration(durationMs))),
     traceId && trace(traceId, traceUrl),
   ];

@@ -221,6 +221,7 @@ fn shown_conditions(status: &BundleStatus) -> Vec<&Condition> {
 fn object_row(object: &ObjectStatus) -> Vec<Line> {
     let mut notes: Vec<String> = object.phase.iter().chain([&object.message]).cloned().collect();
     notes.retain(|note| !note.is_empty());
+    notes.extend(object.values.iter().map(|(name, value)| format!("{name}={value}")));
     for (label, paths) in [("drifted", &object.drifted), ("yielded", &object.yielded), ("added by hand", &object.added)]
     {
         if !paths.is_empty() {
@@ -235,7 +236,7 @@ fn repair_row(repair: &Repair) -> Vec<Line> {
     vec![
         plain(format_args!("{} ago", age(repair.time))),
         plain(&repair.object),
-        plain(&repair.manager),
+        plain(repair.untraced.as_ref().unwrap_or(&repair.manager)),
         plain(repair.duration_ms.map_or("-".into(), |duration| format!("{duration} ms"))),
         plain(repair.paths.join(" ")),
     ]

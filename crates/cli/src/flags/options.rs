@@ -3,8 +3,8 @@
 use anyhow::Context;
 use trueup_client::kinds::KindNames;
 use trueup_client::publish::OptionChanges;
-use trueup_core::bundle::{DeletionPolicy, Dependency, HealthRule, Ignore, ManualAdditions, Mode};
-use trueup_core::health::Rule;
+use trueup_core::bundle::{DeletionPolicy, Dependency, HealthRule, Ignore, ManualAdditions, Mode, ReportRule};
+use trueup_core::health::{Reporter, Rule};
 use trueup_core::kubernetes::object::Document;
 use trueup_runtime::cluster::Cluster;
 
@@ -41,6 +41,9 @@ pub struct OptionFlags {
     /// When a kind that has a --healthy rule is degraded
     #[arg(long, value_name = "KIND=CEL", value_parser = degraded_expression, requires = "healthy")]
     degraded: Vec<Entry<Expression>>,
+    /// A value to show in the Bundle's status. It repeats and replaces as --ignore does
+    #[arg(long, value_name = "KIND[/NAME]:VALUE=CEL", value_parser = report_rule)]
+    report: Vec<Entry<ReportRule>>,
     /// A Bundle that must be Ready first. It repeats and replaces as --ignore does
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     depends_on: Vec<String>,
@@ -63,11 +66,27 @@ fn ignore_rule(text: &str) -> Result<Entry<Ignore>, String> {
     }
     let parts = text.split_once(":/").filter(|(subject, path)| !subject.is_empty() && !path.is_empty());
     let (subject, path) = parts.ok_or("write it like Deployment/web:/spec/replicas")?;
-    let (kind, name) = match subject.split_once('/') {
-        Some((kind, name)) => (kind, Some(name.into())),
-        None => (subject, None),
-    };
-    Ok(Entry(Some(Ignore { kind: kind.into(), name, paths: vec![format!("/{path}")] })))
+    let (kind, name) = kind_and_name(subject);
+    Ok(Entry(Some(Ignore { kind, name, paths: vec![format!("/{path}")] })))
+}
+
+fn kind_and_name(subject: &str) -> (String, Option<String>) {
+    match subject.split_once('/') {
+        Some((kind, name)) => (kind.into(), Some(name.into())),
+        None => (subject.into(), None),
+    }
+}
+
+fn report_rule(text: &str) -> Result<Entry<ReportRule>, String> {
+    if text.is_empty() {
+        return Ok(Entry(None));
+    }
+    let parts = text.split_once('=').and_then(|(left, cel)| Some((left.rsplit_once(':')?, cel)));
+    let ((subject, value), cel) = parts.ok_or("write it like 'StatefulSet/zk:ready=self.status.readyReplicas'")?;
+    let (kind, name) = kind_and_name(subject);
+    let rule = ReportRule::new(kind, name, [(value.into(), cel.into())].into());
+    Reporter::compile(std::slice::from_ref(&rule))?;
+    Ok(Entry(Some(rule)))
 }
 
 fn healthy_expression(text: &str) -> Result<Entry<Expression>, String> {
@@ -124,6 +143,9 @@ impl OptionFlags {
         if !self.healthy.is_empty() {
             changes.health = Some(self.health_rules(&KindNames::new(cluster, objects)).await?);
         }
+        if !self.report.is_empty() {
+            changes.report = Some(self.report_rules(&KindNames::new(cluster, objects)).await?);
+        }
         if !self.depends_on.is_empty() {
             let names = self.depends_on.iter().filter(|name| !name.is_empty());
             changes.depends_on = Some(names.map(|name| Dependency { name: name.clone() }).collect());
@@ -135,6 +157,18 @@ impl OptionFlags {
         let mut rules = Vec::new();
         for rule in entries(&self.ignore) {
             rules.push(Ignore { kind: names.stored_name(&rule.kind).await?, ..rule });
+        }
+        Ok(rules)
+    }
+
+    async fn report_rules(&self, names: &KindNames<'_>) -> anyhow::Result<Vec<ReportRule>> {
+        let mut rules: Vec<ReportRule> = Vec::new();
+        for mut rule in entries(&self.report) {
+            rule.kind = names.stored_name(&rule.kind).await?;
+            match rules.iter_mut().find(|known| known.kind == rule.kind && known.name == rule.name) {
+                Some(known) => known.values.extend(rule.values),
+                None => rules.push(rule),
+            }
         }
         Ok(rules)
     }

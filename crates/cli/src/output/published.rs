@@ -33,7 +33,7 @@ pub async fn wait_and_print(
     };
     let bundle = &waited.bundle;
     let changes = if bundle.is_observed() && !was_synced { bundle.status.changes.clone() } else { Changes::default() };
-    for warning in bundle.status.server_warnings().filter(|_| bundle.is_observed()) {
+    for warning in bundle.status.object_warnings().filter(|_| bundle.is_observed()) {
         note(format_args!("warning: {warning}"));
     }
     for advice in changes.adopted_from.iter().filter_map(|tool| how_to_detach(tool)) {

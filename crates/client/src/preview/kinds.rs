@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use trueup_core::crd::{Crd, Version};
-use trueup_core::kubernetes::kinds::{CRD_GROUP, CRD_KIND};
+use trueup_core::kubernetes::kinds::{CRD_GROUP, CRD_KIND, is_built_in};
 use trueup_core::kubernetes::object::{GroupKind, Gvk, ObjectKey, Resource};
 use trueup_core::model::declaration::Declaration;
 use trueup_core::model::kind::Kind;
@@ -13,24 +13,6 @@ use trueup_runtime::cluster::{Request, Url};
 
 use super::reader::{AT_ONCE, Reader};
 use super::report::Loss;
-
-/// The groups of Kubernetes itself that have a dot, as that of a CRD must, without their `.k8s.io`.
-const BUILT_IN_GROUPS: [&str; 14] = [
-    "admissionregistration",
-    "apiextensions",
-    "apiregistration",
-    "certificates",
-    "coordination",
-    "discovery",
-    "events",
-    "flowcontrol.apiserver",
-    "networking",
-    "node",
-    "rbac.authorization",
-    "resource",
-    "scheduling",
-    "storage",
-];
 
 pub enum Served {
     Yes(Kind),
@@ -88,10 +70,6 @@ pub fn is_crd(key: &ObjectKey) -> bool {
     key.group == CRD_GROUP && key.kind == CRD_KIND
 }
 
-pub fn may_have_crd(group: &str) -> bool {
-    group.contains('.') && !group.strip_suffix(".k8s.io").is_some_and(|stem| BUILT_IN_GROUPS.contains(&stem))
-}
-
 pub fn describe(gvk: &Gvk) -> String {
     if gvk.group.is_empty() { format!("the kind {}", gvk.kind) } else { format!("the kind {}.{}", gvk.kind, gvk.group) }
 }
@@ -109,7 +87,7 @@ async fn look_up(reader: &Reader<'_>, gvk: &Gvk) -> anyhow::Result<Served> {
 
 async fn read_crd(reader: &Reader<'_>, resource: &Resource) -> anyhow::Result<Option<Arc<Version>>> {
     let group = &resource.gvk.group;
-    if !may_have_crd(group) {
+    if is_built_in(group) {
         return Ok(None);
     }
     let name = format!("{}.{group}", resource.plural);

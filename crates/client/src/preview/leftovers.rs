@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use trueup_core::bundle::SYNCED;
+use trueup_core::kubernetes::kinds::is_built_in;
 use trueup_core::kubernetes::object::{ObjectKey, Resource};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::tracking::Tracking;
@@ -15,7 +16,7 @@ use trueup_runtime::cluster::{Item, Url};
 use super::context::Context;
 use super::declared::Outcome;
 use super::dry_runs::DryRuns;
-use super::kinds::{Served, may_have_crd};
+use super::kinds::Served;
 use super::reader::{AT_ONCE, Sighting};
 use super::report::{Effect, Leftover, Loss, Previewed};
 
@@ -96,7 +97,7 @@ async fn find(context: &Context<'_>) -> anyhow::Result<Vec<Tracked>> {
                 let live = live.superseding(&context.options.supersedes);
                 Some(Tracked {
                     past: context.past(&key),
-                    is_custom: may_have_crd(&key.group),
+                    is_custom: !is_built_in(&key.group),
                     key,
                     live,
                     denied: Vec::new(),

@@ -1,7 +1,7 @@
 //! Changes to the options of a Bundle.
 
 use serde_json::{Value, json};
-use trueup_core::bundle::{DeletionPolicy, Dependency, HealthRule, Ignore, ManualAdditions, Mode};
+use trueup_core::bundle::{DeletionPolicy, Dependency, HealthRule, Ignore, ManualAdditions, Mode, ReportRule};
 use trueup_core::kubernetes::object::{as_map, items};
 
 use crate::{Bundle, patch};
@@ -18,6 +18,7 @@ pub struct OptionChanges {
     pub ignore: Option<Vec<Ignore>>,
     pub supersedes: Option<Vec<String>>,
     pub health: Option<Vec<HealthRule>>,
+    pub report: Option<Vec<ReportRule>>,
     pub depends_on: Option<Vec<Dependency>>,
 }
 
@@ -39,6 +40,7 @@ impl OptionChanges {
             "ignore": self.ignore.as_ref().map(|wanted| patch::list(items(&stored["ignore"]), wanted)),
             "supersedes": self.supersedes,
             "health": self.health.as_ref().map(|wanted| patch::list(items(&stored["health"]), wanted)),
+            "report": self.report,
             "dependsOn": self.depends_on.as_ref().map(|wanted| patch::list(items(&stored["dependsOn"]), wanted)),
         });
         // In a merge patch, a null would remove the option.

@@ -10,7 +10,7 @@ mod strict;
 mod tolerant;
 
 pub use definition::definition;
-pub use record::{Facts, Keep, ObjectRecord};
+pub use record::{Facts, Keep, KeptField, ObjectRecord};
 pub use spec::*;
 pub use status::*;
 #[doc(hidden)]

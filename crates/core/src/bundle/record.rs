@@ -32,9 +32,27 @@ pub struct Facts {
     /// Whether this Bundle declares it while another has it.
     #[serde(skip_serializing_if = "is_default")]
     pub awaited: bool,
+    /// Whether it had a status before its CRD lost the place for one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub had_status: bool,
+    /// What its pods, or the lack of them, last said of why it is not healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// Fields that have left its declaration, and stay because another manager applies them too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept_fields: Vec<KeptField>,
     /// What the API server warned of when the object was last applied.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct KeptField {
+    /// The field.
+    pub path: String,
+    /// The field manager that applies it.
+    pub manager: String,
 }
 
 /// When an object is not deleted.

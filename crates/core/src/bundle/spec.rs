@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -54,6 +56,10 @@ pub struct Options {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub health: Vec<HealthRule>,
+    /// Values of objects that are copied to `status.objects[].values`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub report: Vec<ReportRule>,
     /// Bundles in this namespace that must be Ready before a new or changed object is applied.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<Dependency>,
@@ -77,6 +83,7 @@ impl Default for Options {
             ignore: Vec::new(),
             supersedes: Vec::new(),
             health: Vec::new(),
+            report: Vec::new(),
             depends_on: Vec::new(),
             service_account_name: DEFAULT_ACCOUNT.into(),
         }
@@ -173,6 +180,25 @@ pub struct HealthRule {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 2048))]
     pub degraded: Option<String>,
+}
+
+/// Values to show of one kind, or of one object. It is refused for Secrets.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ReportRule {
+    /// The kind that the rule is for, as Kind or Kind.group.
+    pub kind: String,
+    /// The object that the rule is for. Without it, all objects of the kind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// CEL expressions over the object as `self`, by name. One that reads a missing field is left out.
+    pub values: BTreeMap<String, String>,
+}
+
+impl ReportRule {
+    pub fn new(kind: String, name: Option<String>, values: BTreeMap<String, String>) -> Self {
+        Self { kind, name, values }
+    }
 }
 
 /// Another Bundle in the same namespace.

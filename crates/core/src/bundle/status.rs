@@ -5,11 +5,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::record::{ObjectRecord, is_default};
+use super::record::{KeptField, ObjectRecord, is_default};
 use super::tolerant::{self, UnknownParts};
 use crate::kubernetes::object::{GroupKind, ObjectKey};
 
-/// The state of a Bundle's objects. It names fields, never their values.
+/// The state of a Bundle's objects. It names fields, and has no values but those that `report` asks for.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -65,10 +65,16 @@ impl BundleStatus {
         self.conditions.iter().find(|condition| condition.name == name)
     }
 
-    /// What the API server has warned of, each with its object.
-    pub fn server_warnings(&self) -> impl Iterator<Item = String> {
-        self.records.iter().flat_map(|ObjectRecord { object, facts }| {
-            facts.warnings.iter().map(move |warning| format!("{object}: {warning}"))
+    /// What the API server has warned of, and the dropped fields that others keep, each with its object.
+    pub fn object_warnings(&self) -> impl Iterator<Item = String> {
+        let kept = |KeptField { path, manager }: &KeptField| {
+            format!(
+                "{path} has left the declaration, and stays because {manager} applies it too; to remove it, add {manager} to `supersedes`"
+            )
+        };
+        self.records.iter().flat_map(move |ObjectRecord { object, facts }| {
+            let warnings = facts.warnings.iter().cloned().chain(facts.kept_fields.iter().map(kept));
+            warnings.map(move |warning| format!("{object}: {warning}"))
         })
     }
 
@@ -179,6 +185,9 @@ pub struct ObjectStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub health: Option<HealthReason>,
+    /// The field of the object that its health rests on.
+    #[serde(rename = "healthField", skip_serializing_if = "Option::is_none")]
+    pub health_field: Option<String>,
     /// The object's own `status.phase`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<String>,
@@ -194,8 +203,16 @@ pub struct ObjectStatus {
     /// Undeclared fields that only kubectl, Helm, Argo CD or Flux own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub added: Vec<String>,
+    /// The values that `spec.report` asks for.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(schema_with = "free_form")]
+    pub values: Map<String, Value>,
     #[schemars(skip)]
     pub(crate) unknown: UnknownParts,
+}
+
+fn free_form(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -219,8 +236,11 @@ pub struct Repair {
     pub object: ObjectRef,
     /// The fields that were put back; `/` when the object was created again.
     pub paths: Vec<String>,
-    /// The field manager that caused the drift; `unknown` for a deletion or a reordering, which leave no trace.
+    /// The field manager that caused the drift; `unknown` where the server has recorded none.
     pub manager: String,
+    /// What was done instead, and why the server has recorded no manager for that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub untraced: Option<String>,
     /// The milliseconds from when the drift was seen to when the server had taken the repair.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duration_ms: Option<u64>,

@@ -41,12 +41,15 @@ impl ObjectStatus {
 #[serde(bound(
     serialize = "Object: Serialize, Text: Serialize + AsRef<str>, Paths: Serialize + AsRef<[String]>, Rest: Serialize"
 ))]
+#[serde(rename_all = "camelCase")]
 struct Stored<Object, Text, Paths, Rest> {
     #[serde(flatten)]
     object: Object,
     sync: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
     health: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    health_field: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     phase: Option<Text>,
     #[serde(default, skip_serializing_if = "is_empty_text")]
@@ -57,6 +60,8 @@ struct Stored<Object, Text, Paths, Rest> {
     yielded: Paths,
     #[serde(default, skip_serializing_if = "is_empty_list")]
     added: Paths,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    values: Option<Rest>,
     #[serde(flatten)]
     unknown_fields: Rest,
 }
@@ -71,16 +76,19 @@ fn is_empty_list(list: &impl AsRef<[String]>) -> bool {
 
 impl Serialize for ObjectStatus {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self { object, sync: _, health: _, phase, message, drifted, yielded, added, unknown } = self;
+        let Self { object, sync: _, health: _, health_field, phase, message, drifted, yielded, added, values, unknown } =
+            self;
         let stored = Stored {
             object,
             sync: self.sync_name(),
             health: self.health_name(),
+            health_field: health_field.as_deref(),
             phase: phase.as_deref(),
             message: message.as_str(),
             drifted,
             yielded,
             added,
+            values: Some(values).filter(|values| !values.is_empty()),
             unknown_fields: &unknown.fields,
         };
         stored.serialize(serializer)
@@ -104,11 +112,13 @@ impl<'de> Deserialize<'de> for ObjectStatus {
             object: stored.object,
             sync: sync.unwrap_or(UNKNOWN_SYNC),
             health,
+            health_field: stored.health_field,
             phase: stored.phase,
             message: stored.message,
             drifted: stored.drifted,
             yielded: stored.yielded,
             added: stored.added,
+            values: stored.values.unwrap_or_default(),
             unknown,
         })
     }

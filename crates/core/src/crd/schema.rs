@@ -100,6 +100,10 @@ impl Schema {
         self.properties.contains_key("status")
     }
 
+    pub(crate) fn has_status_field(&self, name: &str) -> bool {
+        self.properties.get("status").is_some_and(|status| status.properties.contains_key(name))
+    }
+
     /// Whether nothing that a controller writes to the status is stored.
     pub(crate) fn prunes_whole_status(&self) -> bool {
         self.properties.get("status").map_or(!self.preserves && self.additional.is_none(), Self::is_bare)

@@ -2,25 +2,16 @@
 
 use std::collections::HashMap;
 
-use json_patch::Patch;
 use serde_json::{Map, Value};
 
 use super::carry::overlay;
 use super::fields::FieldSet;
 use super::mask::Mask;
 use super::owners::{Owner, Owners};
-use super::patch::{patch, same};
+use super::patch::same;
 use super::path::{Found, Path, Trail};
 use super::settled::{List, Node, Settled};
 use crate::kubernetes::object::items;
-
-impl Settled {
-    /// The patch that undoes the drift in `actual`, and touches nothing that was not declared.
-    pub fn repair(&self, actual: &Value) -> Patch {
-        let owners = Owners::parse(&actual["metadata"]["managedFields"]);
-        patch(actual, &enforce(self, actual, &owners, &Mask::default(), &[]).target)
-    }
-}
 
 pub(crate) struct Enforced {
     /// The live object with its drift undone.

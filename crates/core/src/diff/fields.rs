@@ -203,7 +203,7 @@ impl FieldSet {
         !self.member && !self.has_parts()
     }
 
-    pub(super) fn has_parts(&self) -> bool {
+    pub(crate) fn has_parts(&self) -> bool {
         !self.fields.is_empty() || !self.items.is_empty()
     }
 

@@ -29,12 +29,14 @@ mod owned;
 mod owners;
 mod patch;
 mod path;
+mod reply;
 mod retire;
 mod settled;
 
 pub use json_patch::Patch;
 pub use patch::{Change, changes, patch};
 pub use path::Path;
+pub use reply::{Unusable, against_reply};
 pub use settled::Settled;
 
 #[doc(hidden)]

@@ -38,6 +38,10 @@ impl Owner {
         !self.is_trueup() && !self.is_predecessor
     }
 
+    pub fn time(&self) -> &str {
+        text(&self.time)
+    }
+
     fn encode(&self) -> Value {
         let mut entry = json!({
             "manager": self.manager,
@@ -78,6 +82,24 @@ impl Owners {
                 owner.is_predecessor = true;
             }
         }
+    }
+
+    /// The same owners, with `manager` in the place of trueup.
+    pub(super) fn seen_by(mut self, manager: &str) -> Self {
+        for owner in &mut self.0 {
+            if owner.manager == manager {
+                owner.manager = MANAGER.into();
+                owner.is_predecessor = false;
+            } else if owner.is_trueup() {
+                owner.manager = manager.into();
+            }
+        }
+        self
+    }
+
+    /// This one owner, in the place of trueup.
+    pub(super) fn of_trueup(owner: &Owner) -> Self {
+        Self(vec![owner.clone()]).seen_by(&owner.manager)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Owner> {
@@ -151,7 +173,7 @@ impl Owners {
             !fields.is_empty() && fields.items.is_empty()
         };
         let writers = self.0.iter().filter(|owner| !owner.is_trueup()).filter(wrote);
-        writers.max_by_key(|owner| text(&owner.time)).map(|owner| owner.manager.as_str())
+        writers.max_by_key(|owner| owner.time()).map(|owner| owner.manager.as_str())
     }
 
     /// The `managedFields` with trueup's entries turned into updates by the manager [`ORPHANED`].

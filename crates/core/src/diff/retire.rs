@@ -12,6 +12,8 @@ use crate::kubernetes::defaults::is_default;
 #[derive(Debug, Default)]
 pub(crate) struct Retired {
     pub found: Found,
+    /// What would be retired, did not a controller apply it.
+    pub kept: Found,
     /// Whether an apply would leave any of them, since it removes only what nothing but the last apply owns.
     pub outlasts_apply: bool,
 }
@@ -112,7 +114,12 @@ impl Retired {
                     }
                     let stays = declared.is_some() || !owned.applied_by_controllers.is_empty();
                     if stays {
+                        let kept_before = self.kept.paths.len();
                         self.retire_within(item, declared, owned, Some(keying), &mask, trail.step(&step));
+                        if declared.is_none() {
+                            self.kept.paths.truncate(kept_before);
+                            self.kept.add(trail.step(&step));
+                        }
                     } else {
                         self.record(owned, trail.step(&step));
                     }
@@ -127,7 +134,9 @@ impl Retired {
     fn retire_field(&mut self, value: &mut Value, owned: Ownership, mask: &Mask, trail: Trail) -> bool {
         if !owned.ours.has_parts() && !owned.others.has_parts() {
             let stays = !owned.applied_by_controllers.is_empty();
-            if !stays {
+            if stays {
+                self.kept.add(trail);
+            } else {
                 self.record(owned, trail);
             }
             return stays;

@@ -9,14 +9,22 @@ use super::encoding::{as_optional_text, as_text};
 use super::fields::{FieldSet, Keying};
 use super::owners::{Owner, Owners};
 use super::patch::has_names;
+use super::reply::Reply;
 use crate::kubernetes::object::{is_zero, items};
 
 /// The server's reply to an apply, cut down to what was declared.
 ///
 /// Defaults, canonical spellings and admission's rewrites are on both sides of a comparison with it, so they are not
 /// drift. No schema is needed: the reply's `managedFields` says which lists are keyed and which maps are atomic.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Settled(pub(super) Node);
+#[derive(Debug, Clone)]
+pub struct Settled(pub(super) Node, pub(super) Option<Box<Reply>>);
+
+/// Replies differ in their times and versions, which are no part of the form.
+impl PartialEq for Settled {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum Node {
@@ -55,26 +63,21 @@ pub(super) struct Item {
 }
 
 impl Settled {
-    /// Settles `declared` by the reply to its server-side apply, which may be a dry run.
-    pub fn from_reply(declared: &Value, reply: &Value) -> Self {
-        Self::new(declared, reply, &Owners::parse(&reply["metadata"]["managedFields"]))
-    }
-
     pub(crate) fn new(declared: &Value, reply: &Value, owners: &Owners) -> Self {
         let ours = owners.union(|owner: &Owner| owner.is_trueup() && owner.applies);
-        Self(settle(declared, Source::Reply(Some(reply), &ours), &owners.all()))
+        Self(settle(declared, Source::Reply(Some(reply), &ours), &owners.all()), None)
     }
 
     /// Takes `stored` as what the server makes of `declared`, whoever owns its fields. `known` tells its structure.
     pub(crate) fn observed(declared: &Value, stored: &Value, known: &FieldSet) -> Self {
-        Self(settle(declared, Source::Reply(Some(stored), FieldSet::nothing()), known))
+        Self(settle(declared, Source::Reply(Some(stored), FieldSet::nothing()), known), None)
     }
 
     /// Assumes that the server stores `declared` unchanged, for when it cannot be asked.
     ///
     /// `known` tells the structure of `live`.
     pub(crate) fn assumed(declared: &Value, live: &Value, known: &FieldSet) -> Self {
-        Self(settle(declared, Source::Assumed(live), known))
+        Self(settle(declared, Source::Assumed(live), known), None)
     }
 
     /// The fields that are declared.
@@ -87,7 +90,7 @@ impl Settled {
     }
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes).ok().map(Self)
+        postcard::from_bytes(bytes).ok().map(|node| Self(node, None))
     }
 }
 

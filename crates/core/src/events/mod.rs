@@ -100,11 +100,11 @@ impl Record {
     }
 
     pub fn of_repair(bundle: &BundleId, repair: &Repair) -> Self {
-        let Repair { time, object, paths, manager, duration_ms, trace_id } = repair.clone();
+        let Repair { time, object, paths, manager, untraced, duration_ms, trace_id } = repair.clone();
         let done = if paths == ["/"] { "created it again".into() } else { format!("put back {}", some_of(&paths)) };
         let took = duration_ms.map(|duration| format!(" in {duration} ms")).unwrap_or_default();
         let cause = match manager.as_str() {
-            "unknown" => "a change that left no trace of its author".into(),
+            "unknown" => untraced.unwrap_or("a change that left no trace of its author".into()),
             manager => format!("a change by {manager}"),
         };
         let record =

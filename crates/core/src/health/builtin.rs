@@ -1,173 +1,115 @@
-//! The health of built-in kinds. It agrees with kstatus, except that a Job must finish and a load balancer must
-//! have an address.
+//! The health of built-in kinds.
 
-use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::signals::{Condition, is_empty, is_stale, progressing, stale};
-use super::verdict::{HEALTHY, Verdict};
+use super::condition::Condition;
+use super::custom::{self, Past};
+use super::status::{is_blank, is_stale, stale};
+use super::verdict::Verdict;
+use super::workloads::{self, Check, require};
 use crate::bundle::HealthReason::{Degraded, Progressing};
-use crate::kubernetes::kinds::{CRD_GROUP, CRD_KIND};
-use crate::kubernetes::object::{Gvk, items, text};
-use crate::text::line;
-
-/// Each rule returns what is wrong, as an error so that it can stop at the first thing.
-type Check = Result<(), Verdict>;
+use crate::kubernetes::kinds::{CRD_GROUP, CRD_KIND, is_built_in};
+use crate::kubernetes::object::{Gvk, annotation, items, text};
 
 pub(super) fn assess(object: &Value) -> Verdict {
     let gvk = Gvk::of(object);
-    let rule: fn(&Value) -> Check = match (gvk.group.as_str(), gvk.kind.as_str()) {
-        ("apps", "Deployment") => deployment,
-        ("apps", "StatefulSet") => stateful_set,
-        ("apps", "DaemonSet") => daemon_set,
-        ("apps", "ReplicaSet") | ("", "ReplicationController") => replica_set,
-        ("batch", "Job") => job,
-        ("", "Pod") => pod,
-        ("", "PersistentVolumeClaim") => persistent_volume_claim,
-        ("", "Service") => service,
-        ("policy", "PodDisruptionBudget") => |_| Ok(()),
-        (CRD_GROUP, CRD_KIND) => crd,
-        _ => return HEALTHY,
+    let status = &object["status"];
+    // With each rule, the field below the status that shows that all is well.
+    let (rule, field): (fn(&Value) -> Check, &str) = match (gvk.group.as_str(), gvk.kind.as_str()) {
+        ("apps", "Deployment") => (workloads::deployment, "availableReplicas"),
+        ("apps", "StatefulSet") => (workloads::stateful_set, "readyReplicas"),
+        ("apps", "DaemonSet") => (workloads::daemon_set, "numberAvailable"),
+        ("apps", "ReplicaSet") | ("", "ReplicationController") => (workloads::replica_set, "availableReplicas"),
+        ("batch", "Job") => (workloads::job, "conditions"),
+        ("", "Pod") => (workloads::pod, "phase"),
+        ("", "Node") => (|node| holds(node, "Ready"), "conditions/type=Ready"),
+        ("", "PersistentVolume") => (|volume| is_not_in_phase(volume, "Failed"), "phase"),
+        ("", "PersistentVolumeClaim") => (persistent_volume_claim, "phase"),
+        ("", "Service") if object["spec"]["type"] == "LoadBalancer" => (load_balancer, "loadBalancer"),
+        ("autoscaling", "HorizontalPodAutoscaler") => (autoscaler, "conditions"),
+        ("policy", "PodDisruptionBudget") => (disruption_budget, "conditions"),
+        ("apiregistration.k8s.io", "APIService") => {
+            (|service| holds(service, "Available"), "conditions/type=Available")
+        }
+        ("certificates.k8s.io", "CertificateSigningRequest") => {
+            (|request| none_of(request, &["Denied", "Failed"]), "conditions")
+        }
+        ("flowcontrol.apiserver.k8s.io", "FlowSchema") => (flow_schema, "conditions"),
+        (CRD_GROUP, CRD_KIND) => (crd, "conditions/type=Established"),
+        // An aggregated API server has no CRD, and follows the same conventions.
+        (group, _) if !is_built_in(group) && !is_blank(status) => return custom::assess(object, None, Past::Unknown),
+        _ => return Verdict::healthy(""),
     };
-    if is_stale(&object["status"], object) {
-        return stale();
+    if is_stale(status, object) {
+        return stale("/status");
     }
     match rule(object) {
-        Ok(()) => HEALTHY,
-        Err(_) if is_empty(&object["status"]) => progressing("its controller has not written a status yet"),
+        Ok(()) => Verdict::healthy(format!("/status/{field}")),
+        Err(_) if status.as_object().is_none_or(|fields| fields.is_empty()) => {
+            Verdict::progressing("/status", "its controller has not written a status yet")
+        }
         Err(verdict) => verdict,
     }
 }
 
-fn count(object: &Value, field: &str) -> i64 {
-    object["status"][field].as_i64().unwrap_or(0)
-}
-
-fn replicas(object: &Value) -> i64 {
-    object["spec"]["replicas"].as_i64().unwrap_or(1)
-}
-
-fn require(holds: bool, otherwise: &str) -> Check {
-    if holds { Ok(()) } else { Err(progressing(otherwise)) }
-}
-
-/// Requires each counter in the status to have reached `wanted`.
-fn reach(object: &Value, wanted: i64, counters: &[(&str, &str)]) -> Check {
-    match counters.iter().find(|(field, _)| count(object, field) < wanted) {
-        Some((field, state)) => Err(progressing(format!("{} of {wanted} pods are {state}", count(object, field)))),
-        None => Ok(()),
+fn holds(object: &Value, name: &str) -> Check {
+    match Condition::find(object, name) {
+        Some(condition) if !condition.is_true() => Err(condition.verdict(Progressing)),
+        found => require(found.is_some(), "conditions", &format!("it has no {name} condition yet")),
     }
 }
 
-fn no_surplus(object: &Value) -> Check {
-    require(count(object, "replicas") <= replicas(object), "old pods are still terminating")
+fn none_of(object: &Value, failures: &[&str]) -> Check {
+    let failure = failures.iter().find_map(|name| Condition::find_true(object, name));
+    failure.map_or(Ok(()), |failure| Err(failure.verdict(Degraded)))
 }
 
-fn deployment(object: &Value) -> Check {
-    let progress = Condition::find(object, "Progressing");
-    if let Some(failed) = progress.filter(|condition| condition.reason() == "ProgressDeadlineExceeded") {
-        return Err(failed.verdict(Degraded));
-    }
-    if let Some(failure) = Condition::find_true(object, "ReplicaFailure") {
-        return Err(failure.verdict(Progressing));
-    }
-    reach(object, replicas(object), &[("replicas", "created"), ("updatedReplicas", "updated")])?;
-    no_surplus(object)?;
-    reach(object, replicas(object), &[("availableReplicas", "available"), ("readyReplicas", "ready")])?;
-    // With no deadline, the controller writes no Progressing condition.
-    let has_deadline =
-        object["spec"]["progressDeadlineSeconds"].as_i64().is_some_and(|seconds| seconds != i64::from(i32::MAX));
-    let rolled_out =
-        progress.is_some_and(|condition| condition.is_true() && condition.reason() == "NewReplicaSetAvailable");
-    require(rolled_out || !has_deadline, "its rollout is not over")?;
-    require(Condition::find_true(object, "Available").is_some(), "it is not available")
-}
-
-fn stateful_set(object: &Value) -> Check {
-    let strategy = &object["spec"]["updateStrategy"];
-    let status = &object["status"];
-    if strategy["type"] == "OnDelete" {
+fn is_not_in_phase(object: &Value, phase: &str) -> Check {
+    if object["status"]["phase"] != phase {
         return Ok(());
     }
-    reach(object, replicas(object), &[("replicas", "created"), ("readyReplicas", "ready")])?;
-    no_surplus(object)?;
-    if let Some(partition) = strategy["rollingUpdate"]["partition"].as_i64() {
-        return reach(object, replicas(object).saturating_sub(partition), &[("updatedReplicas", "updated")]);
-    }
-    reach(object, replicas(object), &[("currentReplicas", "current")])?;
-    require(status["currentRevision"] == status["updateRevision"], "its rollout is not over")
-}
-
-fn daemon_set(object: &Value) -> Check {
-    require(!object["status"]["observedGeneration"].is_null(), "its controller has not seen it yet")?;
-    let counters = [
-        ("currentNumberScheduled", "scheduled"),
-        ("updatedNumberScheduled", "updated"),
-        ("numberAvailable", "available"),
-        ("numberReady", "ready"),
-    ];
-    reach(object, count(object, "desiredNumberScheduled"), &counters)
-}
-
-fn replica_set(object: &Value) -> Check {
-    if let Some(failure) = Condition::find_true(object, "ReplicaFailure") {
-        return Err(failure.verdict(Progressing));
-    }
-    let counters =
-        [("fullyLabeledReplicas", "labelled"), ("availableReplicas", "available"), ("readyReplicas", "ready")];
-    reach(object, replicas(object), &counters)?;
-    no_surplus(object)
-}
-
-fn job(object: &Value) -> Check {
-    if let Some(failed) = Condition::find_true(object, "Failed") {
-        return Err(failed.verdict(Degraded));
-    }
-    require(Condition::find_true(object, "Complete").is_some(), "it has not finished")
-}
-
-/// When a Job completed or failed. One that does not say when counts as having finished long ago.
-pub(crate) fn finished_at(job: &Value) -> Option<Timestamp> {
-    let finished = ["Complete", "Failed"].into_iter().find_map(|name| Condition::find_true(job, name))?;
-    Some(text(&finished.0["lastTransitionTime"]).parse().unwrap_or(Timestamp::UNIX_EPOCH))
-}
-
-fn pod(object: &Value) -> Check {
-    let status = &object["status"];
-    match text(&status["phase"]) {
-        "Succeeded" => return Ok(()),
-        "Failed" => {
-            return Err((Degraded, line(format!("it has failed. {}", text(&status["message"])).trim_end(), 500)));
-        }
-        "Running" if Condition::find_true(object, "Ready").is_some() => return Ok(()),
-        _ => {}
-    }
-    let crashes = |container: &&Value| container["state"]["waiting"]["reason"] == "CrashLoopBackOff";
-    if let Some(container) = items(&status["containerStatuses"]).iter().find(crashes) {
-        return Err((Degraded, line(&format!("its container {} keeps crashing", text(&container["name"])), 500)));
-    }
-    match Condition::find(object, "PodScheduled").filter(|scheduled| scheduled.reason() == "Unschedulable") {
-        Some(unschedulable) => Err(unschedulable.verdict(Degraded)),
-        None => Err(progressing("it is not ready")),
-    }
+    let message = format!("its phase is {phase}. {}", text(&object["status"]["message"]));
+    Err(Verdict::new(Degraded, "/status/phase", message.trim_end_matches([' ', '.'])))
 }
 
 fn persistent_volume_claim(object: &Value) -> Check {
-    require(object["status"]["phase"] == "Bound", "it is not bound to a volume")
+    is_not_in_phase(object, "Lost")?;
+    require(object["status"]["phase"] == "Bound", "phase", "it is not bound to a volume")
 }
 
-fn service(object: &Value) -> Check {
+fn load_balancer(object: &Value) -> Check {
     let has_address = |ingress: &Value| !text(&ingress["ip"]).is_empty() || !text(&ingress["hostname"]).is_empty();
     let has_address = items(&object["status"]["loadBalancer"]["ingress"]).iter().any(has_address);
-    require(object["spec"]["type"] != "LoadBalancer" || has_address, "its load balancer has no address")
+    require(has_address, "loadBalancer", "its load balancer has no address")
+}
+
+/// One at its limit, or whose target is at zero, does what it was told.
+fn autoscaler(object: &Value) -> Check {
+    // Version 1 has its conditions in an annotation.
+    let annotated = annotation(object, "autoscaling.alpha.kubernetes.io/conditions");
+    let annotated = annotated.and_then(|conditions| serde_json::from_str::<Value>(conditions).ok());
+    let annotated = annotated.map(|conditions| json!({"status": {"conditions": conditions}}));
+    let object = annotated.as_ref().unwrap_or(object);
+    let unable = ["AbleToScale", "ScalingActive"].into_iter().filter_map(|name| Condition::find_false(object, name));
+    let mut unable = unable.filter(|condition| condition.reason() != "ScalingDisabled");
+    unable.next().map_or(Ok(()), |condition| Err(condition.verdict(Progressing)))
+}
+
+/// One that allows no disruption does what it was told.
+fn disruption_budget(object: &Value) -> Check {
+    let failed =
+        Condition::find_false(object, "DisruptionAllowed").filter(|condition| condition.reason() == "SyncFailed");
+    failed.map_or(Ok(()), |condition| Err(condition.verdict(Progressing)))
+}
+
+fn flow_schema(object: &Value) -> Check {
+    Condition::find_true(object, "Dangling").map_or(Ok(()), |condition| Err(condition.verdict(Progressing)))
 }
 
 fn crd(object: &Value) -> Check {
-    let refused = |name| {
-        Condition::find(object, name).filter(|condition| condition.is_false() && condition.reason() != "Installing")
-    };
+    let refused = |name| Condition::find_false(object, name).filter(|condition| condition.reason() != "Installing");
     if let Some(condition) = refused("NamesAccepted").or(refused("Established")) {
         return Err(condition.verdict(Degraded));
     }
-    require(Condition::find_true(object, "Established").is_some(), "it is not established yet")
+    require(Condition::find_true(object, "Established").is_some(), "conditions", "it is not established yet")
 }

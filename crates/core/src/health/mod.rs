@@ -13,20 +13,33 @@
 //! ```
 
 mod builtin;
+mod by_conditions;
+mod by_fields;
+#[doc(hidden)]
+pub mod cause;
+mod condition;
 mod cost;
 mod custom;
+mod expression;
+mod pods;
 mod rule;
-mod signals;
+mod status;
+mod values;
 mod verdict;
+mod vocabulary;
+mod workloads;
 
 use serde_json::Value;
 
 pub use rule::Rule;
+#[doc(hidden)]
+pub use values::{Reported, Reporter};
 pub use verdict::Health;
-pub(crate) use {builtin::finished_at, signals::is_empty};
+pub(crate) use {custom::Past, workloads::finished_at};
 
 pub use crate::bundle::HealthReason;
 use crate::crd::Version;
+use crate::diff::Owners;
 
 /// The health of an object of a built-in kind. A kind with no rule is healthy.
 pub fn builtin(object: &Value) -> Health {
@@ -35,10 +48,22 @@ pub fn builtin(object: &Value) -> Health {
 
 /// The health of a custom object whose CRD is not at hand, and is taken to have a status subresource.
 pub fn custom(object: &Value) -> Health {
-    Health::of(object, custom::assess(object, None))
+    Health::of(object, custom::assess(object, None, Past::Unknown))
 }
 
 /// The health of a custom object. Where its CRD is why it has no status, the message says so and gives the fix.
+///
+/// Its `managedFields` tell whether it had a status, before its CRD lost the place for one.
 pub fn custom_with_crd(object: &Value, crd: &Version) -> Health {
-    Health::of(object, custom::assess(object, Some(crd)))
+    custom_with_past(object, crd, past(&Owners::parse(&object["metadata"]["managedFields"])))
+}
+
+pub(crate) fn custom_with_past(object: &Value, crd: &Version, past: Past) -> Health {
+    Health::of(object, custom::assess(object, Some(crd), past))
+}
+
+/// Whoever wrote a status stays its owner when the CRD begins to prune it.
+pub(crate) fn past(owners: &Owners) -> Past {
+    let wrote_status = owners.iter().any(|owner| !owner.is_trueup() && owner.fields.field("status").has_parts());
+    if wrote_status { Past::HadStatus } else { Past::Unknown }
 }

@@ -1,22 +1,11 @@
 //! Health by a user's CEL expressions.
 
-use std::sync::Arc;
-
-use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
-use cel::{Context, Env, ExecutionError, IdedExpr};
 use serde_json::Value;
 
-use super::cost::Budget;
-use super::signals::{Condition, progressing};
-use super::verdict::{HEALTHY, Health};
-use crate::bundle::HealthReason;
-use crate::text::line;
-
-const LONGEST: usize = 2048;
-const DEEPEST: u16 = 24;
-/// No expression can spell these names.
-const METER: &str = "@meter";
-const MATCHES: &str = "@matches";
+use super::condition::Condition;
+use super::expression::{Expression, Failure};
+use super::verdict::{Health, Verdict};
+use crate::bundle::HealthReason::{Degraded, Healthy, Progressing};
 
 /// A pair of CEL expressions over an object as `self`, which replace every built-in rule.
 ///
@@ -31,186 +20,33 @@ const MATCHES: &str = "@matches";
 /// ```
 #[derive(Debug, Clone)]
 pub struct Rule {
-    healthy: IdedExpr,
-    degraded: Option<IdedExpr>,
-}
-
-enum Failure {
-    TooCostly,
-    /// Most often a field that the status does not have yet.
-    Undecided(String),
+    healthy: Expression,
+    degraded: Option<Expression>,
 }
 
 impl Rule {
     /// The error says what is wrong with which expression.
     pub fn compile(healthy: &str, degraded: Option<&str>) -> Result<Self, String> {
-        let healthy = compile(healthy).map_err(|why| format!("`healthy` {why}"))?;
-        let degraded = degraded.map(compile).transpose().map_err(|why| format!("`degraded` {why}"))?;
+        let healthy = Expression::compile(healthy).map_err(|why| format!("`healthy` {why}"))?;
+        let degraded = degraded.map(Expression::compile).transpose().map_err(|why| format!("`degraded` {why}"))?;
         Ok(Self { healthy, degraded })
     }
 
     pub fn assess(&self, object: &Value) -> Health {
-        let degraded = self.degraded.as_ref().map_or(Ok(false), |degraded| evaluate(degraded, object));
-        let failing_condition = || {
-            Condition::all(object).find(|condition| condition.is_false()).map(|found| format!("; {}", found.describe()))
+        let degraded = self.degraded.as_ref().map_or(Ok(false), |degraded| degraded.holds(object));
+        let because = |why: &str| match Condition::first_false(object) {
+            Some(condition) => format!("{why}; {}", condition.describe()),
+            None => why.into(),
         };
-        let because = |why: &str| format!("{why}{}", failing_condition().unwrap_or_default());
-        let verdict = match (degraded, evaluate(&self.healthy, object)) {
-            (Ok(true), _) => (HealthReason::Degraded, because("the Bundle's `degraded` rule is true")),
+        let (reason, message) = match (degraded, self.healthy.holds(object)) {
+            (Ok(true), _) => (Degraded, because("the Bundle's `degraded` rule is true")),
             (Err(Failure::TooCostly), _) | (_, Err(Failure::TooCostly)) => {
-                (HealthReason::Degraded, "the Bundle's health rule is over its cost limit; make it read less".into())
+                (Degraded, "the Bundle's health rule is over its cost limit; make it read less".into())
             }
-            (_, Ok(true)) => HEALTHY,
-            (_, Ok(false)) => progressing(because("the Bundle's `healthy` rule is not true yet")),
-            (_, Err(Failure::Undecided(why))) => progressing(format!("the Bundle's `healthy` rule {why}")),
+            (_, Ok(true)) => (Healthy, String::new()),
+            (_, Ok(false)) => (Progressing, because("the Bundle's `healthy` rule is not true yet")),
+            (_, Err(failure)) => (Progressing, format!("the Bundle's `healthy` rule {failure}")),
         };
-        Health::of(object, verdict)
+        Health::of(object, Verdict::new(reason, "", message))
     }
-}
-
-fn environment() -> Arc<Env> {
-    static ENVIRONMENT: std::sync::LazyLock<Arc<Env>> = std::sync::LazyLock::new(|| Arc::new(Env::stdlib()));
-    ENVIRONMENT.clone()
-}
-
-fn compile(source: &str) -> Result<IdedExpr, String> {
-    if source.chars().count() > LONGEST {
-        return Err(format!("is longer than {LONGEST} characters"));
-    }
-    let parse = || {
-        let parsed = environment().parser().max_recursion_depth(DEEPEST).enable_optional_syntax(true).parse(source);
-        let mut expression = parsed.map_err(|errors| {
-            format!("is not valid CEL: {}", line(errors.to_string().lines().next().unwrap_or_default(), 200))
-        })?;
-        meter(&mut expression, 1 + source.len() as i64 / 16, 0)?;
-        Ok(expression)
-    };
-    contained(parse).unwrap_or_else(|| Err("is not valid CEL".into()))
-}
-
-/// The parser and the interpreter recurse with large frames, and may panic. Neither may harm the caller.
-fn contained<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
-    const STACK: usize = 64 << 20;
-    std::thread::scope(|scope| {
-        std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work).ok()?.join().ok()
-    })
-}
-
-/// The interpreter has no cost limit of its own. This routes every variable that is read, and every list that is
-/// looped over, through a function that charges for its size. `per_item` is the price of one iteration.
-fn meter(expression: &mut IdedExpr, per_item: i64, depth: u16) -> Result<(), String> {
-    fn selections(expression: &Expr) -> u16 {
-        if let Expr::Select(select) = expression { 1 + selections(&select.operand.expr) } else { 0 }
-    }
-    if depth + selections(&expression.expr) > 2 * DEEPEST {
-        return Err("is nested too deeply".into());
-    }
-    if let Some(variable) = variable_of(&expression.expr) {
-        if !variable.starts_with('@') {
-            charge(expression, 1);
-        }
-        return Ok(());
-    }
-    let inner: Vec<&mut IdedExpr> = match &mut expression.expr {
-        Expr::Select(select) if variable_of(&select.operand.expr).is_some() => Vec::new(),
-        Expr::Select(select) => vec![&mut select.operand],
-        Expr::Call(call) => {
-            if call.func_name == "matches" {
-                call.func_name = MATCHES.into();
-                if let Some(text) = call.target.take() {
-                    call.args.insert(0, *text);
-                }
-            }
-            let is_namespace = |target: &&mut IdedExpr| matches!(&target.expr, Expr::Ident(name) if name == "optional");
-            call.target
-                .as_deref_mut()
-                .filter(|target| !is_namespace(target))
-                .into_iter()
-                .chain(&mut call.args)
-                .collect()
-        }
-        Expr::List(list) => list.elements.iter_mut().collect(),
-        Expr::Map(map) => (map.entries.iter_mut())
-            .flat_map(|entry| match &mut entry.expr {
-                EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
-                EntryExpr::StructField(field) => vec![&mut field.value],
-            })
-            .collect(),
-        Expr::Comprehension(each) => {
-            meter(&mut each.iter_range, per_item, depth + 1)?;
-            charge(&mut each.iter_range, per_item);
-            // `all` and `exists` carry on after an error in their body, but not after one in their condition.
-            if !matches!(each.loop_cond.expr, Expr::Literal(_)) {
-                charge(&mut each.loop_cond, 1);
-            }
-            vec![&mut each.loop_step]
-        }
-        Expr::Struct(_) | Expr::Unspecified => return Err("uses a message type, and there are none".into()),
-        Expr::Ident(_) | Expr::Literal(_) => Vec::new(),
-    };
-    for expression in inner {
-        meter(expression, per_item, depth + 1)?;
-    }
-    Ok(())
-}
-
-/// The variable of an expression such as `self.status.phase`. A bare name of a type is none.
-fn variable_of(expression: &Expr) -> Option<&str> {
-    const TYPES: [&str; 10] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
-    match expression {
-        Expr::Ident(name) if !TYPES.contains(&name.as_str()) => Some(name),
-        Expr::Select(select) if !select.test => variable_of(&select.operand.expr),
-        _ => None,
-    }
-}
-
-fn charge(expression: &mut IdedExpr, factor: i64) {
-    let id = expression.id;
-    let factor = IdedExpr { id, expr: Expr::Literal(LiteralValue::Int(factor.into())) };
-    let args = vec![std::mem::take(expression), factor];
-    *expression = IdedExpr { id, expr: Expr::Call(CallExpr { func_name: METER.into(), target: None, args }) };
-}
-
-fn to_cel(value: &Value) -> cel::Value {
-    match value {
-        Value::Null => cel::Value::Null,
-        Value::Bool(flag) => (*flag).into(),
-        Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Into::into),
-        Value::String(text) => text.as_str().into(),
-        Value::Array(items) => cel::Value::List(Arc::new(items.iter().map(to_cel).collect())),
-        Value::Object(fields) => fields
-            .iter()
-            .map(|(name, value)| (name.clone(), to_cel(value)))
-            .collect::<std::collections::HashMap<_, _>>()
-            .into(),
-    }
-}
-
-fn evaluate(expression: &IdedExpr, object: &Value) -> Result<bool, Failure> {
-    let budget = Arc::new(Budget::default());
-    let reading = budget.clone();
-    let matching = budget.clone();
-    let meter = move |value: cel::Value, factor: i64| reading.read(value, factor);
-    let matches = move |text: Arc<String>, pattern: Arc<String>| matching.matches(&text, &pattern);
-    let run = || {
-        let mut context = Context::with_env(environment());
-        context.add_function(METER, meter).ok()?;
-        context.add_function(MATCHES, matches).ok()?;
-        context.add_variable_from_value("self", to_cel(object));
-        Some(context.resolve(expression))
-    };
-    // The interpreter's own messages may quote the object's values.
-    let why = match contained(run).flatten() {
-        _ if budget.is_spent() => return Err(Failure::TooCostly),
-        Some(Ok(cel::Value::Bool(verdict))) => return Ok(verdict),
-        Some(Ok(_)) => "gives neither true nor false".into(),
-        Some(Err(ExecutionError::NoSuchKey(field))) => {
-            format!("reads the field {}, which is not there yet", line(&field, 64))
-        }
-        Some(Err(ExecutionError::UndeclaredReference(name))) => {
-            format!("uses the unknown name {}; the object is `self`", line(&name, 64))
-        }
-        _ => "cannot be evaluated on the object as it is now; check the types of the fields that it reads".into(),
-    };
-    Err(Failure::Undecided(why))
 }

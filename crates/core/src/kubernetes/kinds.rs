@@ -85,6 +85,15 @@ pub fn is_named(name: &str, group: &str, kind: &str) -> bool {
     is_group && named_kind.eq_ignore_ascii_case(kind)
 }
 
+/// Whether the API server itself serves a group. Others, such as `gateway.networking.k8s.io`, may end like these.
+pub fn is_built_in(group: &str) -> bool {
+    const GROUPS: &str = "admissionregistration apiextensions apiregistration authentication authorization certificates \
+        coordination discovery events flowcontrol.apiserver internal.apiserver networking node rbac.authorization \
+        resource scheduling storage storagemigration";
+    !group.contains('.')
+        || group.strip_suffix(".k8s.io").is_some_and(|name| GROUPS.split(' ').any(|known| known == name))
+}
+
 /// Whether a word looks like `v1` or `v2beta1`.
 pub fn is_version(word: &str) -> bool {
     word.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))

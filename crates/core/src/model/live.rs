@@ -26,7 +26,7 @@ pub fn normalize(object: &mut Value, gvk: &Gvk) {
     fields.insert("apiVersion".into(), gvk.api_version().into());
     fields.insert("kind".into(), gvk.kind.as_str().into());
     let status = fields.entry("status").or_insert(Value::Null);
-    if crate::health::is_empty(status) {
+    if status.is_null() || *status == "" || *status == json!([]) {
         *status = Value::Object(Map::new());
     }
     if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
@@ -134,6 +134,20 @@ impl Live {
             .into_iter()
             .map(|path| (path.clone(), self.owners.last_writer(&self.object, &path).map(Into::into)))
             .collect()
+    }
+
+    /// Why no manager is known for any of this object's drift, if none is.
+    pub fn explain_untraced(&self, drift: &Drift) -> Option<String> {
+        let (path, _) = drift.first().filter(|_| drift.iter().all(|(_, manager)| manager.is_none()))?;
+        let change = match path.get(&self.object) {
+            Some(value) if value == 0 && path.steps().last().is_some_and(|field| field.ends_with("eplicas")) => {
+                "scaling to zero, which the scale subresource sends as a removal"
+            }
+            Some(Value::Array(_)) => "a reordering",
+            Some(_) => "a reset to a default",
+            None => "a removal",
+        };
+        Some(format!("{change}, for which the API server records no manager"))
     }
 
     /// The patch that turns this very version of this very object into `target`, and that fails on any other.

@@ -101,6 +101,7 @@ pub enum Reason {
 
     // The Bundle as a whole.
     HealthRuleInvalid(Box<InvalidRule>),
+    ReportInvalid(String),
     KindNotListed(Box<UnlistedKind>),
 }
 
@@ -205,6 +206,7 @@ impl Reason {
             | VersionsNotMigrated
             | OwnerGone(_)
             | DeleteRefused(_)
+            | ReportInvalid(_)
             | HealthRuleInvalid(_) => SyncReason::Invalid,
             KindUnknown(_) | KindUnwatchable(_) => SyncReason::KindUnknown,
             Immutable(..) => SyncReason::Immutable,
@@ -327,6 +329,7 @@ impl Reason {
             DeleteRefused(message) => format!("the server refuses to delete it, which is being retried: {message}"),
 
             HealthRuleInvalid(rule) => format!("in the health rule for {}, {}; correct it", rule.kind, rule.error),
+            ReportInvalid(error) => error.clone(),
             KindNotListed(unlisted) => unlisted.to_string(),
         }
     }

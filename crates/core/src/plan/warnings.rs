@@ -44,7 +44,7 @@ pub fn find(options: &Options, declarations: &[Declaration]) -> Vec<String> {
 
 /// Whether any option names a kind. If none does, only declarations that mention [`ANNOTATION_PREFIX`] matter.
 pub fn names_objects(options: &Options) -> bool {
-    !(options.ignore.is_empty() && options.health.is_empty() && options.holds.is_empty())
+    !(options.ignore.is_empty() && options.health.is_empty() && options.report.is_empty() && options.holds.is_empty())
 }
 
 /// The declared objects, by group and kind.
@@ -68,11 +68,15 @@ impl<'a> Subjects<'a> {
             let mismatch = self.mismatch(&rule.kind, None)?;
             Some(format!("an entry of `health` has no effect: {mismatch}"))
         });
+        let report = options.report.iter().take(MOST_COMPARED).filter_map(|rule| {
+            let mismatch = self.mismatch(&rule.kind, rule.name.as_deref())?;
+            Some(format!("an entry of `report` has no effect: {mismatch}"))
+        });
         let holds = options.holds.iter().take(MOST_COMPARED).filter_map(|hold| {
             let mismatch = self.hold_mismatch(hold)?;
             Some(format!("an entry of `holds` covers no declared object: {mismatch}"))
         });
-        ignore.chain(health).chain(holds)
+        ignore.chain(health).chain(report).chain(holds)
     }
 
     fn of_kind(&self, name: &str) -> impl Iterator<Item = &'a ObjectKey> {

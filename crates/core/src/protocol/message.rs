@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use crate::bundle::{BundleStatus, Options};
 use crate::events::Record;
+use crate::health::cause::Workload;
 use crate::kubernetes::api_error::ApiError;
 use crate::kubernetes::object::{Document, Gvk, ObjectKey, Resource};
 use crate::model::bundle_id::BundleId;
@@ -162,6 +163,8 @@ pub enum Action {
         record: Box<Record>,
         left_out: u64,
     },
+    /// Reads why a workload's pods do not run. The reply has the cause as a JSON string, or null.
+    Inquiry(Workload),
 }
 
 /// The resourceVersion of an apply that may only create. No object has it, and a create ignores the field.

@@ -8,7 +8,7 @@ use super::after;
 use super::declared::{Declared, LastDeclared};
 use super::dispatch::DEADLINE;
 use crate::bundle::{BundleStatus, FINALIZER, ORPHAN_FINALIZER, Options};
-use crate::health::Rule;
+use crate::health::{Reporter, Rule};
 use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey, is_older};
 use crate::model::bundle_id::BundleId;
 use crate::model::declaration::Declaration;
@@ -33,6 +33,7 @@ pub(super) struct BundleState {
     told_to_orphan: bool,
     pruned_generation: i64,
     health_rules: Vec<CompiledRule>,
+    reporter: Result<Reporter, String>,
 }
 
 /// What the watcher has sent since the last replay began.
@@ -78,6 +79,7 @@ impl BundleState {
             told_to_orphan: false,
             pruned_generation: 0,
             health_rules: Vec::new(),
+            reporter: Ok(Reporter::default()),
         }
     }
 
@@ -100,6 +102,9 @@ impl BundleState {
                 let rule = Rule::compile(&source.healthy, source.degraded.as_deref());
                 self.health_rules.push(CompiledRule { kind: source.kind.clone(), rule });
             }
+        }
+        if self.options().report != desired.options.report {
+            self.reporter = Reporter::compile(&desired.options.report);
         }
         if desired.deleting {
             self.declared = Declared::default();
@@ -155,7 +160,7 @@ impl BundleState {
         match action {
             Action::Status { status, .. } => meta.status = *status,
             Action::Finalizers { finalizers, .. } => meta.finalizers = finalizers,
-            Action::Object { .. } | Action::Event { .. } => {}
+            Action::Object { .. } | Action::Event { .. } | Action::Inquiry(_) => {}
         }
     }
 
@@ -207,6 +212,11 @@ impl BundleState {
 
     pub fn health_rules(&self) -> &[CompiledRule] {
         &self.health_rules
+    }
+
+    /// The compiled `report`, or what is wrong with it.
+    pub fn reporter(&self) -> Result<&Reporter, &String> {
+        self.reporter.as_ref()
     }
 
     pub fn meta(&self) -> Option<&BundleMeta> {

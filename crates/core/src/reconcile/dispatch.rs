@@ -19,6 +19,8 @@ const MOST_PATHS: usize = 20;
 pub enum CommandTarget {
     Bundle,
     Object(Arc<ObjectKey>),
+    /// Those of an unhealthy workload.
+    Pods,
 }
 
 /// A command to send. Its outcome goes to [`super::Reconciler::finish`], always, and once.

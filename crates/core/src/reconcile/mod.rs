@@ -15,6 +15,7 @@ mod declared;
 mod dispatch;
 mod event_recorder;
 mod gates;
+mod inquiries;
 mod object;
 mod origins;
 mod reconciler;

@@ -10,6 +10,7 @@ use super::agenda::Agenda;
 use super::bundle_state::{BundleState, KindChange, SpecChange};
 use super::dispatch::{Capacity, CommandTarget, Dispatch, Effort, Event};
 use super::event_recorder::EventRecorder;
+use super::inquiries::Inquiries;
 use super::object::{self, DecisionInput, Next, ObjectState, Transition};
 use super::stats::Stats;
 use super::status::conditions::object_status;
@@ -37,6 +38,7 @@ pub struct Reconciler {
     index: StatusIndex,
     status: StatusWriter,
     events: EventRecorder,
+    inquiries: Inquiries,
     /// Whether the last poll has left objects that could have been evaluated.
     has_backlog: bool,
 }
@@ -50,6 +52,7 @@ impl Reconciler {
             index: StatusIndex::default(),
             status: StatusWriter::default(),
             events: EventRecorder::default(),
+            inquiries: Inquiries::default(),
             has_backlog: false,
         }
     }
@@ -100,6 +103,16 @@ impl Reconciler {
             || self.bundle.kinds_to_store(|kind| of_kind(&self.objects, &kind.in_any_version()).next().is_some());
         let action = self.status.poll(&self.bundle, &self.index, kinds, now);
         dispatches.extend(action.map(|action| self.bundle_write(action, now)));
+        if let Some(workload) = self.inquiries.poll(&self.index, capacity.bulk, now) {
+            let command = self.bundle.command(self.bundle.id(), Action::Inquiry(workload), now);
+            dispatches.push(Dispatch {
+                target: CommandTarget::Pods,
+                lane: Lane::Bulk,
+                command,
+                origin: None,
+                blame: None,
+            });
+        }
         dispatches
     }
 
@@ -129,10 +142,28 @@ impl Reconciler {
         if outcome.as_ref().is_err_and(|error| error.is_no_applier()) {
             self.status.applier_missed();
         }
-        let CommandTarget::Object(key) = target else {
-            self.status.finish(outcome, &mut self.bundle, now);
-            return None;
+        match target {
+            CommandTarget::Object(key) => return self.finish_object(key, outcome, now),
+            CommandTarget::Bundle => self.status.finish(outcome, &mut self.bundle, now),
+            CommandTarget::Pods => self.finish_inquiry(outcome),
+        }
+        None
+    }
+
+    fn finish_inquiry(&mut self, outcome: Outcome) {
+        let Some(cause) = outcome.ok().and_then(|reply| serde_json::from_slice(&reply.object.0).ok()) else {
+            return self.inquiries.fail();
         };
+        let Some(key) = self.inquiries.finish() else { return };
+        let mut remembered = self.status.remembered(&key);
+        if remembered.facts.cause != cause {
+            remembered.facts.cause = cause;
+            self.status.remember(&key, remembered);
+            self.agenda.add(key);
+        }
+    }
+
+    fn finish_object(&mut self, key: &Key, outcome: Outcome, now: Timestamp) -> Option<Event> {
         let state = self.objects.get_mut(key)?;
         self.agenda.add_urgent(key.clone());
         let event = object::finish(state, outcome, &self.bundle, &self.status.remembered(key).facts, now)?;
@@ -162,7 +193,8 @@ impl Reconciler {
             return None;
         }
         // With a backlog it is polled again anyway, and only then does the status get a new time.
-        self.agenda.next_timer().into_iter().chain(self.status.next_wake().filter(|_| !self.has_backlog)).min()
+        let of_bundle = [self.status.next_wake(), self.inquiries.next_wake()].into_iter().filter(|_| !self.has_backlog);
+        of_bundle.flatten().chain(self.agenda.next_timer()).min()
     }
 
     /// When `poll_blind` next has something to do.

@@ -276,8 +276,8 @@ impl Scheduler {
         let InFlight { bundle: id, target, lane, origin } = command;
         match (&target, lane) {
             (CommandTarget::Bundle, _) => self.bundle_writes.finish(&id.namespace),
-            (CommandTarget::Object(_), Lane::Bulk) => self.bulk.finish(&id.namespace),
-            (CommandTarget::Object(_), Lane::Repair) => {}
+            (CommandTarget::Object(_) | CommandTarget::Pods, Lane::Bulk) => self.bulk.finish(&id.namespace),
+            (CommandTarget::Object(_) | CommandTarget::Pods, Lane::Repair) => {}
         }
         let Some(bundle) = self.bundles.get_mut(&id) else { return };
         match &target {
@@ -285,6 +285,10 @@ impl Scheduler {
                 if let Err(error) = &outcome {
                     self.effects.push(Effect::Report(Report::BundleWriteFailed(id.clone(), error.clone())));
                 }
+                bundle.reconciler.finish(&target, outcome, now);
+            }
+            CommandTarget::Pods => {
+                bundle.bulk_in_flight = bundle.bulk_in_flight.saturating_sub(1);
                 bundle.reconciler.finish(&target, outcome, now);
             }
             CommandTarget::Object(key) => {

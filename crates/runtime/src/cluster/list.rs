@@ -55,6 +55,23 @@ impl Cluster {
         }
     }
 
+    /// Hands the first `most` items of a list to `take`, and keeps none. An item may come twice.
+    pub async fn scan(&self, request: Request, most: usize, mut take: impl FnMut(Item)) -> Result<(), Error> {
+        let mut list = List::new(request);
+        let mut count = 0;
+        while count < most {
+            match list.advance(self).await? {
+                Progress::Started => {}
+                Progress::Items(items) => {
+                    count += items.len();
+                    items.into_iter().for_each(&mut take);
+                }
+                Progress::Ended(_) => break,
+            }
+        }
+        Ok(())
+    }
+
     /// Reading on would only get the same again, so this counts as an answer, which leads to a new list.
     pub(super) fn garbled(&self, error: &serde_json::Error) -> Error {
         let message = format!("the reply of {} cannot be read, at column {}", self.server, error.column());

@@ -85,7 +85,7 @@ impl Plan<'_> {
         (wants_address && self.is_tracked && live.trueup_owns(&path) && !self.is_exempt(&path)).then_some(path)
     }
 
-    fn is_exempt(&self, path: &Path) -> bool {
+    pub fn is_exempt(&self, path: &Path) -> bool {
         self.exempt.iter().any(|exempt| path.starts_with(exempt))
     }
 }

@@ -76,6 +76,8 @@ pub struct Rewrite {
     /// The declaration by which to tell what in the target is undeclared.
     pub declared: Settled,
     pub retired: Vec<Path>,
+    /// What has left the declaration too, and stays because a controller applies it.
+    pub kept_by_others: Vec<Path>,
     /// Whether an apply would fall short of the target.
     pub needs_patch: bool,
 }
@@ -181,7 +183,8 @@ impl<'a> Plan<'a> {
             ),
         };
         let changes_twin = self.follow_twins(&live.object, &mut target);
-        Rewrite { target, declared, retired: retired.found.paths, needs_patch: changes_twin || retired.outlasts_apply }
+        let needs_patch = changes_twin || retired.outlasts_apply;
+        Rewrite { target, declared, retired: retired.found.paths, kept_by_others: retired.kept.paths, needs_patch }
     }
 
     /// The field behind the kind's `scale` subresource.

@@ -4,13 +4,15 @@ use super::decision::{Decision, DecisionInput, DeclaredObject, Findings, finaliz
 use super::drift::Comparer;
 use super::health::assess;
 use super::intent::{ApplyCause, Intent};
+use super::kept_fields;
 use super::observation::Observation;
 use super::settlement::Source;
 use super::state::ObjectState;
 use super::transition::{Access, Phase, Progress};
 use crate::bundle::HealthReason;
 use crate::diff::Path;
-use crate::health::Health;
+use crate::health::cause::Workload;
+use crate::health::{self, Health};
 use crate::kubernetes::kinds;
 use crate::model::declaration::{Declaration, keep_of};
 use crate::model::live::Live;
@@ -21,7 +23,7 @@ use crate::plan::ownership::{self, Ownership};
 use crate::plan::prune;
 use crate::plan::reason::{self, Reason};
 use crate::reconcile::status::gate::Gate;
-use crate::reconcile::status::report::Role;
+use crate::reconcile::status::report::{Inquiry, Role};
 
 pub fn decide(state: &ObjectState, input: DecisionInput, object: DeclaredObject) -> (Decision, Findings) {
     let mut decider = Decider { state, input, object, findings: Findings::new(state, input) };
@@ -128,14 +130,16 @@ impl Decider<'_> {
         };
         let is_complete =
             !is_under_way && object.plan.ignored_change().is_none() && !object.live.is_some_and(is_unread_bundle);
-        let report = &mut self.findings.report;
         if in_force && is_complete && !matches!(ownership, Ownership::Other(_)) {
-            report.role = Role::Applied;
+            self.findings.report.role = Role::Applied;
         }
         if state.access() == Access::Confirmed {
-            report.health = Some(assess(input.bundle, object.kind, object.live));
-            report.yielded = object.plan.yielded.clone();
+            self.describe_health();
+            self.findings.report.yielded = object.plan.yielded.clone();
+            let reported = object.live.and_then(|live| input.bundle.reporter().ok()?.read(state.key(), &live.object));
+            self.findings.report.reported = reported.map(Box::new);
         }
+        let report = &mut self.findings.report;
         if report.health_reason() != HealthReason::Healthy
             && let (Ownership::Ours(tracking), Some(live)) = (ownership, object.live)
         {
@@ -144,6 +148,27 @@ impl Decider<'_> {
                 report.links_mut().needs = prune::needs(state.key(), live);
             }
         }
+    }
+
+    fn describe_health(&mut self) {
+        let Self { input, object: DeclaredObject { kind, live, .. }, .. } = *self;
+        let facts = &mut self.findings.remembered.facts;
+        let mut health = assess(input.bundle, kind, live, facts);
+        facts.had_status = health.reason == HealthReason::StatusPruned
+            && kind.crd.as_ref().is_some_and(|crd| !crd.schema.has_status());
+        let unhealthy = live.filter(|live| health.reason != HealthReason::Healthy && !live.is_terminating());
+        match unhealthy.and_then(|live| Some((Workload::of(&live.object)?, live))) {
+            Some((workload, live)) => {
+                let is_over = health::finished_at(&live.object).is_some();
+                let inquiry = Inquiry { workload, symptom: health.message.clone(), is_over };
+                self.findings.report.inquiry = Some(Box::new(inquiry));
+            }
+            None => facts.cause = None,
+        }
+        if let Some(cause) = &facts.cause {
+            health.message = format!("{}; {cause}", health.message.trim_end_matches('.'));
+        }
+        self.findings.report.health = Some(health);
     }
 
     /// Notes what must outlast a restart, and cannot be read from the object.
@@ -181,7 +206,7 @@ impl Decider<'_> {
             (None, Some(last)) => Sighting::Deleted(last),
             (None, None) => Sighting::Missing,
         };
-        let health = |job: &Live| assess(input.bundle, object.kind, Some(job)).reason;
+        let health = |job: &Live| assess(input.bundle, object.kind, Some(job), &input.remembered.facts).reason;
         match job::verdict(
             object.declaration,
             &input.bundle.id().uid,
@@ -238,6 +263,7 @@ impl Decider<'_> {
             return Decision::Send(if live.owners.include_trueup() { Intent::Disown } else { apply });
         }
         let rewrite = object.plan.rewrite(live, state.previous_fields());
+        kept_fields::remember(&mut self.findings.remembered.facts, live, &rewrite.kept_by_others);
         Decision::Send(if rewrite.needs_patch { Intent::Rewrite { target: rewrite.target } } else { apply })
     }
 

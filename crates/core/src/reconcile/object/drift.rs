@@ -2,6 +2,7 @@
 
 use super::decision::{Decision, DecisionInput, DeclaredObject, Findings};
 use super::intent::{ApplyCause, Intent};
+use super::kept_fields;
 use super::settlement::Source;
 use super::state::ObjectState;
 use super::transition::{Progress, Transition};
@@ -63,9 +64,13 @@ impl Comparer<'_> {
 
         let added = diff::additions(&settled, &live.object, &live.owners, &plan.mask());
         self.findings.report.added = diff::notable(added.clone(), &live.object);
-        if input.bundle.options().manual_additions == ManualAdditions::Remove
-            && let Some(intent) = self.remove_additions(&added, live, &spared)
-        {
+        let mut superseded = kept_fields::review(&mut self.findings.remembered.facts, live);
+        superseded.retain(|path| !plan.is_exempt(path));
+        let unwanted = match input.bundle.options().manual_additions {
+            ManualAdditions::Remove => Some(added),
+            ManualAdditions::Keep => Some(superseded).filter(|paths| !paths.is_empty()),
+        };
+        if let Some(intent) = unwanted.and_then(|paths| self.remove_additions(&paths, live, &spared)) {
             return Decision::Send(intent);
         }
         Decision::Rest(settlement.dropped.clone().or(problem).or(contest).unwrap_or(Reason::InSync))

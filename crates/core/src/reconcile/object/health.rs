@@ -1,13 +1,13 @@
 //! Picks the rule by which a declared object's health is read.
 
-use crate::bundle::HealthReason;
-use crate::health::{self, Health};
+use crate::bundle::{Facts, HealthReason};
+use crate::health::{self, Health, Past};
 use crate::kubernetes::kinds;
 use crate::model::kind::Kind;
 use crate::model::live::Live;
 use crate::reconcile::bundle_state::BundleState;
 
-pub fn assess(bundle: &BundleState, kind: &Kind, live: Option<&Live>) -> Health {
+pub fn assess(bundle: &BundleState, kind: &Kind, live: Option<&Live>, facts: &Facts) -> Health {
     let Some(live) = live else { return Health::new(HealthReason::Progressing, "it does not exist") };
     let gvk = &kind.resource.gvk;
     if live.is_terminating() {
@@ -20,7 +20,10 @@ pub fn assess(bundle: &BundleState, kind: &Kind, live: Option<&Live>) -> Health 
     match (own_rule.map(|compiled| &compiled.rule), &kind.crd) {
         (Some(Ok(rule)), _) => rule.assess(&live.object),
         (Some(Err(_)), _) => Health::new(HealthReason::Progressing, "the Bundle's health rule for it is not valid"),
-        (None, Some(crd)) => health::custom_with_crd(&live.object, crd),
+        (None, Some(crd)) => {
+            let past = if facts.had_status { Past::HadStatus } else { health::past(&live.owners) };
+            health::custom_with_past(&live.object, crd, past)
+        }
         (None, None) => health::builtin(&live.object),
     }
 }

@@ -15,6 +15,7 @@ mod evaluate;
 mod finish;
 mod health;
 mod intent;
+mod kept_fields;
 mod observation;
 mod on_error;
 mod on_refused_update;

@@ -174,6 +174,7 @@ impl Accepted<'_> {
     fn repaired(&self, drift: Drift) -> Conclusion {
         let Sent { state, origin, now, .. } = self.sent;
         let Blame { paths, manager } = Blame::of(&drift);
+        let untraced = self.sent.live.and_then(|live| live.explain_untraced(&drift));
         let counted = Conclusion::of(Transition::Repaired(drift, now));
         if !self.changed_object() {
             return counted;
@@ -183,6 +184,7 @@ impl Accepted<'_> {
             object: (&**state.key()).into(),
             paths,
             manager,
+            untraced,
             duration_ms: origin.map(|origin| origin.age_ms(now)),
             trace_id: origin.and_then(|origin| origin.trace_id.clone()),
         }))

@@ -41,7 +41,7 @@ impl Planner<'_> {
         if let Some(kind) = kind
             && live.and_then(|live| live.tracking.as_ref()).is_some_and(is_changed_again)
         {
-            history.is_healthy = assess(bundle, kind, live).reason == HealthReason::Healthy;
+            history.is_healthy = assess(bundle, kind, live, self.facts).reason == HealthReason::Healthy;
         }
         let crd = kind.and_then(|kind| kind.crd.as_deref());
         Plan::new(declaration, bundle.id(), bundle.options(), crd, live, history)

@@ -6,6 +6,7 @@ use super::index::StatusIndex;
 use super::report::Report;
 use crate::bundle::*;
 use crate::diff::Path;
+use crate::health::Reported;
 use crate::kubernetes::object::ObjectKey;
 use crate::plan::reason::{InvalidRule, Reason, UnlistedKind};
 use crate::reconcile::bundle_state::BundleState;
@@ -34,7 +35,14 @@ pub fn conditions(bundle: &BundleState, index: &StatusIndex, stored: &BundleStat
     let ready = match (is_synced, is_healthy) {
         (true, true) => condition(READY, true, READY.into(), "every object is in sync and healthy"),
         (true, false) => condition(READY, false, health.to_string(), &health_message),
-        (false, _) => condition(READY, false, sync.to_string(), &sync_message),
+        (false, _) => {
+            let message = match (is_health_worse(sync, health, index), health.is_problem()) {
+                (true, _) => format!("{health_message}. Also, {sync_message}"),
+                (false, true) => format!("{sync_message}. Also, {health_message}"),
+                (false, false) => sync_message.clone(),
+            };
+            condition(READY, false, sync.to_string(), &message)
+        }
     };
     let mut conditions = vec![
         ready,
@@ -45,6 +53,13 @@ pub fn conditions(bundle: &BundleState, index: &StatusIndex, stored: &BundleStat
     let others = stored.conditions.iter().filter(|other| ![READY, SYNCED, HEALTHY].contains(&other.name.as_str()));
     conditions.extend(others.cloned());
     conditions
+}
+
+/// Whether the least healthy object matters more than why the Bundle is not in sync.
+fn is_health_worse(sync: SyncReason, health: HealthReason, index: &StatusIndex) -> bool {
+    let least_healthy = index.least_healthy().and_then(|(_, key)| index.report(key));
+    let is_awaited = sync == SyncReason::Waiting && least_healthy.is_some_and(|report| report.inquiry.is_some());
+    is_awaited || (health.is_problem() && (!sync.is_problem() || sync == SyncReason::Drifted))
 }
 
 /// The worst of the Bundle's own reasons and its objects'.
@@ -65,7 +80,10 @@ fn synced(bundle: &BundleState, index: &StatusIndex) -> (SyncReason, String) {
             problems.push(worded(Reason::HealthRuleInvalid(Box::new(rule))));
         }
     }
-    if let Some((key, report)) = index.ranked().next()
+    if let Err(error) = bundle.reporter() {
+        problems.push(worded(Reason::ReportInvalid(error.clone())));
+    }
+    if let Some((key, report)) = index.least_synced()
         && report.reason.sync() != SyncReason::InSync
     {
         let sync = report.reason.sync();
@@ -121,19 +139,26 @@ fn sync_message(report: &Report, index: &StatusIndex) -> String {
 pub fn object_status(key: &ObjectKey, report: &Report, index: &StatusIndex) -> ObjectStatus {
     let paths = |paths: &[Path]| paths.iter().take(MOST_PATHS).map(|path| line(&path.to_string(), 200)).collect();
     let health = report.health.as_ref();
-    let messages = [sync_message(report, index), health.map(|health| health.message.clone()).unwrap_or_default()];
+    let Reported { values, problem } = report.reported.as_deref().cloned().unwrap_or_default();
+    let mut message = sync_message(report, index);
+    for (label, more) in [("Health", health.map(|health| &health.message)), ("Report", problem.as_ref())] {
+        match more.filter(|more| !more.is_empty()) {
+            Some(more) if message.is_empty() => message.clone_from(more),
+            Some(more) => message += &format!(". {label}: {more}"),
+            None => {}
+        }
+    }
     ObjectStatus {
         object: key.into(),
         sync: report.reason.sync(),
         health: health.map(|health| health.reason),
+        health_field: health.and_then(|health| health.field.clone()),
         phase: health.and_then(|health| health.phase.clone()),
-        message: line(
-            &messages.into_iter().filter(|message| !message.is_empty()).collect::<Vec<_>>().join(". Health: "),
-            2000,
-        ),
+        message: line(&message, 2000),
         drifted: paths(&report.drifted),
         yielded: paths(&report.yielded),
         added: paths(&report.added),
+        values,
         unknown: Default::default(),
     }
 }

@@ -3,13 +3,21 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::links::LinkIndex;
-use super::report::{Activity, Report, Role};
+use super::report::{Activity, Inquiry, Report, Role};
 use crate::bundle::{Counts, HealthReason, SyncReason};
 use crate::kubernetes::object::ObjectKey;
 use crate::plan::order::{DeleteStage, Stage, Step};
 use crate::reconcile::Key;
 
-/// The order in which the status lists objects: the worst problem first.
+/// Which objects the status lists first.
+#[derive(Clone, Copy)]
+enum Urgency {
+    SyncProblem,
+    HealthProblem,
+    NoProblem,
+}
+
+/// The order of the objects of one urgency: the worst first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     sync: SyncReason,
@@ -37,7 +45,9 @@ pub struct Sums {
 #[derive(Default)]
 pub struct StatusIndex {
     reports: HashMap<Key, Report>,
-    ranked: BTreeSet<Rank>,
+    /// Indexed by urgency.
+    ranked: [BTreeSet<Rank>; 3],
+    inquiries: BTreeSet<(HealthReason, Key)>,
     /// With whether each is out of sync, which makes its health say less.
     unhealthy: BTreeSet<(HealthReason, bool, Key)>,
     /// Declared objects that are not both in sync and healthy, by wave.
@@ -95,9 +105,19 @@ impl StatusIndex {
     fn edit(&mut self, edit: Edit, key: &Key, report: &Report) {
         let sync = report.reason.sync();
         let health = report.health_reason();
-        let has_nothing_to_show = report.added.is_empty() && report.yielded.is_empty() && report.is_declared();
+        let has_nothing_to_show =
+            report.added.is_empty() && report.yielded.is_empty() && report.reported.is_none() && report.is_declared();
         let awaits_gate = report.gate.is_some() && sync != SyncReason::InSync;
-        edit.set(&mut self.ranked, Rank { sync, awaits_gate, health, has_nothing_to_show, key: key.clone() });
+        let urgency = match (sync.is_problem(), health.is_problem()) {
+            (true, _) => Urgency::SyncProblem,
+            (false, true) => Urgency::HealthProblem,
+            (false, false) => Urgency::NoProblem,
+        };
+        let rank = Rank { sync, awaits_gate, health, has_nothing_to_show, key: key.clone() };
+        edit.set(&mut self.ranked[urgency as usize], rank);
+        if report.inquiry.is_some() {
+            edit.set(&mut self.inquiries, (health, key.clone()));
+        }
         if health != HealthReason::Healthy {
             edit.set(&mut self.unhealthy, (health, sync != SyncReason::InSync, key.clone()));
         }
@@ -215,12 +235,22 @@ impl StatusIndex {
 
     /// Every object, those with the worst problems first.
     pub fn ranked(&self) -> impl Iterator<Item = (&Key, &Report)> {
-        self.ranked.iter().filter_map(|rank| self.reports.get_key_value(&rank.key))
+        self.ranked.iter().flatten().filter_map(|rank| self.reports.get_key_value(&rank.key))
+    }
+
+    /// The object whose sync reason is the Bundle's.
+    pub fn least_synced(&self) -> Option<(&Key, &Report)> {
+        self.reports.get_key_value(&self.ranked.iter().filter_map(BTreeSet::first).min()?.key)
+    }
+
+    /// The unhealthy workloads, the worst first.
+    pub fn inquiries(&self) -> impl Iterator<Item = (&Key, &Inquiry)> {
+        self.inquiries.iter().filter_map(|(_, key)| Some((key, self.reports.get(key)?.inquiry.as_deref()?)))
     }
 
     /// The same with only their reasons, which takes no lookup.
     pub fn reasons(&self) -> impl Iterator<Item = (&ObjectKey, SyncReason, HealthReason)> {
-        self.ranked.iter().map(|rank| (&*rank.key, rank.sync, rank.health))
+        self.ranked.iter().flatten().map(|rank| (&*rank.key, rank.sync, rank.health))
     }
 
     pub fn least_healthy(&self) -> Option<(HealthReason, &Key)> {

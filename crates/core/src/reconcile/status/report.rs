@@ -2,7 +2,8 @@
 
 use crate::bundle::HealthReason;
 use crate::diff::Path;
-use crate::health::Health;
+use crate::health::cause::Workload;
+use crate::health::{Health, Reported};
 use crate::kubernetes::object::ObjectKey;
 use crate::model::declaration::Declaration;
 use crate::plan::culprit::Clue;
@@ -25,6 +26,18 @@ pub struct Report {
     /// For a workload or custom object that is not healthy, the generation at which it was created or adopted.
     pub unhealthy_since: Option<i64>,
     pub links: Option<Box<Links>>,
+    pub reported: Option<Box<Reported>>,
+    pub inquiry: Option<Box<Inquiry>>,
+}
+
+/// An unhealthy workload whose pods may say why.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Inquiry {
+    pub workload: Workload,
+    /// What the workload itself says.
+    pub symptom: String,
+    /// Whether it has finished, so that its pods will say nothing new.
+    pub is_over: bool,
 }
 
 /// What ties an object to others of its Bundle. Few objects have any of this.
@@ -79,6 +92,8 @@ impl Report {
             added: Vec::new(),
             unhealthy_since: None,
             links: None,
+            reported: None,
+            inquiry: None,
         }
     }
 

@@ -286,8 +286,8 @@ impl StatusWriter {
             refreshed: bundle.refresh().cloned(),
             unknown_fields: stored.unknown_fields.clone(),
         };
-        let server_warnings: Vec<String> = status.server_warnings().collect();
-        status.warnings.extend(server_warnings);
+        let object_warnings: Vec<String> = status.object_warnings().take(MOST_OBJECTS).collect();
+        status.warnings.extend(object_warnings);
         if self.is_short {
             fallback::shorten(&mut status);
         }
