@@ -27,5 +27,6 @@ spec:
               type: object
               properties:
                 childPhase: {type: string}
+                readySteps: {type: integer}
                 reason: {type: string}
                 message: {type: string}

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use trueup_core::health::{self, HealthReason};
 use trueup_core::kubernetes::object::{items, text};
-use trueup_e2e::{Space, World, eventually, yaml};
+use trueup_e2e::{Run, Space, World, binary, eventually, yaml};
 
 fn path(below: &str) -> Result<String> {
     Ok(format!(
@@ -85,6 +85,27 @@ fn the_health_of_other_projects_objects_is_mostly_as_they_label_it() -> Result<(
         let (called_healthy, called_unhealthy) = misjudged(&samples);
         println!("{name}: {called_healthy:.1}% and {called_unhealthy:.1}%");
         ensure!(called_healthy <= limits.0 && called_unhealthy <= limits.1, "the {name} groups are over {limits:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn doctor_finds_no_error_in_sound_crds() -> Result<()> {
+    let sound = [
+        "argo-cd",
+        "kube-prometheus",
+        "metallb",
+        "numaflow/crds-full",
+        "numaflow/crds-minimal",
+        "numaflow/rollout-crds",
+        "zookeeper/crd-fixed.yaml",
+    ];
+    for project in sound {
+        let doctor =
+            Run::new(binary("trueup")?, "/nonexistent".as_ref(), &format!("doctor -o json -f {}", path(project)?));
+        let found = doctor.run().await?.json()?;
+        let has_error = items(&found["findings"]).iter().any(|finding| finding["severity"] == "error");
+        ensure!(found["crds"].as_u64() > Some(0) && !has_error, "{project}: {found}");
     }
     Ok(())
 }

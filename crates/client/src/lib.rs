@@ -32,6 +32,7 @@ pub mod preview;
 pub mod publish;
 pub mod revisions;
 pub mod strays;
+pub mod upgrades;
 pub mod wait;
 mod warning;
 

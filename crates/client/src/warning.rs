@@ -19,6 +19,8 @@ pub enum Warning {
     Forbidden { namespace: String, account: String, objects: Vec<ObjectKey> },
     /// The API server has warned of this in the dry runs of these objects.
     FromServer { text: String, objects: Vec<ObjectKey> },
+    /// The new definition of a CRD loses or refuses something that the cluster's does not.
+    CrdUpgrade { crd: String, text: String },
     /// The oldest revisions have made room for the new one in this ResourceQuota.
     RevisionsDropped { count: usize, quota: String },
     /// The Secrets of the new revision have no owner reference.
@@ -62,6 +64,7 @@ impl fmt::Display for Warning {
                 some_of(objects)
             ),
             Self::FromServer { text, objects } => write!(f, "{}: {text}", some_of(objects)),
+            Self::CrdUpgrade { crd, text } => write!(f, "upgrading the CRD {crd}: {text}"),
             Self::RevisionsDropped { count, quota } => write!(
                 f,
                 "the quota {quota} allows no more Secrets, so the history has lost its oldest {}",

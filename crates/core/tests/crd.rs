@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use trueup_core::crd::Rule::*;
 use trueup_core::crd::Severity::*;
-use trueup_core::crd::{Crd, Rule, Severity};
+use trueup_core::crd::{Crd, Rule, Severity, check_upgrade};
 
 type Expected = (Severity, Rule);
 
@@ -30,12 +30,12 @@ fn each_fault_is_found_once_and_its_patch_cures_it() {
     let scale = json!({"scale": {"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.phase"}});
     let no_subresource = |subresources: &Value| json!({"subresources": subresources, "additionalPrinterColumns": [{"jsonPath": ".status.phase"}]});
     let none = json!({});
-    let table: [(Value, Value, Value, &[Expected]); 17] = [
+    let table: [(Value, Value, Value, &[Expected]); 22] = [
         (
             json!({"spec": bare, "status": bare, "metadata": bare}),
             json!({"subresources": {"status": {}}}),
             json!(null),
-            &[],
+            &[(Hint, NoStatusSchema)],
         ),
         (json!({"status": status}), none.clone(), json!(null), &[]),
         (json!({"status": status}), no_subresource(&none), json!(null), &[(Warning, NoStatusSubresource)]),
@@ -45,7 +45,7 @@ fn each_fault_is_found_once_and_its_patch_cures_it() {
             json!(null),
             &[(Warning, NoStatusSubresource)],
         ),
-        (json!({"spec": free}), json!({"subresources": {"status": {}}}), json!(null), &[(Warning, NoStatusSchema)]),
+        (json!({"spec": free}), json!({"subresources": {"status": {}}}), json!(null), &[(Hint, NoStatusSchema)]),
         (json!({"status": status}), column(r#".status.conditions[?(@.type=="a.b")].type"#), json!(null), &[]),
         (json!({"status": status}), column(r".metadata.labels.example\.com/a"), json!(null), &[]),
         (json!({"status": status}), column(".status.conditions[0].reason"), json!(null), &[(Error, PathPruned)]),
@@ -70,7 +70,22 @@ fn each_fault_is_found_once_and_its_patch_cures_it() {
             json!({"log": {"a": 1, "b": 2}}),
             &[(Error, FieldsDropped)],
         ),
-        (json!({"spec": with(json!({"metadata": bare}))}), none.clone(), json!({"metadata": {}}), &[]),
+        (
+            json!({"spec": with(json!({"metadata": bare}))}),
+            none.clone(),
+            json!({"metadata": {}}),
+            &[(Hint, BareObject)],
+        ),
+        (
+            json!({"spec": with(json!({"template": with(json!({"metadata": bare}))}))}),
+            none.clone(),
+            json!(null),
+            &[(Warning, BareObject)],
+        ),
+        (json!({"status": with(json!({"providerConfig": bare}))}), none.clone(), json!(null), &[(Warning, BareObject)]),
+        (json!({"providerConfig": bare}), none.clone(), json!(null), &[(Warning, BareObject)]),
+        (json!({"spec": {"type": "array", "required": ["name"], "items": free}}), none.clone(), json!(null), &[]),
+        (json!({"status": status}), column(".status.currentPhase"), json!(null), &[(Error, PathPruned)]),
         (
             json!({"spec": with(json!({"metadata": bare}))}),
             none.clone(),
@@ -102,5 +117,53 @@ fn each_fault_is_found_once_and_its_patch_cures_it() {
             .unwrap();
         }
         assert_eq!(Crd::from_json(&definition).unwrap().check(&objects), [], "{definition}");
+    }
+}
+
+#[test]
+fn an_upgrade_is_faulted_for_what_it_tightens_and_not_for_what_it_loosens() {
+    let free = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let text = |more: Value| {
+        let mut schema = json!({"type": "string"});
+        json_patch::merge(&mut schema, &more);
+        schema
+    };
+    let plain = || text(json!({}));
+    let requiring = json!({"type": "object", "required": ["a"], "properties": {"a": plain()}});
+    let table = [
+        (with(json!({"a": plain(), "b": plain()})), with(json!({"a": plain()})), (Error, FieldRemoved), "/spec/b"),
+        (free, with(json!({"a": plain()})), (Warning, FieldRemoved), "/spec does not list"),
+        (with(json!({"a": plain()})), requiring, (Warning, ValidationTightened), "requires a"),
+        (json!({"type": "number"}), json!({"type": "integer"}), (Warning, ValidationTightened), "integer"),
+        (text(json!({"enum": ["a", "b"]})), text(json!({"enum": ["a"]})), (Warning, ValidationTightened), "takes b"),
+        (plain(), text(json!({"enum": ["a"]})), (Warning, ValidationTightened), "one of"),
+        (
+            text(json!({"maxLength": 9})),
+            text(json!({"maxLength": 3})),
+            (Warning, ValidationTightened),
+            "maxLength of 3",
+        ),
+        (
+            text(json!({"minLength": 1})),
+            text(json!({"minLength": 3})),
+            (Warning, ValidationTightened),
+            "minLength of 3",
+        ),
+        (plain(), text(json!({"pattern": "^a"})), (Warning, ValidationTightened), "^a"),
+        (
+            plain(),
+            text(json!({"x-kubernetes-validations": [{"rule": "self != ''"}]})),
+            (Warning, ValidationTightened),
+            "self !=",
+        ),
+    ];
+    for (loose, tight, grade, words) in table {
+        let [loose, tight] = [loose, tight].map(|spec| crd(json!({"spec": spec}), json!({})));
+        let findings = check_upgrade(&loose, &tight);
+        let is_found =
+            matches!(&findings[..], [one] if (one.severity, one.rule) == grade && one.message.contains(words));
+        assert!(is_found, "{words}: {findings:#?}");
+        assert_eq!(check_upgrade(&tight, &loose), [], "{words}");
+        assert_eq!(check_upgrade(&tight, &tight), [], "{words}");
     }
 }

@@ -75,6 +75,11 @@ fn without_ready_the_worst_convention_decides_and_is_named() {
         (json!({"kilnState": "Cracked"}), Progressing, "/kilnState"),
         (json!({"phase": "Running", "backupStatus": "Failed"}), Healthy, "/phase"),
         (json!({"backupStatus": "Failed"}), Degraded, "/backupStatus"),
+        (json!({"domains": [{"state": "Active"}, {"state": "Pending"}]}), Progressing, "/domains/1/state"),
+        (json!({"message": "cannot connect: access denied"}), Progressing, "/message"),
+        (because("LastOperation", "False", "UpdateFailure"), Progressing, "/conditions/type=LastOperation"),
+        (json!({"replicas": 3, "readyReplicas": 3, "updatedReplicas": 1}), Progressing, "/updatedReplicas"),
+        (json!({"replicas": 3, "updatedReplicas": 3}), Progressing, "/readyReplicas"),
         (json!({"ready": false, "size": 1}), Progressing, "/ready"),
         (json!({"ready": true, "failureMessage": "no quota"}), Degraded, "/failureMessage"),
         (json!({"error": {"message": "no volume"}}), Progressing, "/error"),
@@ -98,6 +103,11 @@ fn a_pause_is_healthy_once_it_is_both_declared_and_reached() {
         (json!({"suspend": true}), conditions(&[("Ready", "False"), ("Suspended", "True")]), Healthy),
         (json!({"suspend": true}), conditions(&[("Failed", "True"), ("Suspended", "True")]), Degraded),
         (json!({"suspend": false}), conditions(&[("Suspended", "True")]), Progressing),
+        (
+            json!({"strategy": {"partition": 2}}),
+            json!({"replicas": 3, "readyReplicas": 3, "updatedReplicas": 1}),
+            Healthy,
+        ),
         (json!({"desiredState": "Cold"}), json!({"state": "COLD"}), Healthy),
     ];
     for (spec, status, reason) in table {
@@ -111,7 +121,7 @@ fn a_pause_is_healthy_once_it_is_both_declared_and_reached() {
 
 #[test]
 fn the_crd_tells_a_missing_count_and_a_lost_status_from_none() {
-    let counts = json!({"status": {"type": "object", "properties": {"readyReplicas": {"type": "integer"}}}});
+    let counts = json!({"status": {"type": "object", "properties": {"replicas": {}, "readyReplicas": {}}}});
     let no_status = json!({"spec": {"type": "object"}});
     let written = json!([{"manager": "operator", "fieldsV1": {"f:status": {".": {}, "f:phase": {}}}}]);
     let table = [

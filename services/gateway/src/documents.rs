@@ -1,7 +1,7 @@
 //! The calls that work on the caller's own documents.
 
 use serde_json::{Value, json};
-use trueup_core::crd::{Crd, Finding};
+use trueup_core::crd::{self, Finding};
 use trueup_core::diff;
 use trueup_core::manifest::Reader;
 use trueup_core::model::declaration::flatten;
@@ -72,15 +72,18 @@ pub fn check_crd(request: v1::CheckCrdRequest) -> Result<v1::CheckCrdResponse, S
             return Err(format!("there are over {MOST_DOCUMENTS} documents; split them over several calls"));
         }
     }
-    let (crds, objects) = Crd::separate(documents)?;
-    if crds.is_empty() {
+    let examination = crd::examine(&documents, None)?;
+    if examination.crds == 0 {
         return Err("the documents hold no CustomResourceDefinition; add those to check".into());
     }
-    Ok(v1::CheckCrdResponse { findings: crds.iter().flat_map(|crd| crd.check(&objects)).map(finding).collect() })
+    let findings = examination.findings.into_iter().map(finding).collect();
+    Ok(v1::CheckCrdResponse { findings, unchecked: examination.unchecked })
 }
 
-fn finding(Finding { severity, rule, crd, version, field, message, lost, patch, marker, .. }: Finding) -> v1::Finding {
+fn finding(
+    Finding { id, severity, rule, crd, version, field, message, lost, patch, marker, .. }: Finding,
+) -> v1::Finding {
     let severity = format!("{severity:?}").to_lowercase();
     let rule = format!("{rule:?}");
-    v1::Finding { severity, rule, crd, version, field, message, lost, patch: json!(patch).to_string(), marker }
+    v1::Finding { id, severity, rule, crd, version, field, message, lost, patch: json!(patch).to_string(), marker }
 }

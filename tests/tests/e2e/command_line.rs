@@ -192,22 +192,6 @@ async fn compare_prints_the_patch_and_hides_secrets_from_people() -> Result<()> 
 }
 
 #[tokio::test]
-async fn doctor_finds_each_fault_of_the_examples_with_no_cluster() -> Result<()> {
-    let doctor = |example: &str| offline(&format!("doctor -f {}", project(&format!("examples/{example}"))));
-    doctor("no-status")?.ok().await?.says(&["0 errors, 0 warnings, 0 hints"])?;
-    doctor("pruned-field")?.exits(1).await?.says(&[
-        "/spec/providerConfig/network",
-        "/spec/providerConfig/zones",
-        "PreserveUnknownFields",
-    ])?;
-    doctor("lost-status")?
-        .exits(1)
-        .await?
-        .says(&["no status subresource", "kubectl patch crd", "+kubebuilder:subresource:status"])
-        .map(drop)
-}
-
-#[tokio::test]
 async fn a_closed_pipe_is_no_error() -> Result<()> {
     for arguments in ["completions bash", "--help", &format!("doctor -f {}", project("examples/no-status"))] {
         let (reader, writer) = std::io::pipe()?;

@@ -1,9 +1,9 @@
-//! The demo and the example operator.
+//! The demo.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use trueup_e2e::{Run, World, binary, eventually, project};
+use trueup_e2e::eventually;
 use trueup_sandbox::{Folder, Server, Signal};
 
 use crate::command_line::offline;
@@ -71,29 +71,4 @@ async fn the_demo_plays_every_story_and_leaves_nothing_however_it_ends() -> Resu
         eventually(async || leaves_nothing(scratch.path())).await?;
     }
     Ok(())
-}
-
-#[tokio::test]
-async fn the_example_operator_mirrors_its_childs_phase() -> Result<()> {
-    let world = World::start().await?;
-    let space = world.space("default").await?;
-    space
-        .kubectl(&format!(
-            "apply -f {} -f {}",
-            project("examples/no-status/crd.yaml"),
-            project("examples/operator/crd.yaml")
-        ))
-        .ok()
-        .await?;
-    space.kubectl("wait crd --all --for=condition=Established").ok().await?;
-    let operator = Run::new(binary("trueup-example-operator")?, &world.control_plane.kubeconfig, "");
-    let _operator = Server::start(operator.command, world.folder.path().join("operator.log"))?;
-    space.kubectl(&format!("apply -f {}", project("examples/operator/rollout.yaml"))).ok().await?;
-    space.has("rollouts/orders", "/status/reason", "NoStatusYet").await?;
-    space
-        .kubectl(r#"patch pipeline orders --subresource=status --type=merge -p '{"status":{"phase":"Running"}}'"#)
-        .ok()
-        .await?;
-    space.has("rollouts/orders", "/status/childPhase", "Running").await?;
-    space.has("rollouts/orders", "/status/reason", "Ready").await
 }

@@ -9,13 +9,13 @@ use trueup_core::kubernetes::object::{items, text};
 use trueup_e2e::{GATEWAY, Ran, Run, World, config_map, eventually, project};
 use trueup_sandbox::{Server, tool};
 
-struct Client {
+pub struct Client {
     flags: String,
     port: u16,
 }
 
 impl Client {
-    fn new(port: u16, token: &str) -> Self {
+    pub fn new(port: u16, token: &str) -> Self {
         let header = if token.is_empty() { String::new() } else { format!("-H 'authorization: Bearer {token}'") };
         Self { flags: format!("-plaintext {header}"), port }
     }
@@ -35,11 +35,11 @@ impl Client {
             .await
     }
 
-    async fn call(&self, method: &str, request: Value) -> Result<Value> {
+    pub async fn call(&self, method: &str, request: Value) -> Result<Value> {
         self.run(method, &request).await?.json()
     }
 
-    async fn is_refused(&self, method: &str, request: Value, with: &[&str]) -> Result<()> {
+    pub async fn is_refused(&self, method: &str, request: Value, with: &[&str]) -> Result<()> {
         let ran = self.run(method, &request).await?.says(with)?;
         ensure!(ran.stdout.is_empty() && ran.code != Some(0), "{ran:?}");
         Ok(())

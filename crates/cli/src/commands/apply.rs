@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use serde_json::json;
 use trueup_client::publish::{self, MissingServiceAccount};
+use trueup_client::upgrades;
 use trueup_core::bundle::DEFAULT_ACCOUNT;
 
 use crate::exit::Exit;
@@ -39,6 +40,7 @@ pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> 
     let handle = global.bundle(&name).await?;
     let options = options.changes(&handle.cluster, &input.objects).await?;
     let seen = handle.find().await?;
+    output::warn(&upgrades::warnings(&handle.cluster, &input.objects).await);
     if seen.is_none() {
         publish::check_create(&handle, &options).await?;
     }

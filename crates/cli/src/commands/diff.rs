@@ -52,6 +52,7 @@ pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> 
     let options = options.changes(&handle.cluster, &objects).await?;
     let previews = preview::preview(&handle, bundle.as_ref(), &content, &options).await?;
     output::warn(&previews.warnings);
+    output::warn(&trueup_client::upgrades::warnings(&handle.cluster, &objects).await);
     output::warn(&Warning::without_effect(&previews.options, &objects, &handle.namespace));
 
     let counts = Counts::of(&previews.objects);

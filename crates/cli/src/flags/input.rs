@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use trueup_client::input::{Collector, Input};
+use trueup_client::input::{Collector, Input, Project};
 
 #[derive(Default, clap::Args)]
 pub struct InputFlags {
@@ -31,5 +31,14 @@ impl InputFlags {
             collector.add_kustomization(folder, |program| trueup_sandbox::tool(program).ok())?;
         }
         Ok(collector.finish())
+    }
+
+    pub fn read_project(&self) -> anyhow::Result<Project> {
+        let mut project = Project::default();
+        self.files.iter().try_for_each(|path| project.add_path(path))?;
+        if let Some(folder) = &self.kustomize {
+            project.add_kustomization(folder, |program| trueup_sandbox::tool(program).ok())?;
+        }
+        Ok(project)
     }
 }

@@ -1,6 +1,7 @@
 //! Everything that reaches the terminal.
 
 pub mod changes;
+pub mod findings;
 pub mod option_change;
 pub mod progress;
 pub mod published;

@@ -1,6 +1,7 @@
 //! Reads the objects to declare. All of the input is read and checked before anything is written.
 
 mod files;
+mod project;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use trueup_core::model::declaration::{check_decrypted, check_identity, flatten};
 use trueup_core::model::revision::{MAX_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS};
 
 pub use self::files::documents;
+pub use self::project::Project;
 use crate::Warning;
 
 /// The Helm hooks that `helm install` and `helm upgrade` do not create.

@@ -43,3 +43,5 @@ pub const RECREATE: &str = "trueup.dev/recreate";
 pub const REFRESH: &str = "trueup.dev/refresh";
 /// The annotation of a Bundle that holds `GENERATION TRACEPARENT`: the trace that its rollout is to continue.
 pub const TRACE: &str = "trueup.dev/trace";
+/// The annotation of a CRD that names the findings of `trueup doctor` to silence.
+pub const DOCTOR_IGNORE: &str = "trueup.dev/doctor-ignore";

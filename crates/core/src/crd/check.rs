@@ -1,90 +1,49 @@
-//! The rules of `trueup doctor`. They stay quiet about what sound CRDs are known to have.
+//! Finds what a CRD prunes. The rules stay quiet about what sound CRDs are known to have.
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::definition::{Crd, Version};
+use super::finding::{Finding, Rule, Severity, Subject};
+use super::json_path;
 use super::schema::{IMPLIED, PRESERVE, Pruned, Schema, schema_for};
 use crate::diff::Path;
-use crate::kubernetes::object::{Gvk, ObjectKey};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    /// Something is certainly lost.
-    Error,
-    /// Something is probably lost.
-    Warning,
-    /// It may well be meant.
-    Hint,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub enum Rule {
-    /// An object has fields that its CRD prunes.
-    FieldsDropped,
-    /// A printer column or the scale subresource reads a field that is pruned.
-    PathPruned,
-    /// A required field is pruned, so no object is valid.
-    RequiredPruned,
-    /// Columns show a status, but there is no status subresource.
-    NoStatusSubresource,
-    /// There is a status subresource, but the schema has no status.
-    NoStatusSchema,
-    /// An object below `spec` keeps no fields.
-    BareObject,
-}
-
-/// One way in which a CRD loses something, with its fix.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Finding {
-    pub severity: Severity,
-    pub rule: Rule,
-    pub crd: String,
-    pub version: String,
-    /// The field, as a JSON Pointer into an object, with `*` for any item or key.
-    pub field: String,
-    pub message: String,
-    /// Each field of the given objects that is lost in this way.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub lost: Vec<String>,
-    /// The RFC 6902 patch to the CRD that fixes it.
-    pub patch: Vec<Value>,
-    /// The same fix for a CRD that kubebuilder generates.
-    pub marker: String,
-}
-
-impl Finding {
-    /// The kubectl command that applies the patch.
-    pub fn command(&self) -> String {
-        super::fix::command(&self.crd, &self.patch)
-    }
-}
+use crate::kubernetes::object::{Gvk, ObjectKey, is_zero};
 
 const PRESERVE_MARKER: &str = "+kubebuilder:pruning:PreserveUnknownFields";
 const FIELD_MARKER: &str = "+optional, on a Go field with this JSON name";
+const METADATA_MARKER: &str = "controller-gen crd:generateEmbeddedObjectMeta=true";
 
 /// Names that say that a field holds content of somebody else's design.
 const FREE_FORM_NAMES: [&str; 8] =
     ["config", "configuration", "settings", "values", "parameters", "raw", "template", "manifest"];
 
+/// An object, with its index among the documents.
+pub(super) type Sample<'a> = (usize, &'a Value);
+
 impl Crd {
-    /// Finds what this CRD would lose, worst first: of any object, and of those in `objects` that are of its kind.
+    /// Finds what this CRD would prune, worst first: of any object, and of those in `objects` that are of its kind.
+    ///
+    /// [`super::examine`] also finds what the API server would refuse.
     pub fn check(&self, objects: &[Value]) -> Vec<Finding> {
+        self.check_samples(&objects.iter().enumerate().collect::<Vec<_>>())
+    }
+
+    pub(super) fn check_samples(&self, samples: &[Sample]) -> Vec<Finding> {
         let mut findings = Vec::new();
         for version in &self.versions {
             let gvk = self.resource(version).gvk;
-            let mut checker = Checker { version, findings: BTreeMap::new() };
-            for object in objects.iter().filter(|object| Gvk::of(object) == gvk) {
-                checker.check_object(object);
+            let storage = self.unconverted_storage.as_deref().filter(|storage| storage.name != version.name);
+            let mut checker = Checker { version, storage, findings: BTreeMap::new() };
+            for sample in samples.iter().filter(|(_, object)| Gvk::of(object) == gvk) {
+                checker.check_object(*sample);
             }
             checker.check_paths();
+            checker.check_sample_statuses(samples.iter().copied().filter(|(_, object)| Gvk::of(object) == gvk));
+            checker.check_storage();
             checker.check_status();
-            checker.check_schema(&version.schema, &Path::default(), &Path::default());
+            checker.check_schema(&version.schema, &Path::default(), &Path::default(), false);
             findings.extend(checker.findings.into_values());
         }
         findings.sort_by_key(|finding| finding.severity);
@@ -94,6 +53,8 @@ impl Crd {
 
 struct Checker<'a> {
     version: &'a Version,
+    /// The version in which this one's objects are stored as they are, if that is another.
+    storage: Option<&'a Version>,
     /// By the place that their patch changes, so that one fault is one finding. The rules run worst first.
     findings: BTreeMap<String, Finding>,
 }
@@ -101,51 +62,120 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn report(
         &mut self,
-        (severity, rule): (Severity, Rule),
+        grade: (Severity, Rule),
         field: &Path,
         message: String,
-        fix: Value,
+        patch: Vec<Value>,
         marker: &str,
     ) -> &mut Finding {
-        self.findings.entry(fix["path"].to_string()).or_insert_with(|| Finding {
-            severity,
-            rule,
-            crd: self.version.crd.clone(),
-            version: self.version.name.clone(),
-            field: field.to_string(),
-            message,
-            lost: Vec::new(),
-            patch: vec![fix],
-            marker: marker.into(),
-        })
+        let place = patch.last().and_then(|operation| operation["path"].as_str()).unwrap_or_default().to_owned();
+        let subject = Subject { crd: &self.version.crd, version: &self.version.name };
+        let finding = subject.finding(grade, field, Path::parse(&place), message);
+        self.findings.entry(place).or_insert(Finding { patch, marker: marker.into(), ..finding })
     }
 
-    fn report_pruned(&mut self, rule: Rule, pruned: &Pruned, consequence: &str) -> &mut Finding {
+    /// `pruner` is the version whose schema lacks the field.
+    fn report_pruned(
+        &mut self,
+        grade: (Severity, Rule),
+        pruner: &Version,
+        pruned: &Pruned,
+        harm: &str,
+    ) -> &mut Finding {
         let parent = field_of(&pruned.schema);
         let (field, cause, marker) = match pruned.field.steps().last() {
             Some(name) if !pruned.bare => (parent.child(name), "is not in the schema".to_owned(), FIELD_MARKER),
-            _ => (parent, format!("is an object with neither properties nor {PRESERVE}"), PRESERVE_MARKER),
+            _ => {
+                let marker = marker_for_bare(&parent);
+                (parent, format!("is an object with neither properties nor {PRESERVE}"), marker)
+            }
         };
-        let message = format!("{field} {cause}, so {consequence}");
-        self.report((Severity::Error, rule), &field, message, self.version.keep(pruned), marker)
+        let mut message = format!("{field} {cause}");
+        if pruner.name != self.version.name {
+            message += &format!(" in the storage version {}, and no webhook converts it", pruner.name);
+        }
+        self.report(grade, &field, format!("{message}, so {harm}"), vec![pruner.keep(pruned)], marker)
     }
 
-    fn check_object(&mut self, object: &Value) {
-        for pruned in self.version.schema.pruned(object) {
-            // A status in a manifest is never applied.
-            if pruned.field.steps().first().is_some_and(|field| field != "status") {
-                let finding = self.report_pruned(Rule::FieldsDropped, &pruned, "declared content is lost");
-                finding.lost.push(format!("{}: {}", ObjectKey::of(object), pruned.field));
+    fn report_lost(&mut self, grade: (Severity, Rule), pruner: &Version, (index, object): Sample, pruned: &Pruned) {
+        let harm = if is_in_status(pruned) { "a controller cannot write it" } else { "declared content is lost" };
+        let finding = self.report_pruned(grade, pruner, pruned, harm);
+        if finding.lost.is_empty() {
+            finding.document = Some(index);
+            finding.place = pruned.field.clone();
+        }
+        finding.lost.push(format!("{}: {}", ObjectKey::of(object), pruned.field));
+    }
+
+    fn check_object(&mut self, sample: Sample) {
+        let own = self.version.schema.pruned(sample.1);
+        for pruned in own.iter().filter(|pruned| !is_in_status(pruned)) {
+            self.report_lost((Severity::Error, Rule::FieldsDropped), self.version, sample, pruned);
+        }
+        if let Some(storage) = self.storage
+            && own.iter().all(is_in_status)
+        {
+            for pruned in storage.schema.pruned(sample.1).iter().filter(|pruned| !is_in_status(pruned)) {
+                self.report_lost((Severity::Error, Rule::NotStored), storage, sample, pruned);
+            }
+        }
+    }
+
+    /// A status in a manifest is never applied, but shows what the controller is meant to write.
+    fn check_sample_statuses<'s>(&mut self, samples: impl Iterator<Item = Sample<'s>>) {
+        for sample in samples {
+            for pruned in self.version.schema.pruned(sample.1) {
+                if is_in_status(&pruned) && pruned.field.get(sample.1).is_some_and(|value| !is_zero(value)) {
+                    self.report_lost((Severity::Warning, Rule::StatusDropped), self.version, sample, &pruned);
+                }
             }
         }
     }
 
     fn check_paths(&mut self) {
-        let columns = self.version.columns.iter().map(|path| ("the column", path));
-        for (reader, path) in columns.chain(self.version.scale.iter().map(|path| ("the scale path", path))) {
-            if let Some(pruned) = first_pruned(&self.version.schema, path) {
-                self.report_pruned(Rule::PathPruned, &pruned, &format!("{reader} {path} never has a value"));
+        let version = self.version;
+        let grade = (Severity::Error, Rule::PathPruned);
+        for path in &version.scale {
+            if let Some(pruned) = first_pruned(&version.schema, path) {
+                self.report_pruned(grade, version, &pruned, &format!("the scale path {path} never has a value"));
             }
+        }
+        for (index, path) in version.columns.iter().enumerate() {
+            match first_pruned(&version.schema, path) {
+                Some(pruned) if pruned.bare || pruned.schema.steps().is_empty() => {
+                    self.report_pruned(grade, version, &pruned, &format!("the column {path} never has a value"));
+                }
+                Some(pruned) => self.report_dead_column(index, path, &pruned),
+                None => {}
+            }
+        }
+    }
+
+    /// A schema that lists its fields is generated from the controller's types, so it is the column that is wrong.
+    fn report_dead_column(&mut self, index: usize, path: &str, pruned: &Pruned) {
+        let Some(name) = pruned.field.steps().last() else { return };
+        let column = format!("/spec/versions/{}/additionalPrinterColumns/{index}", self.version.index);
+        let guard = json!({"op": "test", "path": format!("{column}/jsonPath"), "value": path});
+        let meant = self.version.schema.at(&pruned.schema).and_then(|holder| holder.nearest_property(name));
+        let repointed = meant.zip(path.strip_suffix(name.as_str())).map(|(meant, stem)| format!("{stem}{meant}"));
+        let (way_out, fix) = match repointed {
+            Some(new) => (
+                format!("it may mean {new}"),
+                json!({"op": "replace", "path": format!("{column}/jsonPath"), "value": new}),
+            ),
+            None => ("point it at a field that is, or remove it".into(), json!({"op": "remove", "path": column})),
+        };
+        let message =
+            format!("the column {path} never has a value, since {} is not in the schema; {way_out}", pruned.field);
+        let marker = "correct the JSONPath of its +kubebuilder:printcolumn";
+        self.report((Severity::Error, Rule::PathPruned), &pruned.field, message, vec![guard, fix], marker);
+    }
+
+    /// It is no error, since some operators add their webhook to the CRD only when they start.
+    fn check_storage(&mut self) {
+        let Some(storage) = self.storage else { return };
+        for pruned in storage.schema.prunes_of(&self.version.schema) {
+            self.report_pruned((Severity::Warning, Rule::NotStored), storage, &pruned, "what is put there is lost");
         }
     }
 
@@ -153,71 +183,85 @@ impl Checker<'_> {
         let version = self.version;
         let status = Path::of(["status"]);
         let shows_status =
-            version.columns.iter().any(|path| json_path_steps(path).first() == Some(&Some("status".into())));
+            version.columns.iter().any(|path| json_path::steps(path).first() == Some(&Some("status".into())));
         if shows_status && !version.status_subresource {
             let message = "columns show the status, but there is no status subresource, so a controller that writes to /status gets 404";
-            let rule = (Severity::Warning, Rule::NoStatusSubresource);
+            let grade = (Severity::Warning, Rule::NoStatusSubresource);
             self.report(
-                rule,
+                grade,
                 &status,
                 message.into(),
-                version.add_status_subresource(),
+                vec![version.add_status_subresource()],
                 "+kubebuilder:subresource:status",
             );
         }
-        if version.status_subresource && !version.schema.has_status() && version.schema.prunes_whole_status() {
-            let message =
-                "there is a status subresource, but no status in the schema, so all that a controller writes is pruned";
+        if version.status_subresource && version.schema.prunes_whole_status() {
+            let message = "there is a status subresource, but the schema keeps nothing of a status; that is right if no controller writes one";
             self.report(
-                (Severity::Warning, Rule::NoStatusSchema),
+                (Severity::Hint, Rule::NoStatusSchema),
                 &status,
                 message.into(),
-                version.keep_status(),
+                vec![version.keep_status()],
                 FIELD_MARKER,
             );
         }
     }
 
-    fn check_schema(&mut self, schema: &Schema, field: &Path, at: &Path) {
+    /// `kept` says that a list above keeps the unknown fields of its items.
+    fn check_schema(&mut self, schema: &Schema, field: &Path, at: &Path, kept: bool) {
+        let kept = kept || schema.preserves;
         let is_resource = schema.embedded || at.steps().is_empty();
-        for name in schema.required.iter().filter(|name| !(is_resource && IMPLIED.contains(&name.as_str()))) {
-            if schema.field(name, at).is_none() && !schema.preserves {
-                self.report_pruned(
-                    Rule::RequiredPruned,
-                    &missing(schema, field.child(name), at),
-                    &format!("the required {name} is pruned and no object is valid"),
-                );
+        let is_implied = |name: &str| is_resource && IMPLIED.contains(&name);
+        // The server does not read the `required` of anything but an object.
+        for name in schema.required.iter().filter(|name| schema.is_object && !kept && !is_implied(name)) {
+            if schema.field(name, at).is_none() {
+                let harm = format!("the required {name} is pruned, and no object that has {field} is valid");
+                let pruned = missing(schema, field.child(name), at);
+                self.report_pruned((Severity::Error, Rule::RequiredPruned), self.version, &pruned, &harm);
             }
         }
-        if schema.is_bare()
-            && !schema.embedded
-            && let [top, .., name] = field.steps()
-            && top == "spec"
-            && name != "metadata"
-        {
-            let free_form = FREE_FORM_NAMES.iter().any(|ending| name.to_lowercase().ends_with(ending));
-            let (severity, doubt) = if free_form {
-                (Severity::Warning, "")
-            } else {
-                (Severity::Hint, "; that is right if it is only a marker")
-            };
-            let message = format!(
-                "{field} is an object with neither properties nor {PRESERVE}, so it is always stored as {{}}{doubt}"
-            );
-            self.report((severity, Rule::BareObject), field, message, self.version.preserve_at(at), PRESERVE_MARKER);
+        if schema.is_bare() && !schema.embedded && !kept {
+            self.report_bare(field, at);
         }
-        for (name, inner) in &schema.properties {
-            self.check_schema(inner, &field.child(name), &at.child("properties").child(name));
+        for (name, inner) in schema.properties.iter().filter(|(name, _)| !is_implied(name)) {
+            self.check_schema(inner, &field.child(name), &at.child("properties").child(name), false);
         }
-        if let Some(items) = &schema.items
-            && !(schema.preserves && items.properties.is_empty())
-        {
-            self.check_schema(items, &field.child("*"), &at.child("items"));
+        if let Some(items) = &schema.items {
+            self.check_schema(items, &field.child("*"), &at.child("items"), kept);
         }
         if let Some(additional) = &schema.additional {
-            self.check_schema(additional, &field.child("*"), &at.child("additionalProperties"));
+            self.check_schema(additional, &field.child("*"), &at.child("additionalProperties"), false);
         }
     }
+
+    fn report_bare(&mut self, field: &Path, at: &Path) {
+        let steps: Vec<&str> = field.steps().iter().map(String::as_str).collect();
+        let (severity, harm) = match steps[..] {
+            [] | ["spec" | "status"] => return,
+            [.., "template" | "podTemplate", "metadata"] => (Severity::Warning, "its labels and annotations are lost"),
+            [.., "metadata"] => (Severity::Hint, "labels and annotations that are put there are lost"),
+            [.., name] if FREE_FORM_NAMES.iter().any(|ending| name.to_lowercase().ends_with(ending)) => {
+                (Severity::Warning, "it is always stored as {}")
+            }
+            _ => (Severity::Hint, "it is always stored as {}; that is right if it is only a marker"),
+        };
+        let message = format!("{field} is an object with neither properties nor {PRESERVE}, so {harm}");
+        self.report(
+            (severity, Rule::BareObject),
+            field,
+            message,
+            vec![self.version.preserve_at(at)],
+            marker_for_bare(field),
+        );
+    }
+}
+
+fn is_in_status(pruned: &Pruned) -> bool {
+    pruned.field.steps().first().is_some_and(|field| field == "status")
+}
+
+fn marker_for_bare(field: &Path) -> &'static str {
+    if field.steps().last().is_some_and(|name| name == "metadata") { METADATA_MARKER } else { PRESERVE_MARKER }
 }
 
 fn missing(schema: &Schema, field: Path, at: &Path) -> Pruned {
@@ -238,7 +282,7 @@ fn first_pruned(root: &Schema, json_path: &str) -> Option<Pruned> {
     let mut field = Path::default();
     let mut at = Path::default();
     let mut kept = false;
-    for step in json_path_steps(json_path) {
+    for step in json_path::steps(json_path) {
         let is_resource = schema.embedded || at.steps().is_empty();
         kept |= schema.preserves;
         match &step {
@@ -262,48 +306,4 @@ fn first_pruned(root: &Schema, json_path: &str) -> Option<Pruned> {
         field = field.child(step.unwrap_or("*".into()));
     }
     None
-}
-
-/// The steps of a JSONPath: the name of a field, or `None` for an index or a filter.
-fn json_path_steps(path: &str) -> Vec<Option<String>> {
-    let mut steps = Vec::new();
-    let mut chars = path.chars();
-    while let Some(c) = chars.next() {
-        match c {
-            '.' => steps.push(Some(String::new())),
-            '[' => {
-                let inside = take_bracketed(&mut chars);
-                steps.push(
-                    inside
-                        .strip_prefix(['\'', '"'])
-                        .map(|quoted| quoted.trim_end_matches(['\'', '"']).replace('\\', "")),
-                );
-            }
-            c => {
-                let Some(Some(name)) = steps.last_mut() else { continue };
-                if c != '\\' {
-                    name.push(c);
-                } else if let Some(escaped) = chars.next() {
-                    name.push(escaped);
-                }
-            }
-        }
-    }
-    steps
-}
-
-/// Reads from just after a `[` to its matching `]`, and returns what is between them.
-fn take_bracketed(chars: &mut std::str::Chars) -> String {
-    let mut inside = String::new();
-    let mut depth = 1;
-    for c in chars {
-        match c {
-            '[' => depth += 1,
-            ']' if depth == 1 => break,
-            ']' => depth -= 1,
-            _ => {}
-        }
-        inside.push(c);
-    }
-    inside
 }

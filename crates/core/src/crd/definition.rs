@@ -7,8 +7,7 @@ use serde_json::Value;
 
 use super::schema::Schema;
 use crate::diff::Path;
-use crate::kubernetes::kinds::{CRD_GROUP, CRD_KIND};
-use crate::kubernetes::object::{Gvk, ObjectKey, Resource};
+use crate::kubernetes::object::{Gvk, Resource};
 
 /// The parts of a CustomResourceDefinition that decide what its objects keep.
 #[derive(Debug, Clone, PartialEq)]
@@ -23,6 +22,8 @@ pub struct Crd {
     pub established: bool,
     /// The versions that are served.
     pub versions: Vec<Arc<Version>>,
+    /// The storage version, unless a webhook converts to it.
+    pub(super) unconverted_storage: Option<Arc<Version>>,
 }
 
 /// One served version of a CRD.
@@ -58,20 +59,6 @@ impl Crd {
         serde_json::from_slice(crd).map(Self::from_raw)
     }
 
-    /// Separates documents into the CRDs among them and the rest.
-    #[doc(hidden)]
-    pub fn separate(documents: Vec<Value>) -> Result<(Vec<Self>, Vec<Value>), String> {
-        let is_crd = |document: &Value| Gvk::of(document).group == CRD_GROUP && document["kind"] == CRD_KIND;
-        let (crds, objects): (Vec<_>, Vec<_>) = documents.into_iter().partition(is_crd);
-        let read = |crd: &Value| match (ObjectKey::of(crd), Gvk::of(crd).version) {
-            (key, version) if version != "v1" => {
-                Err(format!("{key} is {CRD_GROUP}/{version}, which Kubernetes no longer serves; convert it to v1"))
-            }
-            (key, _) => Self::from_json(crd).map_err(|error| format!("{key} is not a valid CRD: {error}")),
-        };
-        Ok((crds.iter().map(read).collect::<Result<_, _>>()?, objects))
-    }
-
     /// The served version of that name.
     pub fn version(&self, name: &str) -> Option<&Arc<Version>> {
         self.versions.iter().find(|version| version.name == name)
@@ -84,7 +71,7 @@ impl Crd {
     }
 
     fn from_raw(Raw { metadata, spec, status }: Raw) -> Self {
-        let version = |(index, raw): (usize, RawVersion)| {
+        let version = |index: usize, raw: RawVersion| {
             let scale = &raw.subresources["scale"];
             let paths = scale.as_object().into_iter().flat_map(|paths| paths.values());
             let mut schema = raw.schema.and_then(|holder| holder.root).unwrap_or_else(Schema::free_form);
@@ -101,7 +88,19 @@ impl Crd {
                 scale: paths.filter_map(Value::as_str).map(Into::into).collect(),
             })
         };
-        let versions = spec.versions.into_iter().enumerate().filter(|(_, raw)| raw.served).map(version).collect();
+        let mut versions = Vec::new();
+        let mut unconverted_storage = None;
+        for (index, raw) in spec.versions.into_iter().enumerate() {
+            let is_served = raw.served;
+            let is_unconverted_storage = raw.storage && spec.conversion["strategy"] != "Webhook";
+            let version = version(index, raw);
+            if is_unconverted_storage {
+                unconverted_storage = Some(version.clone());
+            }
+            if is_served {
+                versions.push(version);
+            }
+        }
         let is_established = |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
         Self {
             established: crate::kubernetes::object::items(&status["conditions"]).iter().any(is_established),
@@ -111,6 +110,7 @@ impl Crd {
             kind: spec.names.kind,
             plural: spec.names.plural,
             versions,
+            unconverted_storage,
         }
     }
 }
@@ -139,6 +139,8 @@ struct RawSpec {
     scope: String,
     #[serde(default)]
     preserve_unknown_fields: bool,
+    #[serde(default)]
+    conversion: Value,
     versions: Vec<RawVersion>,
 }
 
@@ -154,6 +156,8 @@ struct RawVersion {
     name: String,
     #[serde(default)]
     served: bool,
+    #[serde(default)]
+    storage: bool,
     schema: Option<RawSchema>,
     #[serde(default)]
     subresources: Value,

@@ -20,10 +20,20 @@
 //! ```
 
 mod check;
+mod comparison;
 mod definition;
+mod document;
+mod examination;
+mod finding;
 mod fix;
+mod json_path;
+mod refusals;
 mod schema;
+mod upgrade;
+mod validation;
 
-pub use check::{Finding, Rule, Severity};
 pub use definition::{Crd, Version};
+pub use examination::{Examination, examine, is_definition};
+pub use finding::{Finding, Rule, Severity};
 pub use schema::{Pruned, Schema};
+pub use upgrade::check_upgrade;

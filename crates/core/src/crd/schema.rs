@@ -96,6 +96,35 @@ impl Schema {
         }
     }
 
+    /// The part of the schema that these steps lead to.
+    pub(super) fn at(&self, path: &Path) -> Option<&Self> {
+        let mut schema = self;
+        let mut steps = path.steps().iter();
+        while let Some(step) = steps.next() {
+            schema = match step.as_str() {
+                "properties" => schema.properties.get(steps.next()?)?,
+                "items" => schema.items.as_deref()?,
+                _ => schema.additional.as_deref()?,
+            };
+        }
+        Some(schema)
+    }
+
+    /// The property that `name` may be a misspelling of, or an earlier name for.
+    pub(super) fn nearest_property(&self, name: &str) -> Option<&str> {
+        const MOST_COMPARED: usize = 200;
+        const LONGEST: usize = 64;
+        let name = Some(name.to_lowercase()).filter(|name| name.len() <= LONGEST)?;
+        let known = self.properties.keys().take(MOST_COMPARED).filter(|known| known.len() <= LONGEST);
+        let distances = known.filter_map(|known| {
+            let lower = known.to_lowercase();
+            let distance = strsim::damerau_levenshtein(&lower, &name);
+            (distance <= name.len() / 4 || lower.ends_with(&name) || name.ends_with(&lower))
+                .then_some((distance, known))
+        });
+        distances.min().map(|(_, known)| known.as_str())
+    }
+
     pub(crate) fn has_status(&self) -> bool {
         self.properties.contains_key("status")
     }

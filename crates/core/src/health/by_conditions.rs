@@ -7,6 +7,7 @@ use super::verdict::Verdict;
 use super::vocabulary::{self, FAILED_AS_A_WHOLE, FINISHED, ROLLED_OUT, Tone, split};
 use crate::bundle::HealthReason::{self, Degraded, Healthy, Progressing};
 use crate::diff::Path;
+use crate::kubernetes::object::items;
 
 /// A condition, and the health that it stands for.
 pub(super) type Reading<'a> = (Condition<'a>, HealthReason);
@@ -38,7 +39,7 @@ pub(super) fn has_good_word(conditions: &[Condition]) -> bool {
     conditions.iter().any(|condition| condition.is_true() && is_whole(condition.name()))
 }
 
-/// Reads each condition that is named like a success, a failure, a pause or work under way.
+/// Reads each condition that is named like a success, a failure, a pause or work under way, or is false for a failure.
 pub(super) fn each<'a>(conditions: &[Condition<'a>], object: &Value) -> Vec<Reading<'a>> {
     let has_good_word = has_good_word(conditions);
     let has_finished = conditions.iter().any(|condition| condition.is_true() && FINISHED.has(condition.name()));
@@ -51,7 +52,9 @@ pub(super) fn each<'a>(conditions: &[Condition<'a>], object: &Value) -> Vec<Read
     };
     let read = |condition: Condition<'a>| {
         let has_failed = vocabulary::of_state(condition.reason()) == Some(Tone::Bad);
-        let reason = match (vocabulary::of_condition(condition.name())?, condition.is_true()) {
+        let is_failing = condition.is_false() && (has_failed || condition.value["severity"] == "Error");
+        let tone = vocabulary::of_condition(condition.name()).or(is_failing.then_some(Tone::Good))?;
+        let reason = match (tone, condition.is_true()) {
             (Tone::Good, true) => Healthy,
             (Tone::Good, false) if is_beside_the_point(condition) => return None,
             (Tone::Good, false) if condition.is_named("Succeeded") && condition.is_false() && has_failed => Degraded,
@@ -72,16 +75,19 @@ pub(super) fn each<'a>(conditions: &[Condition<'a>], object: &Value) -> Vec<Read
     readings
 }
 
-/// The items of lists in the status that have conditions of their own, as a route has for each parent, by their paths.
-pub(super) fn holders(status: &Value) -> Vec<(String, &Value)> {
-    let lists = status.as_object().into_iter().flatten().filter_map(|(name, list)| Some((name, list.as_array()?)));
-    let mut holders = Vec::new();
-    for (name, list) in lists.filter(|(name, _)| !split(name).contains(&"history".into())) {
-        for (index, item) in list.iter().enumerate().filter(|(_, item)| item["conditions"].is_array()) {
-            holders.push((Path::of(["status", name, &index.to_string()]).pointer(), item));
-        }
+/// The maps in the status, and the items of its lists, by their paths. A route has conditions for each parent there.
+pub(super) fn parts(status: &Value) -> Vec<(Path, &Value)> {
+    let is_past = |name: &str| split(name).iter().any(|word| vocabulary::PAST.has(word));
+    let mut parts = Vec::new();
+    for (name, value) in
+        status.as_object().into_iter().flatten().filter(|(name, _)| *name != "conditions" && !is_past(name))
+    {
+        let path = Path::of(["status", name]);
+        parts.extend(items(value).iter().enumerate().map(|(index, item)| (path.child(index.to_string()), item)));
+        parts.push((path, value));
     }
-    holders
+    parts.retain(|(_, part)| part.is_object());
+    parts
 }
 
 /// The worst of the readings of one list. Some controllers renew only the conditions that change, so a list is

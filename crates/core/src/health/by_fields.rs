@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::by_conditions;
 use super::condition::Condition;
 use super::status::{is_blank, truth};
 use super::verdict::Verdict;
@@ -41,6 +42,14 @@ pub(super) fn states(object: &Value) -> Vec<State<'_>> {
         let mut words = split(name);
         let names_state = words.pop_if(|last| vocabulary::STATE_FIELDS.has(last)).is_some();
         if !names_state && name != "sync" {
+            if vocabulary::OUTCOME_FIELDS.has(name) {
+                states.push(State {
+                    path: Path::of(["status", name]),
+                    holder: status,
+                    word: text(value),
+                    scope: Scope::Part,
+                });
+            }
             continue;
         }
         let is_whole = words.iter().all(|word| vocabulary::WHOLE.has(word) || kind.contains(word));
@@ -54,6 +63,15 @@ pub(super) fn states(object: &Value) -> Vec<State<'_>> {
             scope,
         }));
         states.push(State { path, holder: status, word: text(value), scope });
+    }
+    for (path, holder) in by_conditions::parts(status) {
+        let inner = fields(holder).filter(|(name, _)| vocabulary::STATE_FIELDS.has(name));
+        states.extend(inner.map(|(name, word)| State {
+            path: path.child(name),
+            holder,
+            word: text(word),
+            scope: Scope::Part,
+        }));
     }
     states.retain(|state| !state.word.is_empty());
     states
@@ -116,16 +134,35 @@ pub(super) fn error(status: &Value, names: Words, reason: HealthReason) -> Optio
     Some(Verdict::new(reason, format!("/status/{name}"), line(&message, 500)))
 }
 
-/// Compares the ready replicas with those that are wanted.
+/// A remark, such as `message`, that tells of a failure.
+pub(super) fn complaint(status: &Value) -> Option<Verdict> {
+    let name =
+        vocabulary::MESSAGE_FIELDS.iter().find(|name| vocabulary::of_state(text(&status[name])) == Some(Tone::Bad))?;
+    Some(Verdict::progressing(format!("/status/{name}"), line(&format!("its {name} is: {}", text(&status[name])), 500)))
+}
+
+/// Compares the ready and the updated replicas with those that are wanted.
 pub(super) fn counts(object: &Value, crd: Option<&Version>) -> Option<Verdict> {
     let status = &object["status"];
     let wanted = vocabulary::WANTED_COUNTS.iter().find_map(|pointer| object.pointer(pointer)?.as_i64())?;
-    let reported = vocabulary::READY_COUNTS.iter().filter_map(|name| Some((name, status[name].as_i64()?)));
-    // Go leaves out a count of zero. That the controller keeps one shows in the schema, and in its other counts.
+    let count = |name: &'static str| Some((name, status[name].as_i64()?));
+    let updated = vocabulary::UPDATED_COUNTS.iter().filter_map(count).filter(|_| !updates_partly(&object["spec"], 0));
+    if let Some((name, updated)) = updated.min_by_key(|(_, updated)| *updated).filter(|(_, updated)| *updated < wanted)
+    {
+        return Some(Verdict::progressing(format!("/status/{name}"), format!("its {name} is {updated} of {wanted}")));
+    }
+    if let Some((name, unready)) = vocabulary::UNREADY_COUNTS.iter().filter_map(count).find(|(_, unready)| *unready > 0)
+    {
+        return Some(Verdict::progressing(format!("/status/{name}"), format!("its {name} is {unready}")));
+    }
+    let reported = vocabulary::READY_COUNTS.iter().filter_map(count);
+    // Go leaves out a count of zero. That the controller keeps one shows in the schema, or in its other counts.
     let left_out = || {
-        let counts_replicas = status["replicas"].is_i64() || status["unavailableReplicas"].is_i64();
-        let is_in_schema = |name: &&str| crd.is_some_and(|crd| crd.schema.has_status_field(name));
-        Some((vocabulary::READY_COUNTS.iter().find(is_in_schema).filter(|_| counts_replicas)?, 0))
+        let is_kept = |name: &&str| match crd.filter(|crd| crd.schema.has_status_field("replicas")) {
+            Some(crd) => crd.schema.has_status_field(name),
+            None => status["updatedReplicas"].is_i64(),
+        };
+        Some((vocabulary::READY_COUNTS.iter().find(is_kept).filter(|_| status["replicas"].is_i64())?, 0))
     };
     let (name, ready) = reported.min_by_key(|(_, ready)| *ready).or_else(left_out)?;
     let field = format!("/status/{name}");
@@ -133,5 +170,14 @@ pub(super) fn counts(object: &Value, crd: Option<&Version>) -> Option<Verdict> {
         Verdict::progressing(field, format!("its {name} is {ready} of {wanted}"))
     } else {
         Verdict::healthy(field)
+    })
+}
+
+fn updates_partly(spec: &Value, depth: usize) -> bool {
+    const DEEPEST: usize = 2;
+    fields(spec).any(|(name, value)| {
+        (vocabulary::PARTIAL_UPDATE.has(name) && !is_blank(value) && value != "0%")
+            || vocabulary::PARTIAL_UPDATE.has(text(value))
+            || (depth < DEEPEST && updates_partly(value, depth + 1))
     })
 }

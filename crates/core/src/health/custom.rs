@@ -47,15 +47,18 @@ pub(super) fn assess(object: &Value, crd: Option<&Version>, past: Past) -> Verdi
         verdicts.extend(unknown.map(|state| state.unhealthy(Progressing, object)));
     }
     verdicts.extend(conclude(&by_conditions::each(&conditions, object)));
-    for (path, holder) in by_conditions::holders(status) {
-        verdicts.extend(conclude(&by_conditions::each(&Condition::all_in(holder, &path), object)));
+    for (path, part) in by_conditions::parts(status) {
+        verdicts.extend(conclude(&by_conditions::each(&Condition::all_in(part, &path.pointer()), object)));
     }
     verdicts.extend(by_fields::error(status, vocabulary::FAILURE_FIELDS, Degraded));
     verdicts.extend(by_fields::flags(status));
     verdicts.extend(by_fields::counts(object, crd));
     if verdicts.is_empty() {
         verdicts.extend(by_fields::error(status, vocabulary::ERROR_FIELDS, Progressing));
-        verdicts.extend(of_scope(Scope::Part).filter_map(|state| state.verdict(object)));
+        verdicts.extend(
+            of_scope(Scope::Part).filter_map(|state| state.verdict(object)).min_by_key(|verdict| verdict.reason),
+        );
+        verdicts.extend(by_fields::complaint(status));
     }
     Verdict::worst(verdicts).unwrap_or_else(|| {
         Verdict::new(

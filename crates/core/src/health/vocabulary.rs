@@ -34,7 +34,7 @@ const GOOD_STATE: Words =
     Words("active enabled done finished exists green normal stable latest current passed serving");
 /// Good as the name of a condition. As a state, it is only a step on the way.
 const GOOD_STEP: Words =
-    Words("accepted admitted approved created initialized registered released resolved satisfied scheduled");
+    Words("accepted admitted approved created initialized promoted registered released resolved satisfied scheduled");
 const FAILURE: Words = Words(
     "failed failure failures fail fails failing error errors errored err degraded stalled invalid unhealthy lost aborted \
      rejected denied refused forbidden broken fatal critical terminal unrecoverable crash crashed crashing conflict \
@@ -74,17 +74,26 @@ const UNUSED: Words =
 
 /// The fields that hold a state. Their names also end those of others, such as `overallStatus`.
 pub(super) const STATE_FIELDS: Words = Words("phase state status health");
+/// Fields that sometimes hold one.
+pub(super) const OUTCOME_FIELDS: Words = Words("stage result outcome condition");
 /// The first words that make such another field one about the whole object.
-pub(super) const WHOLE: Words =
-    Words("overall global health sync operation reconcile reconciliation provisioning application cluster");
+pub(super) const WHOLE: Words = Words(
+    "overall global current lifecycle printable health sync operation reconcile reconciliation provisioning application cluster",
+);
+/// The words of fields that tell of earlier times.
+pub(super) const PAST: Words = Words("history previous events");
 /// The fields that are true when all is well.
-pub(super) const FLAG_FIELDS: Words = Words("ready healthy available readyToUse");
+pub(super) const FLAG_FIELDS: Words = Words("ready healthy available readyToUse success successful succeeded synced");
 /// The fields that hold a failure for good, and those that hold one which may pass.
 pub(super) const FAILURE_FIELDS: Words = Words("failureMessage failureReason");
 pub(super) const ERROR_FIELDS: Words = Words("error errors errorMessage lastError");
 /// The fields that say why, beside a state.
 pub(super) const MESSAGE_FIELDS: Words = Words("message errorMessage errorDescription error reason phaseReason");
 pub(super) const READY_COUNTS: Words = Words("readyReplicas availableReplicas readyInstances numberReady");
+pub(super) const UPDATED_COUNTS: Words = Words("updatedReplicas updatedReadyReplicas updatedNumberScheduled");
+pub(super) const UNREADY_COUNTS: Words = Words("unavailableReplicas numberUnavailable");
+/// Where a spec has one of these, as a field or a value, some replicas may be meant to stay as they are.
+pub(super) const PARTIAL_UPDATE: Words = Words("partition paused OnDelete");
 /// As JSON Pointers. The first that is there counts.
 pub(super) const WANTED_COUNTS: Words =
     Words("/spec/replicas /spec/instances /status/desiredReplicas /status/desiredNumberScheduled /status/replicas");

@@ -13,6 +13,7 @@
 mod error;
 mod json;
 mod limits;
+mod lines;
 mod scalar;
 mod yaml;
 
@@ -22,6 +23,8 @@ use serde_json::Value;
 
 pub use error::Error;
 pub use limits::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_VALUES};
+#[doc(hidden)]
+pub use lines::Lines;
 
 use self::error::line_breaks;
 use self::limits::AliasBudget;

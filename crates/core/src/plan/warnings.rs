@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::bundle::{Hold, Options, PRUNE, RECREATE, TRACE, WAVE};
+use crate::bundle::{DOCTOR_IGNORE, Hold, Options, PRUNE, RECREATE, TRACE, WAVE};
 use crate::kubernetes::kinds::is_named;
 use crate::kubernetes::object::ObjectKey;
 use crate::model::declaration::Declaration;
@@ -18,7 +18,7 @@ use crate::text::line;
 pub const ANNOTATION_PREFIX: &str = "trueup.dev/";
 
 /// The annotations that a declaration may set.
-const SETTINGS: [&str; 3] = [WAVE, PRUNE, RECREATE];
+const SETTINGS: [&str; 4] = [WAVE, PRUNE, RECREATE, DOCTOR_IGNORE];
 /// Those that trueup writes, and that an export from a cluster therefore has.
 const WRITTEN: [&str; 2] = [TRACE, BUNDLE_ANNOTATION];
 
