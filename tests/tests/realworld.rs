@@ -68,7 +68,7 @@ fn misjudged(samples: &[&Value]) -> (f64, f64) {
     )
 }
 
-/// The rules were made by looking at every other API group, in alphabetical order and from the first.
+/// The studied half is every other API group, in alphabetical order and from the first.
 #[test]
 fn the_health_of_other_projects_objects_is_mostly_as_they_label_it() -> Result<()> {
     let lines = std::fs::read_to_string(path("health/samples.jsonl")?)?;

@@ -76,6 +76,9 @@ fn without_ready_the_worst_convention_decides_and_is_named() {
         (json!({"phase": "Running", "backupStatus": "Failed"}), Healthy, "/phase"),
         (json!({"backupStatus": "Failed"}), Degraded, "/backupStatus"),
         (json!({"domains": [{"state": "Active"}, {"state": "Pending"}]}), Progressing, "/domains/1/state"),
+        (json!({"byGateway": {"edge": {"state": "Rejected"}}}), Degraded, "/byGateway/edge/state"),
+        (json!({"phase": "Ready", "members": [{"health": "Unhealthy"}]}), Degraded, "/members/0/health"),
+        (because("Complete", "True", "JobFailed"), Degraded, "/conditions/type=Complete"),
         (json!({"message": "cannot connect: access denied"}), Progressing, "/message"),
         (because("LastOperation", "False", "UpdateFailure"), Progressing, "/conditions/type=LastOperation"),
         (json!({"replicas": 3, "readyReplicas": 3, "updatedReplicas": 1}), Progressing, "/updatedReplicas"),
@@ -120,19 +123,26 @@ fn a_pause_is_healthy_once_it_is_both_declared_and_reached() {
 }
 
 #[test]
-fn the_crd_tells_a_missing_count_and_a_lost_status_from_none() {
+fn the_crd_tells_what_is_missing_from_a_status() {
     let counts = json!({"status": {"type": "object", "properties": {"replicas": {}, "readyReplicas": {}}}});
+    let free = json!({"status": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let no_status = json!({"spec": {"type": "object"}});
     let written = json!([{"manager": "operator", "fieldsV1": {"f:status": {".": {}, "f:phase": {}}}}]);
     let table = [
         (&counts, json!({"replicas": 2}), json!(null), Progressing),
         (&counts, json!({"degrees": 2}), json!(null), Healthy),
+        (&free, conditions(&[("Synced", "True")]), json!(null), Progressing),
+        (&free, json!({"phase": "Running"}), json!(null), Healthy),
         (&no_status, json!({}), json!(null), Healthy),
         (&no_status, json!({}), written, StatusPruned),
     ];
     for (properties, status, managed_fields, reason) in table {
         let schema = json!({"openAPIV3Schema": {"type": "object", "properties": properties}});
-        let version = json!({"name": "v1", "served": true, "subresources": {"status": {}}, "schema": schema});
+        let mut version = json!({"name": "v1", "served": true, "subresources": {"status": {}}, "schema": schema});
+        if *properties == free {
+            version["additionalPrinterColumns"] =
+                json!([{"jsonPath": ".status.conditions[?(@.type=='Ready')].status"}]);
+        }
         let spec = json!({"group": "example.com", "names": {"kind": "Kiln", "plural": "kilns"}, "versions": [version]});
         let crd = Crd::from_json(&json!({"metadata": {"name": "kilns.example.com"}, "spec": spec})).unwrap();
         let mut kiln = object("example.com/v1", "Kiln", json!({"replicas": 2}), status);

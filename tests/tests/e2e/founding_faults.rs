@@ -137,7 +137,7 @@ async fn pruned_content_is_named_with_its_fix() -> Result<()> {
     let Example { object, name, .. } = &example;
     let words = ["/spec/providerConfig/network", "x-kubernetes-preserve-unknown-fields"];
     all.run("diff", object, 1).await?.says(&words)?;
-    all.run("apply", object, 1).await?.says(&words)?;
+    all.run("apply --timeout=5s", object, 1).await?.says(&words)?;
     all.both_report("Synced", "FieldsDropped", words[0]).await?;
     all.check_crd(&example, Some(Rule::FieldsDropped)).await?.says(&words)?.says(&["PreserveUnknownFields"])?;
     let stored = all.inline.get(name).await?;

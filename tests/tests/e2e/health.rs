@@ -60,7 +60,7 @@ async fn a_failure_is_named_before_what_waits_or_is_held_and_health_costs_no_req
         audit.expect_none(|call| call.concerns("shop")).await?;
     }
 
-    space.trueup("hold shop configmap/notes --for 1h").ok().await?;
+    space.trueup("hold configmap/notes --for 1h").ok().await?;
     set_status(&space, 0, "ProgressDeadlineExceeded").await?;
     eventually(async || names_failure_first("Held").await).await
 }

@@ -25,8 +25,8 @@ pub struct Arguments {
     /// A finding to silence, as RULE, RULE:FIELD or its id. Repeat it for several
     #[arg(long, value_name = "FINDING", value_parser = finding_name)]
     ignore: Vec<String>,
-    /// Print the findings for a CI system
-    #[arg(long, value_enum, conflicts_with = "output")]
+    /// Print the findings for a CI system, whatever --output says
+    #[arg(long, value_enum)]
     format: Option<CiFormat>,
 }
 

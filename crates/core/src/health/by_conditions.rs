@@ -6,6 +6,7 @@ use super::condition::Condition;
 use super::verdict::Verdict;
 use super::vocabulary::{self, FAILED_AS_A_WHOLE, FINISHED, ROLLED_OUT, Tone, split};
 use crate::bundle::HealthReason::{self, Degraded, Healthy, Progressing};
+use crate::crd::Version;
 use crate::diff::Path;
 use crate::kubernetes::object::items;
 
@@ -55,6 +56,7 @@ pub(super) fn each<'a>(conditions: &[Condition<'a>], object: &Value) -> Vec<Read
         let is_failing = condition.is_false() && (has_failed || condition.value["severity"] == "Error");
         let tone = vocabulary::of_condition(condition.name()).or(is_failing.then_some(Tone::Good))?;
         let reason = match (tone, condition.is_true()) {
+            (Tone::Good, true) if has_failed && FINISHED.has(condition.name()) => Degraded,
             (Tone::Good, true) => Healthy,
             (Tone::Good, false) if is_beside_the_point(condition) => return None,
             (Tone::Good, false) if condition.is_named("Succeeded") && condition.is_false() && has_failed => Degraded,
@@ -64,7 +66,9 @@ pub(super) fn each<'a>(conditions: &[Condition<'a>], object: &Value) -> Vec<Read
             (Tone::Busy, true) if split(condition.reason()).last().is_some_and(|word| ROLLED_OUT.has(word)) => Healthy,
             (Tone::Busy | Tone::Paused, true) => Progressing,
             (Tone::Busy, false) if condition.is_named("Progressing") && has_failed => Degraded,
-            (Tone::Busy, false) if condition.is_named("Progressing") && !condition.is_false() => Progressing,
+            (Tone::Busy, false) if condition.is_named("Progressing") && condition.value["status"] == "Unknown" => {
+                Progressing
+            }
             (Tone::Bad | Tone::Busy | Tone::Paused, false) => return None,
         };
         Some((condition, reason))
@@ -75,7 +79,15 @@ pub(super) fn each<'a>(conditions: &[Condition<'a>], object: &Value) -> Vec<Read
     readings
 }
 
-/// The maps in the status, and the items of its lists, by their paths. A route has conditions for each parent there.
+/// A CRD whose columns show `Ready` says that its controller writes that condition, in the end.
+pub(super) fn awaited_ready(crd: &Version) -> Option<Verdict> {
+    let shows_ready =
+        |column: &String| column.replace([' ', '"', '\''], "").starts_with(".status.conditions[?(@.type==Ready)]");
+    let message = "it has no Ready condition yet, although its CRD has a column for one";
+    crd.columns.iter().any(shows_ready).then(|| Verdict::progressing("/status/conditions", message))
+}
+
+/// The maps in the status, and those in its lists and maps, by their paths. A route has conditions for each parent there.
 pub(super) fn parts(status: &Value) -> Vec<(Path, &Value)> {
     let is_past = |name: &str| split(name).iter().any(|word| vocabulary::PAST.has(word));
     let mut parts = Vec::new();
@@ -84,6 +96,8 @@ pub(super) fn parts(status: &Value) -> Vec<(Path, &Value)> {
     {
         let path = Path::of(["status", name]);
         parts.extend(items(value).iter().enumerate().map(|(index, item)| (path.child(index.to_string()), item)));
+        let entries = value.as_object().into_iter().flatten();
+        parts.extend(entries.map(|(name, entry)| (path.child(name), entry)));
         parts.push((path, value));
     }
     parts.retain(|(_, part)| part.is_object());

@@ -65,13 +65,11 @@ pub(super) fn states(object: &Value) -> Vec<State<'_>> {
         states.push(State { path, holder: status, word: text(value), scope });
     }
     for (path, holder) in by_conditions::parts(status) {
-        let inner = fields(holder).filter(|(name, _)| vocabulary::STATE_FIELDS.has(name));
-        states.extend(inner.map(|(name, word)| State {
-            path: path.child(name),
-            holder,
-            word: text(word),
-            scope: Scope::Part,
-        }));
+        for (name, word) in fields(holder).filter(|(name, _)| vocabulary::STATE_FIELDS.has(name)) {
+            // An object is no healthier than its parts.
+            let scope = if name == "health" { Scope::Whole } else { Scope::Part };
+            states.push(State { path: path.child(name), holder, word: text(word), scope });
+        }
     }
     states.retain(|state| !state.word.is_empty());
     states

@@ -60,6 +60,10 @@ pub(super) fn assess(object: &Value, crd: Option<&Version>, past: Past) -> Verdi
         );
         verdicts.extend(by_fields::complaint(status));
     }
+    // A state of the whole object, or a condition that sums it up, may stand in for `Ready`.
+    if of_scope(Scope::Whole).next().is_none() && !by_conditions::has_good_word(&conditions) {
+        verdicts.extend(crd.and_then(by_conditions::awaited_ready));
+    }
     Verdict::worst(verdicts).unwrap_or_else(|| {
         Verdict::new(
             Healthy,

@@ -49,6 +49,8 @@ const BUSY: Words = Words(
 const DOUBT: Words = Words("unknown yellow missing partial partially queued");
 pub(super) const PAUSE: Words = Words("pause paused suspend suspended stopped hibernate hibernated halted");
 const NEGATION: Words = Words("no not non without");
+/// They mark a sentence as bad news, where no other word of it is known.
+const COMPLAINT: Words = Words("not cannot unable");
 /// Phrases whose words say something else, or nothing, one by one.
 const IDIOMS: [(&str, Tone); 7] = [
     ("up", Tone::Good),
@@ -123,7 +125,8 @@ pub(super) fn of_state(state: &str) -> Option<Tone> {
     }
     let tones: Vec<Tone> =
         (0..words.len()).filter_map(|index| of_word(&words[index], is_negated(&words, index))).collect();
-    [Tone::Bad, Tone::Busy, Tone::Paused, Tone::Good].into_iter().find(|tone| tones.contains(tone))
+    let worst = [Tone::Bad, Tone::Busy, Tone::Paused, Tone::Good].into_iter().find(|tone| tones.contains(tone));
+    worst.or_else(|| words.iter().any(|word| COMPLAINT.has(word)).then_some(Tone::Busy))
 }
 
 fn of_word(word: &str, is_negated: bool) -> Option<Tone> {
@@ -186,6 +189,7 @@ mod tests {
             ("notReady", Some(Busy)),
             ("Setting up primary", Some(Busy)),
             ("InProgress", Some(Busy)),
+            ("credentials are not set", Some(Busy)),
             ("Suspended", Some(Paused)),
             ("PartiallyFailed", Some(Bad)),
             ("ConfigError", Some(Bad)),
