@@ -1,9 +1,13 @@
 //! The rules of `trueup doctor`.
 
+mod common;
+
+use common::{any_json, seeded};
+use proptest::prelude::*;
 use serde_json::{Value, json};
 use trueup_core::crd::Rule::*;
 use trueup_core::crd::Severity::*;
-use trueup_core::crd::{Crd, Rule, Severity, check_upgrade};
+use trueup_core::crd::{Crd, Rule, Severity, check_upgrade, examine};
 
 type Expected = (Severity, Rule);
 
@@ -165,5 +169,23 @@ fn an_upgrade_is_faulted_for_what_it_tightens_and_not_for_what_it_loosens() {
         assert!(is_found, "{words}: {findings:#?}");
         assert_eq!(check_upgrade(&tight, &loose), [], "{words}");
         assert_eq!(check_upgrade(&tight, &tight), [], "{words}");
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_crd_of_any_shape_is_examined_or_refused_and_is_no_upgrade_of_itself(part in any_json(), spec in any_json()) {
+        let keywords = ["type", "items", "enum", "required", "minimum", "properties", "x-kubernetes-validations"];
+        for keyword in keywords {
+            let mut definition = crd(json!({"spec": {keyword: part}}), json!({"storage": true, "subresources": part}));
+            json_patch::merge(&mut definition, &json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}));
+            let object = json!({"apiVersion": "example.com/v1", "kind": "Kiln", "spec": spec});
+            if let Ok(examination) = examine(&[definition.clone(), object], Some(std::slice::from_ref(&spec))) {
+                prop_assert_eq!((examination.crds, examination.objects), (1, 1));
+            }
+            prop_assert_eq!(check_upgrade(&definition, &definition), []);
+        }
     }
 }

@@ -23,5 +23,5 @@ steps:
   - declare: [*without]
     options: {supersedes: [old-operator]}
   - {live: deployment/web, at: /spec/template/spec/containers/0/env, is: [{name: A, value: a}]}
-  - {reports: {Synced: InSync}, hides: [old-operator]}
+  - {reports: {Synced: InSync}, hides: [supersedes]}
   - quiet: true

@@ -78,6 +78,9 @@ async fn the_page_shows_a_repair_as_it_happens_and_markup_as_text() -> Result<()
     browser.screenshots("objects").await?;
 
     browser.evaluate("location.hash = '#/'").await?;
+    data.trueup("hold pipeline/orders --for 1h").ok().await?;
+    browser.shows("[data-bundle='data/orders'] .message", &["Failed is True", "Also, "]).await?;
+    browser.shows("[data-bundle='data/orders'] .badge", &["Degraded"]).await?;
     browser.shows("[data-bundle='shop/storefront']", &[]).await?;
     ensure!(!browser.evaluate("document.body.textContent").await?.to_string().contains("private"));
     assert_eq!(browser.evaluate("[window.loadedOnce, window.hacked]").await?, json!([true, null]));
