@@ -9,12 +9,12 @@ use crate::kubernetes::object::ObjectKey;
 use crate::plan::order::{DeleteStage, Stage, Step};
 use crate::reconcile::Key;
 
-/// Which objects the status lists first.
+/// The status lists first the objects that need a person: for their sync reason, and then for their health.
 #[derive(Clone, Copy)]
 enum Urgency {
-    SyncProblem,
-    HealthProblem,
-    NoProblem,
+    OutOfSync,
+    Unhealthy,
+    Ordinary,
 }
 
 /// The order of the objects of one urgency: the worst first.
@@ -109,9 +109,9 @@ impl StatusIndex {
             report.added.is_empty() && report.yielded.is_empty() && report.reported.is_none() && report.is_declared();
         let awaits_gate = report.gate.is_some() && sync != SyncReason::InSync;
         let urgency = match (sync.is_problem(), health.is_problem()) {
-            (true, _) => Urgency::SyncProblem,
-            (false, true) => Urgency::HealthProblem,
-            (false, false) => Urgency::NoProblem,
+            (true, _) => Urgency::OutOfSync,
+            (false, true) => Urgency::Unhealthy,
+            (false, false) => Urgency::Ordinary,
         };
         let rank = Rank { sync, awaits_gate, health, has_nothing_to_show, key: key.clone() };
         edit.set(&mut self.ranked[urgency as usize], rank);
