@@ -124,15 +124,16 @@ async fn is_noticed(mut sign: impl FnMut() -> Result<bool>) -> Result<bool> {
     sign()
 }
 
-/// A watch that keeps up does not expire, so the services are cut off while etcd moves on.
+/// An open watch does not expire, so the services are cut off. That must end before their first retry, since a failed
+/// one makes them list anew.
 async fn compact(rig: &Rig) -> Result<bool> {
     let _turn = rig.etcd.lock().await;
     let (port, expired) = (rig.control_plane.borrow().etcd_port, rig.expired_watches());
     let proxies = || rig.replicas.iter().flat_map(|replica| &replica.to_api);
-    proxies().for_each(Proxy::cut);
-    sleep(Duration::from_millis(400)).await;
     let revision = ask_etcd(port, "range", json!({"key": "AA=="})).await?["header"]["revision"].take();
     let is_compacted = ask_etcd(port, "compaction", json!({"revision": revision})).await?["error"].is_null();
+    proxies().for_each(Proxy::cut);
+    sleep(Duration::from_millis(20)).await;
     proxies().for_each(Proxy::reopen);
     Ok(is_compacted && is_noticed(|| Ok(rig.expired_watches() > expired)).await?)
 }
