@@ -1,10 +1,9 @@
 //! Warns of what declaring a CRD would lose or refuse, of what the cluster has under that name.
 
 use futures::{StreamExt, stream};
-use trueup_core::bundle::DOCTOR_IGNORE;
 use trueup_core::crd::{check_upgrade, is_definition};
 use trueup_core::kubernetes::kinds::CRD_KIND;
-use trueup_core::kubernetes::object::{Document, ObjectKey, annotation};
+use trueup_core::kubernetes::object::{Document, ObjectKey};
 use trueup_runtime::cluster::{Cluster, Url};
 
 use crate::Warning;
@@ -26,9 +25,8 @@ async fn warnings_for(cluster: &Cluster, object: &Document) -> Vec<Warning> {
     let mut texts = match cluster.find(Url::crds().join(&crd)).await {
         Ok(None) => Vec::new(),
         Ok(Some(old)) => {
-            let silenced = annotation(&new, DOCTOR_IGNORE).unwrap_or_default().split([',', ' ', '\n']);
             let mut findings = check_upgrade(&old, &new);
-            findings.retain(|finding| !silenced.clone().any(|name| finding.is_named(name)));
+            findings.retain(|finding| !finding.is_silenced_by(&new));
             findings
                 .into_iter()
                 .map(|finding| format!("{} {}", finding.version, finding.message).trim().into())

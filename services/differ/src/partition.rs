@@ -33,17 +33,32 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// The pause after a request for a replay that no watcher has answered.
 const REPLAY_RETRY: Duration = Duration::from_millis(200);
 
+/// The scheduler's timers go by the wall clock, so each would be late by as much as that is set back.
+const LARGEST_SETBACK: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+enum End {
+    ClockSetBack,
+    BusClosed,
+}
+
 /// A panic in one partition costs a replay of it, and touches no other.
 pub async fn run(process: Process, number: usize) {
     loop {
-        let ended = AbortOnDropHandle::new(tokio::spawn(follow(process.clone(), number))).await;
-        tracing::error!(partition = number, "a partition has ended, and starts over: {ended:?}");
-        sleep(MAX_SILENCE).await;
+        match AbortOnDropHandle::new(tokio::spawn(follow(process.clone(), number))).await {
+            Ok(End::ClockSetBack) => {
+                tracing::info!(partition = number, "the clock was set back, so a partition starts over")
+            }
+            ended => {
+                tracing::error!(partition = number, "a partition has ended, and starts over: {ended:?}");
+                sleep(MAX_SILENCE).await;
+            }
+        }
     }
 }
 
-async fn follow(Process { bus, readiness, .. }: Process, number: usize) {
-    let Ok(mut messages) = bus.subscribe(&subject::state(number)).await else { return };
+async fn follow(Process { bus, readiness, .. }: Process, number: usize) -> End {
+    let Ok(mut messages) = bus.subscribe(&subject::state(number)).await else { return End::BusClosed };
     let (query_sender, mut queries) = mpsc::channel(1);
     let mut relay = AbortOnDropHandle::new(tokio::spawn(queries::relay(bus.clone(), number, query_sender)));
     let mut partition = Partition {
@@ -60,6 +75,7 @@ async fn follow(Process { bus, readiness, .. }: Process, number: usize) {
     let mut checks = tokio::time::interval(CHECK_INTERVAL);
     checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut last_message_at = Instant::now();
+    let mut latest_time = Timestamp::now();
     loop {
         let until_wake = partition.until_wake();
         tokio::select! {
@@ -89,6 +105,10 @@ async fn follow(Process { bus, readiness, .. }: Process, number: usize) {
             }
             () = sleep(until_wake.unwrap_or_default()), if until_wake.is_some() => partition.execute_effects(),
             _ = checks.tick() => {
+                latest_time = latest_time.max(Timestamp::now());
+                if latest_time > Timestamp::now() + LARGEST_SETBACK {
+                    return End::ClockSetBack;
+                }
                 if last_message_at.elapsed() >= MAX_SILENCE {
                     partition.scheduler.on_silence();
                     last_message_at = Instant::now();
@@ -96,7 +116,7 @@ async fn follow(Process { bus, readiness, .. }: Process, number: usize) {
                 partition.check_sight();
                 partition.execute_effects();
             }
-            _ = &mut relay => return,
+            _ = &mut relay => return End::BusClosed,
             () = tokio::task::yield_now(), if partition.scheduler.has_backlog() => partition.execute_effects(),
         }
     }

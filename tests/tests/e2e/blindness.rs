@@ -63,10 +63,20 @@ async fn a_differ_whose_clock_is_wrong_says_so_and_leaves_its_work_to_another() 
     world.add_service("trueup-applier", &[])?;
     let space = world.space_with_maps("app", 3).await?;
 
-    clock.skew(-7)?;
-    world.services[0].readyz_says("clock").await?;
-    space.is_not_ready("app", "clock").await?;
+    for seconds in [-7, 3600] {
+        clock.skew(seconds)?;
+        world.services[0].readyz_says("clock").await?;
+        space.is_not_ready("app", "clock").await?;
+        space.spoil(0).await?;
+        clock.skew(0)?;
+        space.is_right(0).await?;
+        space.reports("app", "Ready", "Ready").await?;
+    }
+    // The retry of a write that is refused meanwhile is timed by the wrong clock.
+    clock.skew(3600)?;
+    world.services[2].readyz_says("clock").await?;
     space.spoil(0).await?;
+    space.is_not_ready("app", "clock").await?;
     clock.skew(0)?;
     space.is_right(0).await?;
     space.reports("app", "Ready", "Ready").await?;

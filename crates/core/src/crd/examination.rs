@@ -10,10 +10,9 @@ use super::document::{CrdDocument, Node};
 use super::finding::{Finding, Rule, Severity};
 use super::validation::{Fault, Misfit, misfits};
 use super::{check_upgrade, refusals};
-use crate::bundle::DOCTOR_IGNORE;
 use crate::diff::Path;
 use crate::kubernetes::kinds::{CRD_GROUP, CRD_KIND, is_built_in};
-use crate::kubernetes::object::{Gvk, ObjectKey, annotation, text};
+use crate::kubernetes::object::{Gvk, ObjectKey, text};
 use crate::text::{counted, some_of};
 
 /// The result of [`examine`].
@@ -62,9 +61,9 @@ pub fn examine(documents: &[Value], earlier: Option<&[Value]>) -> Result<Examina
     let mut without_earlier = Vec::new();
     for (index, mut crd) in definitions(documents, &mut examination.unchecked)? {
         let document = CrdDocument(&documents[index]);
-        let namesakes = documents.iter().map(CrdDocument).filter(|other| other.name() == crd.name);
+        let namesakes: Vec<_> = documents.iter().map(CrdDocument).filter(|other| other.name() == crd.name).collect();
         // kubebuilder keeps the webhook in a patch beside the CRD.
-        if namesakes.clone().any(|other| other.has_webhook() && !is_definition(other.0)) {
+        if namesakes.iter().any(|other| other.has_webhook() && !is_definition(other.0)) {
             crd.unconverted_storage = None;
         }
         let of_group = samples.get(&crd.group).map(Vec::as_slice).unwrap_or_default();
@@ -72,25 +71,23 @@ pub fn examine(documents: &[Value], earlier: Option<&[Value]>) -> Result<Examina
         let own: Vec<Sample> = of_group.iter().copied().filter(is_of_kind).collect();
         checked.extend(own.iter().map(|(index, _)| *index));
 
-        let mut of_crd = Examination { findings: refusals::find(document), ..Examination::default() };
-        of_crd.findings.extend(crd.check_samples(&own));
-        of_crd.findings.extend(own.iter().flat_map(|sample| check_fit(document, &crd, *sample)));
+        let mut findings = refusals::find(document);
+        findings.extend(crd.check_samples(&own));
+        findings.extend(own.iter().flat_map(|sample| check_fit(document, &crd, *sample)));
         let is_namesake = |old: &&Value| is_definition(old) && CrdDocument(old).name() == crd.name;
         match earlier.map(|earlier| earlier.iter().find(is_namesake)) {
-            Some(Some(old)) => of_crd.findings.extend(check_upgrade(old, document.0)),
+            Some(Some(old)) => findings.extend(check_upgrade(old, document.0)),
             Some(None) => without_earlier.push(crd.name.clone()),
             None => {}
         }
-        let ignored = namesakes.filter_map(|namesake| annotation(namesake.0, DOCTOR_IGNORE));
-        of_crd.silence(&ignored.flat_map(|names| names.split([',', ' ', '\n'])).collect::<Vec<_>>());
-
         examination.crds += 1;
-        examination.silenced += of_crd.silenced;
-        let placed = of_crd
-            .findings
-            .into_iter()
-            .map(|finding| Finding { document: finding.document.or(Some(index)), ..finding });
-        examination.findings.extend(placed);
+        for finding in findings {
+            if namesakes.iter().any(|namesake| finding.is_silenced_by(namesake.0)) {
+                examination.silenced += 1;
+            } else {
+                examination.findings.push(Finding { document: finding.document.or(Some(index)), ..finding });
+            }
+        }
     }
     examination.findings.sort_by_key(|finding| finding.severity);
     examination.objects = checked.len();

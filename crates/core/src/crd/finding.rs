@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::bundle::DOCTOR_IGNORE;
 use crate::diff::Path;
+use crate::kubernetes::object::annotation;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -115,6 +117,12 @@ impl Finding {
     /// The kubectl command that applies the patch.
     pub fn command(&self) -> String {
         super::fix::command(&self.crd, &self.patch)
+    }
+
+    /// Whether the annotation `trueup.dev/doctor-ignore` of a CRD names it.
+    pub fn is_silenced_by(&self, crd: &Value) -> bool {
+        annotation(crd, DOCTOR_IGNORE)
+            .is_some_and(|names| names.split([',', ' ', '\n']).any(|name| self.is_named(name)))
     }
 
     /// Whether `name` is its rule, its rule and field as `RULE:FIELD`, or its id.
