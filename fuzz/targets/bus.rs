@@ -201,7 +201,8 @@ impl Run {
             }
             _ => Ok(Snapshot { resource_version: self.version.to_string(), ..Snapshot::default() }),
         };
-        let outcome = decoded(damaged(dice, outcome.clone().encode())).unwrap_or(outcome);
+        let reply = Reply::from(outcome);
+        let outcome = decoded(damaged(dice, reply.clone().encode())).unwrap_or(reply).outcome;
         self.reconciler.finish(&target, outcome, self.now);
         self.poll();
     }
