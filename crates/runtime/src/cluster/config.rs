@@ -72,7 +72,9 @@ async fn select(mut kubeconfig: Kubeconfig, context: &str) -> anyhow::Result<kub
     let options = KubeConfigOptions { context: Some(context.into()), ..KubeConfigOptions::default() };
     let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| match error {
         KubeconfigError::LoadContext(_) => {
-            anyhow!("the kubeconfig has no such context; choose one of `kubectl config get-contexts` with --context")
+            anyhow!(
+                "the kubeconfig has no context {context:?}; choose one of `kubectl config get-contexts` with --context"
+            )
         }
         _ => anyhow!("cannot use the kubeconfig's context {context}: {error}; correct it, or {WAY_OUT}"),
     })?;
