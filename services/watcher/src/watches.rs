@@ -26,6 +26,7 @@ pub struct Watches {
     cluster: Cluster,
     inputs: Inputs,
     fetch_permits: Arc<Semaphore>,
+    started: Instant,
     /// Each watch with its fetches, which all end when their set is dropped.
     tasks: BTreeMap<WatchId, JoinSet<()>>,
 }
@@ -33,14 +34,14 @@ pub struct Watches {
 impl Watches {
     pub fn new(cluster: Cluster, inputs: Inputs) -> Self {
         let fetch_permits = Arc::new(Semaphore::new(MAX_CONCURRENT_FETCHES));
-        Self { cluster, inputs, fetch_permits, tasks: BTreeMap::new() }
+        Self { cluster, inputs, fetch_permits, started: Instant::now(), tasks: BTreeMap::new() }
     }
 
     pub fn execute(&mut self, requests: Vec<index::Request>) {
         for request in requests {
             match request {
                 index::Request::StartWatch { watch, from_crd } => {
-                    let task = self.reader(&watch).watch(from_crd);
+                    let task = self.reader(&watch).watch(from_crd, self.started);
                     self.tasks.entry(watch).or_default().spawn(task);
                 }
                 index::Request::StopWatch(watch) => {
@@ -86,7 +87,9 @@ struct KindReader {
 
 impl KindReader {
     /// Watches the kind. One that has no CRD is looked for by discovery, for as long as it takes.
-    async fn watch(self, from_crd: Option<Kind>) {
+    ///
+    /// Kinds that ask discovery at once share the request, so all try again at a whole second since `started`.
+    async fn watch(self, from_crd: Option<Kind>, started: Instant) {
         let mut backoff = Backoff::default();
         loop {
             let found = match &from_crd {
@@ -107,7 +110,11 @@ impl KindReader {
                     error.to_api_error(false).category
                 }
             };
-            tokio::time::sleep(backoff.delay_after(failure)).await;
+            let mut next_try = started.elapsed() + backoff.delay_after(failure);
+            if from_crd.is_none() {
+                next_try = Duration::from_secs(next_try.as_secs() + 1);
+            }
+            sleep_until(started + next_try).await;
         }
     }
 
