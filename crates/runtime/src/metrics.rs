@@ -22,7 +22,7 @@ macro_rules! metrics {
 
 metrics! {
     READY: gauge("trueup_ready") "1 while the process has all that it needs.";
-    LACKING: gauge("trueup_lacking", "need") "1 for each thing that the process has tried to get and lacks.";
+    LACKING: gauge("trueup_lacking", "need") "1 for each thing that the process has tried to get and lacks, and 0 once it has it.";
     TASKS: gauge("trueup_tasks") "Asynchronous tasks that are alive.";
     API_REQUESTS: counter("trueup_api_requests_total", "verb", "code") "Requests to the API server. Code 0 is no reply.";
     API_DURATION: histogram("trueup_api_request_duration_seconds", "verb") "Time until the API server starts to reply.";
@@ -51,7 +51,6 @@ fn register<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M 
 
 /// The Prometheus text format. A metric appears once its process has used it.
 pub(crate) fn render(is_ready: bool, lacking: &[&str]) -> String {
-    LACKING.reset();
     for need in lacking {
         LACKING.with_label_values(&[need]).set(1);
     }

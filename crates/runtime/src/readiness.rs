@@ -70,6 +70,7 @@ impl Readiness {
             if matches!(last, Some(Lack::Failing { .. })) {
                 tracing::info!("{what}: available again");
             }
+            crate::metrics::LACKING.with_label_values(&[what]).set(0);
             last.is_some()
         });
     }
