@@ -149,6 +149,13 @@ impl Space {
         Ok(())
     }
 
+    /// The garbage collector looks for new kinds only now and then, and does nothing for Bundles until it has found them.
+    pub async fn await_garbage_collector(&self) -> anyhow::Result<()> {
+        self.declare("probe", &json!([]), &json!({})).await?;
+        self.kubectl("delete bundle probe --cascade=orphan --timeout=60s").ok().await?;
+        Ok(())
+    }
+
     /// The status of a Bundle, if it describes the current spec.
     pub async fn status(&self, bundle: &str) -> anyhow::Result<Value> {
         let mut bundle = self.get(&format!("bundles.trueup.dev/{bundle}")).await?;

@@ -119,12 +119,8 @@ async fn an_owner_that_is_deleted_in_the_foreground_outlasts_the_objects_of_its_
     space.declare("app", &json!([config_map("slow", json!({}))]), &json!({})).await?;
     space.reports("app", "Synced", "InSync").await?;
     space.edit("configmap/slow", json!({"metadata": {"finalizers": [FINALIZER]}})).await?;
-    // The garbage collector watches a new kind only after a while. It does once it has collected a Bundle.
-    let absent = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": "absent"});
     space.edit("bundle/app", json!({"metadata": {"ownerReferences": [owner]}})).await?;
-    space.declare("probe", &json!([]), &json!({})).await?;
-    space.edit("bundle/probe", json!({"metadata": {"ownerReferences": [absent]}})).await?;
-    space.lacks("bundle/probe").await?;
+    space.await_garbage_collector().await?;
 
     space.kubectl("delete configmap owner --cascade=foreground --wait=false").ok().await?;
     is_terminating(&space, "configmap/slow").await?;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use trueup_core::bundle::REFRESH;
 use trueup_core::events::{EventType, Record};
 use trueup_core::kubernetes::object::{Document, text};
 use trueup_core::model::bundle_id::BundleId;
@@ -135,10 +136,13 @@ async fn every_reader_shows_an_unknown_reason_by_its_name() -> Result<()> {
         .says(&["Synced:  Quarantined", "Fetched: Unreachable", "Embargoed     Flapping"])?
         .hides(&["Progressing"])?;
     assert_eq!(space.trueup("status web -o json").ok().await?.json()?["status"], status);
-    apply(&space, "one", "--timeout 1s")
-        .exits(1)
-        .await?
-        .says(&["timed out after 1s: Quarantined: ask the newer version", "Embargoed: ConfigMap second"])?;
+    let confirm = eventually(async || {
+        let bundle = space.get(BUNDLE).await?;
+        let asked = bundle["metadata"]["annotations"][REFRESH].as_str().context("apply has not asked yet")?;
+        write_status(&space, &json!({"refreshed": asked})).await
+    });
+    let (applied, ()) = tokio::try_join!(apply(&space, "one", "--timeout 5s").exits(1), confirm)?;
+    applied.says(&["timed out after 5s: Quarantined: ask the newer version", "Embargoed: ConfigMap second"])?;
 
     let uid = text(&space.get(BUNDLE).await?["metadata"]["uid"]).to_owned();
     let id = BundleId { namespace: "shop".into(), name: "web".into(), uid };

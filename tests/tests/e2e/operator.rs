@@ -40,6 +40,7 @@ async fn it_leaves_a_strangers_bundle_alone_and_keeps_its_child_from_creation_to
     space.edit("rollouts/orders", json!({"spec": {"pipeline": {"steps": ["read", "write"]}}})).await?;
     space.has("pipelines/orders", "/spec/steps", json!(["read", "write"])).await?;
 
+    space.await_garbage_collector().await?;
     space.kubectl("delete rollout orders --cascade=orphan").ok().await?;
     create().await?;
     space.has("rollouts/orders", "/status/reason", "NameTaken").await?;

@@ -27,13 +27,6 @@ fn set_finalizers(space: &Space, bundle: &str, finalizers: Value, flags: &str) -
     space.kubectl(&format!("patch bundle {bundle} --type=merge -p '{patch}' {flags}"))
 }
 
-/// The garbage collector looks for new kinds only now and then, and does nothing for a kind that it has not found.
-async fn await_garbage_collector(space: &Space) -> Result<()> {
-    space.declare("probe", &json!([]), &json!({})).await?;
-    space.kubectl("delete bundle probe --cascade=orphan --timeout=60s").ok().await?;
-    Ok(())
-}
-
 #[tokio::test]
 async fn no_object_is_deleted_when_the_services_are_replaced_while_a_bundle_orphans() -> Result<()> {
     let mut world = World::start().await?;
@@ -43,7 +36,7 @@ async fn no_object_is_deleted_when_the_services_are_replaced_while_a_bundle_orph
     space.reports("many", "Synced", "InSync").await?;
     // The hold keeps the Bundle from finishing, however fast the first differ is.
     space.trueup("hold configmap/item-0 --for 1h").ok().await?;
-    await_garbage_collector(&space).await?;
+    space.await_garbage_collector().await?;
 
     let mut audit = world.audit()?;
     space.kubectl("delete bundle many --cascade=orphan --wait=false").ok().await?;
@@ -98,7 +91,7 @@ async fn no_object_is_deleted_when_no_service_runs_during_the_delete() -> Result
 
     space.kubectl(&format!("delete bundle {} --cascade=orphan --wait=false", bundles.join(" "))).ok().await?;
     // By the time that a later Bundle has gone, the garbage collector has tried these.
-    await_garbage_collector(&space).await?;
+    space.await_garbage_collector().await?;
     set_finalizers(&space, "by-hand", Value::Null, "").ok().await?;
     space.lacks("bundles.trueup.dev/by-hand").await?;
 

@@ -97,13 +97,14 @@ async fn an_object_that_moves_to_a_revision_which_cannot_be_read_yet_is_not_prun
 
     throttling::start(&world.cluster, "secrets").await?;
     let account = "--as system:serviceaccount:app:trueup";
+    let without_retries = world.cluster.for_service("test");
     // An upload that never ends is the one request that gets through.
     let _upload = eventually(async || {
         let upload = space.kubectl(&format!("create --raw /api/v1/namespaces/app/secrets -f - {account}")).command;
         let upload = tokio::process::Command::from(upload).stdin(Stdio::piped()).kill_on_drop(true).spawn()?;
         let url = Url::secrets("app").join("any");
         for _ in 0..10 {
-            let reply = world.cluster.send(Request::get(url.clone()).as_account("app", "trueup")).await;
+            let reply = without_retries.send(Request::get(url.clone()).as_account("app", "trueup")).await;
             if reply.is_err_and(|error| error.code() == Some(429)) {
                 return Ok(upload);
             }
