@@ -50,10 +50,7 @@ fn register<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M 
 }
 
 /// The Prometheus text format. A metric appears once its process has used it.
-pub(crate) fn render(is_ready: bool, lacking: &[&str]) -> String {
-    for need in lacking {
-        LACKING.with_label_values(&[need]).set(1);
-    }
+pub(crate) fn render(is_ready: bool) -> String {
     READY.with_label_values(PLAIN).set(is_ready.into());
     TASKS.with_label_values(PLAIN).set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as i64);
     TextEncoder::new().encode_to_string(&prometheus::gather()).unwrap_or_default()

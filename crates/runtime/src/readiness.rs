@@ -28,12 +28,21 @@ impl Lack {
     }
 }
 
+/// What is lacking, by scope and need.
+type Lacking = BTreeMap<(&'static str, &'static str), Lack>;
+
+/// Call this under the lock that changes `lacking`, so that an older value never overwrites a newer one.
+fn set_gauge(lacking: &Lacking, what: &str) {
+    let is_failing = lacking.iter().any(|((_, need), lack)| *need == what && matches!(lack, Lack::Failing { .. }));
+    crate::metrics::LACKING.with_label_values(&[what]).set(is_failing.into());
+}
+
 /// The things that a process needs, each with the reason why it lacks it.
 #[derive(Debug, Clone, Default)]
 pub struct Readiness {
     /// Tells apart the services that share one process.
     scope: &'static str,
-    lacking: watch::Sender<BTreeMap<(&'static str, &'static str), Lack>>,
+    lacking: watch::Sender<Lacking>,
 }
 
 impl Readiness {
@@ -46,6 +55,7 @@ impl Readiness {
     pub fn needs(&self, what: &'static str) {
         self.lacking.send_modify(|lacking| {
             lacking.insert((self.scope, what), Lack::Starting);
+            set_gauge(lacking, what);
         });
     }
 
@@ -59,7 +69,9 @@ impl Readiness {
                 Some(Lack::Failing { since, .. }) => *since,
                 _ => Instant::now(),
             };
-            lacking.insert((self.scope, what), Lack::Failing { why, since }).is_none()
+            let last = lacking.insert((self.scope, what), Lack::Failing { why, since });
+            set_gauge(lacking, what);
+            last.is_none()
         });
     }
 
@@ -70,7 +82,7 @@ impl Readiness {
             if matches!(last, Some(Lack::Failing { .. })) {
                 tracing::info!("{what}: available again");
             }
-            crate::metrics::LACKING.with_label_values(&[what]).set(0);
+            set_gauge(lacking, what);
             last.is_some()
         });
     }
@@ -87,11 +99,6 @@ impl Readiness {
     pub fn is_failing(&self, time: Duration) -> bool {
         let has_lasted = |lack: &Lack| matches!(lack, Lack::Failing { since, .. } if since.elapsed() >= time);
         self.lacking.borrow().iter().any(|((scope, _), lack)| *scope == self.scope && has_lasted(lack))
-    }
-
-    fn failing_needs(&self) -> Vec<&'static str> {
-        let lacking = self.lacking.borrow();
-        lacking.iter().filter(|(_, lack)| matches!(lack, Lack::Failing { .. })).map(|((_, what), _)| *what).collect()
     }
 
     pub fn is_ready(&self) -> bool {
@@ -117,7 +124,7 @@ impl Readiness {
         let lacking = self.lacking.subscribe();
         let readiness = self.clone();
         let metrics = move || async move {
-            let text = crate::metrics::render(readiness.is_ready(), &readiness.failing_needs());
+            let text = crate::metrics::render(readiness.is_ready());
             ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)
         };
         let readyz = move || async move {
