@@ -141,6 +141,7 @@ impl Run {
             deleting: dice.below(8) == 7,
             options: options(dice, &self.gvk.kind),
             content: Content::read(&objects, "ns", None),
+            ..Desired::default()
         })
     }
 

@@ -56,14 +56,22 @@ impl Wire for Command {
                 command::Action::Event(v1::EventWrite { record: Document::new(&record).0, left_out })
             }
             Action::Inquiry(workload) => command::Action::Inquiry(workload.into()),
+            Action::Read { resource, namespace, name } => {
+                command::Action::Read(v1::ObjectRead { resource: Some(resource.into()), namespace, name })
+            }
+            Action::Restore { resource_version, revision } => {
+                command::Action::Restore(v1::Restore { resource_version, revision })
+            }
         });
         let bundle = Some(self.bundle.into());
         let deadline = self.deadline.as_millisecond();
-        v1::Command { bundle, generation: self.generation, deadline, action }.encode_to_vec().into()
+        v1::Command { bundle, generation: self.generation, deadline, action, bundle_version: self.bundle_version }
+            .encode_to_vec()
+            .into()
     }
 
     fn decode(bytes: Bytes) -> Result<Self, Malformed> {
-        let v1::Command { bundle, generation, deadline, action } = Message::decode(bytes)?;
+        let v1::Command { bundle, generation, deadline, action, bundle_version } = Message::decode(bytes)?;
         let action = match required(action, "action")? {
             command::Action::Object(v1::ObjectWrite { resource, namespace, name, dry_run, write, fingerprint }) => {
                 let write = match required(write, "write")? {
@@ -93,9 +101,15 @@ impl Wire for Command {
                 Action::Event { record: serde_json::from_slice(&record)?, left_out }
             }
             command::Action::Inquiry(workload) => Action::Inquiry(workload.into()),
+            command::Action::Read(v1::ObjectRead { resource, namespace, name }) => {
+                Action::Read { resource: required(resource, "resource")?.try_into()?, namespace, name }
+            }
+            command::Action::Restore(v1::Restore { resource_version, revision }) => {
+                Action::Restore { resource_version, revision }
+            }
         };
         let deadline = required(Timestamp::from_millisecond(deadline).ok(), "deadline")?;
-        Ok(Self { bundle: required(bundle, "Bundle")?.into(), generation, deadline, action })
+        Ok(Self { bundle: required(bundle, "Bundle")?.into(), generation, deadline, bundle_version, action })
     }
 }
 

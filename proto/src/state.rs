@@ -6,13 +6,15 @@ use prost::Message;
 use trueup_core::kubernetes::object::Document;
 use trueup_core::model::declaration::{Content, Declaration};
 use trueup_core::model::kind::Kind;
-use trueup_core::protocol::message::{BundleMeta, Desired, KindState, Observed, Occupant, Presence, Update};
+use trueup_core::protocol::message::{BundleMeta, Desired, KindState, Observed, Occupant, Presence, Revisions, Update};
 pub use trueup_core::protocol::stream::Body;
 
-use crate::common::{each, kept, required};
+use crate::common::{each, kept, required, same_fields};
 use crate::v1;
 use crate::v1::{kind, observed, state, update};
 use crate::wire::{Malformed, Wire};
+
+same_fields!(Revisions { current, restores, earlier });
 
 /// One message of a partition's stream.
 #[derive(Debug, Clone, PartialEq)]
@@ -61,8 +63,10 @@ impl From<Update> for v1::Update {
     fn from(update: Update) -> Self {
         let update = match update {
             Update::Gone => update::Update::Gone(v1::Gone {}),
-            Update::Desired(Desired { generation, deleting, options, content }) => {
-                let Content { declarations, flaws, is_outage } = content;
+            Update::Desired(Desired { generation, deleting, options, content, revisions, earlier }) => {
+                let Content { declarations, flaws, is_outage, digest } = content;
+                let earlier_content =
+                    |it: Content| v1::EarlierContent { digest: it.digest, declarations: each(it.declarations) };
                 update::Update::Desired(v1::Desired {
                     generation,
                     deleting,
@@ -70,6 +74,9 @@ impl From<Update> for v1::Update {
                     declarations: each(declarations),
                     flaws,
                     outage: is_outage,
+                    digest,
+                    revisions: revisions.map(Into::into),
+                    earlier: earlier.into_iter().map(earlier_content).collect(),
                 })
             }
             Update::BundleMeta(BundleMeta {
@@ -81,6 +88,8 @@ impl From<Update> for v1::Update {
                 uninstalling,
                 orphaning,
                 refresh,
+                approved,
+                cycle,
             }) => {
                 let status = Document::new(&status).0;
                 update::Update::Standing(v1::Standing {
@@ -92,6 +101,8 @@ impl From<Update> for v1::Update {
                     uninstalling,
                     orphaning,
                     refresh,
+                    approved,
+                    cycle,
                 })
             }
             Update::Kind(gvk, state) => {
@@ -134,13 +145,13 @@ impl From<Update> for v1::Update {
 }
 
 impl From<Declaration> for v1::Declaration {
-    fn from(Declaration { key, version, body, digest, wave, deletable, recreate, flaw }: Declaration) -> Self {
-        Self { key: Some(key.into()), version, body: body.0, digest, wave, deletable, recreate, flaw }
+    fn from(Declaration { key, version, body, digest, wave, deletable, recreate, is_hook, flaw }: Declaration) -> Self {
+        Self { key: Some(key.into()), version, body: body.0, digest, wave, deletable, recreate, is_hook, flaw }
     }
 }
 
 fn read_declaration(declaration: v1::Declaration) -> Result<Declaration, Malformed> {
-    let v1::Declaration { key, version, body, digest, wave, deletable, recreate, flaw } = declaration;
+    let v1::Declaration { key, version, body, digest, wave, deletable, recreate, is_hook, flaw } = declaration;
     Ok(Declaration {
         key: required(key, "key")?.into(),
         version,
@@ -149,7 +160,28 @@ fn read_declaration(declaration: v1::Declaration) -> Result<Declaration, Malform
         wave,
         deletable,
         recreate,
+        is_hook,
         flaw,
+    })
+}
+
+fn read_declarations(declarations: Vec<v1::Declaration>) -> Result<Vec<Declaration>, Malformed> {
+    declarations.into_iter().map(read_declaration).collect()
+}
+
+fn read_desired(desired: v1::Desired) -> Result<Desired, Malformed> {
+    let v1::Desired { generation, deleting, options, declarations, flaws, outage, digest, revisions, earlier } =
+        desired;
+    let read_earlier = |v1::EarlierContent { digest, declarations }| {
+        Ok(Content { declarations: read_declarations(declarations)?, digest, ..Content::default() })
+    };
+    Ok(Desired {
+        generation,
+        deleting,
+        options: serde_json::from_slice(&options)?,
+        content: Content { declarations: read_declarations(declarations)?, flaws, is_outage: outage, digest },
+        revisions: revisions.map(Into::into),
+        earlier: earlier.into_iter().map(read_earlier).collect::<Result<_, Malformed>>()?,
     })
 }
 
@@ -160,15 +192,7 @@ fn read_occupant(v1::Occupant { bundle, object }: v1::Occupant) -> Result<Box<Oc
 fn read_update(update: v1::Update) -> Result<Update, Malformed> {
     Ok(match required(update.update, "update")? {
         update::Update::Gone(_) => Update::Gone,
-        update::Update::Desired(v1::Desired { generation, deleting, options, declarations, flaws, outage }) => {
-            let declarations = declarations.into_iter().map(read_declaration).collect::<Result<_, _>>()?;
-            Update::Desired(Desired {
-                generation,
-                deleting,
-                options: serde_json::from_slice(&options)?,
-                content: Content { declarations, flaws, is_outage: outage },
-            })
-        }
+        update::Update::Desired(desired) => Update::Desired(read_desired(desired)?),
         update::Update::Standing(v1::Standing {
             resource_version,
             finalizers,
@@ -178,6 +202,8 @@ fn read_update(update: v1::Update) -> Result<Update, Malformed> {
             uninstalling,
             orphaning,
             refresh,
+            approved,
+            cycle,
         }) => {
             let status = serde_json::from_slice(&status)?;
             Update::BundleMeta(BundleMeta {
@@ -189,6 +215,8 @@ fn read_update(update: v1::Update) -> Result<Update, Malformed> {
                 uninstalling,
                 orphaning,
                 refresh,
+                approved,
+                cycle,
             })
         }
         update::Update::Kind(v1::Kind { gvk, state }) => {

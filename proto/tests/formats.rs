@@ -71,6 +71,7 @@ fn the_bounds_of_a_stream_open() {
 #[test]
 fn news_of_a_bundle_opens() {
     let declaration = |deletable: bool| Declaration {
+        is_hook: false,
         key: resource().gvk.key("ns", "a"),
         version: "v1".into(),
         body: object(),
@@ -81,14 +82,20 @@ fn news_of_a_bundle_opens() {
         flaw: deletable.then(|| "its flaw".into()),
     };
     let content = Content {
+        digest: String::new(),
         declarations: vec![declaration(true), declaration(false)],
         flaws: vec!["a flaw".into()],
         is_outage: false,
     };
     let options = serde_json::from_value(released_bundle()["spec"].take()).unwrap();
-    opens("state-desired", news(Update::Desired(Desired { generation: 3, deleting: true, options, content })));
+    opens(
+        "state-desired",
+        news(Update::Desired(Desired { generation: 3, deleting: true, options, content, ..Desired::default() })),
+    );
     for (name, uninstalling) in [("state-standing-terminating", false), ("state-standing-uninstalling", true)] {
         let standing = BundleMeta {
+            approved: None,
+            cycle: Vec::new(),
             orphaning: false,
             refresh: None,
             resource_version: "40".into(),
@@ -164,7 +171,10 @@ fn commands_open() {
     ];
     for (name, action) in table {
         let deadline = "2030-01-31T18:00:00.123Z".parse().unwrap();
-        opens(&format!("command-{name}"), Command { bundle: bundle("app"), generation: 3, deadline, action });
+        opens(
+            &format!("command-{name}"),
+            Command { bundle: bundle("app"), generation: 3, deadline, bundle_version: None, action },
+        );
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the released fixtures do not hold must arrive as it was sent. No field here has its default value.
 
-use trueup_core::kubernetes::object::{Gvk, Resource};
+use trueup_core::kubernetes::object::{Document, Gvk, Resource};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::declaration::Content;
 use trueup_core::protocol::message::*;
@@ -12,7 +12,8 @@ fn bundle(name: &str) -> BundleId {
 
 #[test]
 fn what_holds_back_a_delete_reaches_the_differ() {
-    let content = Content { declarations: Vec::new(), flaws: vec!["it timed out".into()], is_outage: true };
+    let content =
+        Content { digest: "d".into(), declarations: Vec::new(), flaws: vec!["it timed out".into()], is_outage: true };
     let observed = Observed {
         key: Gvk::new("v1", "Namespace").key("", "shop"),
         presence: Presence::Absent { as_of: "42".into() },
@@ -24,8 +25,20 @@ fn what_holds_back_a_delete_reaches_the_differ() {
             object: Gvk::new("v1", "Secret").key("shop", "a"),
         })),
     };
+    let metadata = serde_json::json!({"name": "a", "annotations": {"trueup.dev/hook": "failure"}});
+    let hook = serde_json::json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata});
     let updates = [
         Update::Desired(Desired { content, ..Desired::default() }),
+        Update::Desired(Desired {
+            revisions: Some(Revisions { current: 3, restores: Some(1), earlier: vec![2, 1] }),
+            earlier: vec![Content::read([Document::new(&hook)], "ns", None)],
+            ..Desired::default()
+        }),
+        Update::BundleMeta(BundleMeta {
+            approved: Some("2-a".into()),
+            cycle: vec!["ns/a".into()],
+            ..BundleMeta::default()
+        }),
         Update::BundleMeta(BundleMeta { orphaning: true, refresh: Some("now".into()), ..BundleMeta::default() }),
         Update::Kind(Gvk::new("v1", "Binding"), KindState::Unwatchable),
         Update::Observed(observed),
@@ -47,7 +60,7 @@ fn a_delete_that_leaves_dependents_reaches_the_applier() {
         fingerprint: Some("abc".into()),
     };
     let deadline = "2030-01-31T18:00:00Z".parse().unwrap();
-    let command = Command { bundle: bundle("app"), generation: 3, deadline, action };
+    let command = Command { bundle_version: Some("7".into()), bundle: bundle("app"), generation: 3, deadline, action };
     assert_eq!(Command::decode(command.clone().encode()).unwrap(), command);
 }
 

@@ -12,6 +12,7 @@ mod command;
 pub mod etcd;
 mod failing_api;
 pub mod https;
+pub mod jobs;
 mod plugin;
 mod proxy;
 pub mod restart;

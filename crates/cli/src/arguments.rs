@@ -55,8 +55,9 @@ pub enum Command {
     Apply(Box<apply::Arguments>),
     /// Show what would change in the cluster, deletions included
     ///
-    /// Without input it compares the cluster with what the Bundle declares now.
-    #[command(after_help = example!("trueup diff shop -f manifests/"))]
+    /// Without input it compares the cluster with what the Bundle declares now. It exits with 2 where `apply` would
+    /// fail at once.
+    #[command(after_help = example!("trueup diff shop -f manifests/", "trueup diff shop -k overlays/prod -o markdown"))]
     Diff(Box<diff::Arguments>),
     /// Compare any two JSON or YAML files, with no cluster
     ///
@@ -77,13 +78,21 @@ pub enum Command {
     /// It reads the Kubernetes Events of Bundles, which are rate-limited and expire, or else the full feed of a gateway.
     #[command(after_help = example!("trueup events shop --follow", "TRUEUP_TOKEN=$(kubectl create token viewer) trueup events -A --gateway http://127.0.0.1:7783"))]
     Events(events::Arguments),
-    /// List the revisions of a Bundle
+    /// List the revisions of a Bundle, each with its origin and how its rollout ended
     #[command(after_help = example!("trueup history shop"))]
     History {
         /// The Bundle
         name: String,
     },
-    /// Try again at once whatever is being put off, and wait as `apply` does
+    /// Print the objects of a revision as YAML, with the values of Secrets hidden
+    #[command(after_help = example!("trueup show shop --revision 3"))]
+    Show(show::Arguments),
+    /// Let a revision go on that waits for approval, and wait as `apply` does
+    ///
+    /// For a Bundle that is being deleted, it gives up the remaining hooks.
+    #[command(after_help = example!("trueup approve shop --revision 4"))]
+    Approve(approve::Arguments),
+    /// Run a failed hook again, try at once whatever is being put off, and wait as `apply` does
     ///
     /// It succeeds only on a status that the running services have confirmed.
     #[command(after_help = example!("trueup sync shop --wait=ready"))]

@@ -5,8 +5,8 @@ pub enum Exit {
     Success,
     /// There is a difference or a finding, or a Bundle did not reach the awaited state.
     Failure,
-    /// It has printed a result that lacks objects which it could not read. The status is that of an error.
-    Incomplete,
+    /// It has printed a result, and that is incomplete or shows an error.
+    Error,
 }
 
 impl Exit {

@@ -16,6 +16,7 @@ use clap::Parser;
 use self::arguments::{Arguments, Command};
 use self::commands::*;
 use self::exit::Exit;
+use self::flags::Format;
 use self::trace::traced;
 
 fn main() -> ExitCode {
@@ -26,7 +27,7 @@ fn main() -> ExitCode {
     match exit {
         Ok(Exit::Success) => ExitCode::SUCCESS,
         Ok(Exit::Failure) => ExitCode::from(1),
-        Ok(Exit::Incomplete) => ExitCode::from(2),
+        Ok(Exit::Error) => ExitCode::from(2),
         Err(error) => {
             output::error(&error, is_json);
             ExitCode::from(2)
@@ -35,6 +36,11 @@ fn main() -> ExitCode {
 }
 
 async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<Exit> {
+    let is_diff = matches!(command, Command::Diff(_));
+    anyhow::ensure!(
+        global.output != Format::Markdown || is_diff,
+        "only `trueup diff` prints markdown; use -o text or -o json"
+    );
     match command {
         Command::Demo { stay } => demo::run(&global, stay).await,
         Command::Install => install::run(&global).await,
@@ -48,6 +54,8 @@ async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<Ex
         Command::Status(arguments) => status::run(&global, arguments).await,
         Command::Events(arguments) => events::run(&global, arguments).await,
         Command::History { name } => history::run(&global, &name).await,
+        Command::Show(arguments) => show::run(&global, arguments).await,
+        Command::Approve(arguments) => approve::run(&global, arguments).await,
         Command::Sync(arguments) => traced("sync", sync::run(&global, arguments)).await,
         Command::Rollback(arguments) => traced("rollback", rollback::run(&global, arguments)).await,
         Command::Hold(arguments) => hold::run(&global, arguments).await,

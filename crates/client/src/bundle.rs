@@ -4,7 +4,11 @@ use anyhow::Context;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use trueup_core::bundle::{BundleStatus, DeletionPolicy, Mode, Options, Packed, Revision, read_options};
+use trueup_core::bundle::rollout_status::Rollout;
+use trueup_core::bundle::{
+    BundleStatus, DeletionPolicy, Mode, ObjectStatus, Options, Packed, ROLLED_OUT, Revision, RolloutReason, SYNCED,
+    SyncReason, read_options,
+};
 use trueup_core::kubernetes::object::{Document, as_map};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_runtime::cluster::Item;
@@ -104,6 +108,30 @@ impl Bundle {
     /// Whether the status describes the spec as it is now.
     pub fn is_observed(&self) -> bool {
         self.status.observed_generation == self.metadata.generation
+    }
+
+    /// The rollout that the status describes.
+    pub fn rollout(&self) -> Option<&Rollout> {
+        self.status.rollouts()?.current.as_ref()
+    }
+
+    /// Whether the services have decided whether the rollout of the spec as it is now may go on.
+    pub fn is_checked(&self) -> bool {
+        let is_checking =
+            self.status.condition(ROLLED_OUT).is_some_and(|it| it.reason == RolloutReason::Checking.name());
+        self.is_observed() && !is_checking
+    }
+
+    pub fn sync_reason(&self) -> Option<SyncReason> {
+        SyncReason::named(&self.status.condition(SYNCED)?.reason)
+    }
+
+    pub fn held_objects(&self) -> impl Iterator<Item = &ObjectStatus> {
+        self.status.objects.iter().filter(|listed| listed.sync == SyncReason::Held)
+    }
+
+    pub(crate) fn origins(&self) -> Option<&str> {
+        self.stored.origins()
     }
 
     /// The last request to refresh it, unless the status has answered that.

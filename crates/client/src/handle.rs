@@ -6,6 +6,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Value, json};
 use trueup_core::bundle::{API_VERSION, KIND, TRACE};
 use trueup_core::kubernetes::object::Document;
+use trueup_core::model::bundle_id::BundleId;
 use trueup_runtime::cluster::{Cluster, Error, Item, Request, Url, Watch, explain_bundle_error};
 use trueup_runtime::telemetry::TraceContext;
 
@@ -29,6 +30,18 @@ pub(crate) struct Written {
     pub after: Bundle,
 }
 
+/// A merge patch of a Bundle.
+pub(crate) struct Change {
+    pub spec: Value,
+    pub annotations: Value,
+}
+
+impl From<Value> for Change {
+    fn from(spec: Value) -> Self {
+        Self { spec, annotations: json!({}) }
+    }
+}
+
 impl std::fmt::Display for Handle {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
@@ -48,6 +61,12 @@ impl Handle {
             "{name:?} cannot name a Bundle; use lower-case letters, digits, - and ."
         );
         Ok(())
+    }
+
+    /// Its uid is empty if the Bundle does not exist yet.
+    pub(crate) fn id(&self, bundle: Option<&Bundle>) -> BundleId {
+        let uid = bundle.map(|bundle| bundle.metadata.uid.clone()).unwrap_or_default();
+        BundleId { namespace: self.namespace.clone(), name: self.name.clone(), uid }
     }
 
     pub(crate) fn url(&self) -> Url {
@@ -78,11 +97,11 @@ impl Handle {
     /// Patches the spec, or creates the Bundle. `patch` gets the Bundle as it is, and again after each conflict.
     pub(crate) async fn write(
         &self,
-        patch: impl Fn(Option<&Bundle>) -> anyhow::Result<Value>,
+        patch: impl Fn(Option<&Bundle>) -> anyhow::Result<Change>,
     ) -> anyhow::Result<Written> {
         for _ in 0..MOST_ATTEMPTS {
             let before = self.find().await?;
-            let request = self.write_request(before.as_ref(), &patch(before.as_ref())?);
+            let request = self.write_request(before.as_ref(), patch(before.as_ref())?);
             if let Some(after) = self.send_write(before.as_ref(), request).await? {
                 return Ok(Written { before, after });
             }
@@ -94,26 +113,27 @@ impl Handle {
 
     /// Patches the spec of a Bundle that must exist.
     pub(crate) async fn update(&self, patch: impl Fn(&Bundle) -> anyhow::Result<Value>) -> anyhow::Result<Bundle> {
-        let written = self.write(|bundle| patch(bundle.with_context(|| self.not_found())?)).await?;
+        let written = self.write(|bundle| patch(bundle.with_context(|| self.not_found())?).map(Change::from)).await?;
         Ok(written.after)
     }
 
     /// Fails if the server would refuse this write for another reason than a conflict.
-    pub(crate) async fn dry_run(&self, seen: Option<&Bundle>, patch: &Value) -> anyhow::Result<()> {
+    pub(crate) async fn dry_run(&self, seen: Option<&Bundle>, patch: Change) -> anyhow::Result<()> {
         self.send_write(seen, self.write_request(seen, patch).dry_run()).await?;
         Ok(())
     }
 
     /// A merge patch of the Bundle if it is still as `seen`, or a create if there was none.
-    fn write_request(&self, seen: Option<&Bundle>, spec: &Value) -> Request {
+    fn write_request(&self, seen: Option<&Bundle>, Change { spec, annotations }: Change) -> Request {
         let mut metadata = match seen {
             Some(seen) => json!({"resourceVersion": seen.metadata.resource_version}),
             None => json!({"name": self.name}),
         };
+        metadata["annotations"] = annotations;
         if let Some(traceparent) = TraceContext::current().traceparent() {
             // The generation keeps a later change by other means out of this trace.
             let generation = seen.map_or(1, |seen| seen.metadata.generation + 1);
-            metadata["annotations"] = json!({TRACE: format!("{generation} {traceparent}")});
+            metadata["annotations"][TRACE] = format!("{generation} {traceparent}").into();
         }
         let body = json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "spec": spec});
         let request = match seen {

@@ -9,7 +9,9 @@
 //! | [`preview`] | Works out what declaring them would do. |
 //! | [`publish`] | Stores them as a Bundle's next revision. |
 //! | [`revisions`] | Lists and reads a Bundle's revisions, and keeps their Secrets. |
-//! | [`actions`] | Holds, suspends, resumes, rolls back and deletes. |
+//! | [`origin`] | Keeps who has made each revision, and from what. |
+//! | [`logs`] | Reads the log of a container that has failed. |
+//! | [`actions`] | Approves, holds, suspends, resumes, rolls back and deletes. |
 //! | [`wait`] | Follows a Bundle until a change has taken effect. |
 //! | [`inventory`] | Tells what has become of the objects of a deleted Bundle. |
 //! | [`strays`] | Finds objects that carry tracking, and that no Bundle looks after. |
@@ -27,7 +29,8 @@ pub mod installation;
 pub mod inventory;
 pub mod kinds;
 mod listing;
-mod patch;
+pub mod logs;
+pub mod origin;
 pub mod preview;
 pub mod publish;
 pub mod revisions;

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
+use trueup_core::bundle::rollout_status::Ending;
 use trueup_core::bundle::{API_VERSION, KIND, Packed, Revision};
 use trueup_core::kubernetes::object::{Document, annotation, items, text};
 use trueup_core::model::revision::{BUNDLE_ANNOTATION, SECRET_TYPE, Upload};
@@ -28,6 +29,30 @@ pub fn history(bundle: &Bundle) -> anyhow::Result<&Packed> {
     bundle.spec.packed.as_ref().with_context(|| {
         format!("the Bundle {} lists its objects inline; only `trueup apply` keeps revisions", bundle.id())
     })
+}
+
+pub fn find(bundle: &Bundle, number: u64) -> anyhow::Result<&Revision> {
+    history(bundle)?.revisions().find(|kept| kept.revision == number).with_context(|| {
+        let name = &bundle.metadata.name;
+        format!("{} has no revision {number}; `trueup history {name}` lists those that are kept", bundle.id())
+    })
+}
+
+/// How the rollout of a revision has ended, where the status says.
+pub fn ending(bundle: &Bundle, number: u64) -> Option<Ending> {
+    bundle.status.rollouts()?.ending_of(number)
+}
+
+/// The objects of the revision `number` or, without one, what the Bundle declares now.
+pub async fn objects_of(handle: &Handle, bundle: &Bundle, number: Option<u64>) -> anyhow::Result<Vec<Document>> {
+    match number {
+        Some(number) => {
+            read(handle, find(bundle, number)?).await?.map_err(|why| anyhow!("revision {number} cannot be read: {why}"))
+        }
+        None => {
+            read_current(handle, bundle).await?.map_err(|why| anyhow!("what {handle} declares cannot be read: {why}"))
+        }
+    }
 }
 
 /// What the Bundle declares now, inline or in its current revision.
@@ -87,19 +112,25 @@ pub(crate) async fn store(
 /// Drops as few of the oldest revisions as free `needed` Secrets, and says how many. If all would not, it drops none.
 async fn drop_oldest(handle: &Handle, bundle: Option<&Bundle>, needed: usize) -> anyhow::Result<Option<usize>> {
     let Some(packed) = bundle.and_then(|bundle| bundle.spec.packed.as_ref()) else { return Ok(None) };
+    let in_use = bundle.and_then(|bundle| bundle.status.rollouts()).map(|it| it.needed_revisions()).unwrap_or_default();
+    let spare: Vec<u64> =
+        packed.earlier.iter().rev().map(|kept| kept.revision).filter(|it| !in_use.contains(it)).collect();
     // A rollback shares the Secrets of the revision that it restores.
-    let secrets = |count: usize| packed.revisions().take(count).flat_map(|kept| &kept.secrets).collect::<HashSet<_>>();
-    let all = secrets(usize::MAX).len();
-    let earlier = packed.earlier.len();
-    let Some(kept) = (0..earlier).rev().find(|kept| all - secrets(1 + kept).len() >= needed) else { return Ok(None) };
-    let oldest_kept = packed.revisions().nth(kept).map_or(0, |revision| revision.revision);
+    let secrets_without = |dropped: &[u64]| {
+        let kept = packed.revisions().filter(|kept| !dropped.contains(&kept.revision));
+        kept.flat_map(|kept| &kept.secrets).collect::<HashSet<_>>().len()
+    };
+    let mut choices = (1..=spare.len()).map(|count| &spare[..count]);
+    let Some(dropped) = choices.find(|dropped| secrets_without(&[]) - secrets_without(dropped) >= needed) else {
+        return Ok(None);
+    };
     let trimmed = handle.update(|bundle| {
         let spec = bundle.stored_spec()?;
-        let is_kept = |revision: &&Value| revision["revision"].as_u64() >= Some(oldest_kept);
+        let is_kept = |revision: &&Value| !dropped.iter().any(|number| revision["revision"] == *number);
         Ok(json!({"packed": {"earlier": items(&spec["packed"]["earlier"]).iter().filter(is_kept).collect::<Vec<_>>()}}))
     });
     delete_unused_secrets(handle, bundle, &trimmed.await?).await?;
-    Ok(Some(earlier - kept))
+    Ok(Some(dropped.len()))
 }
 
 /// Creates all Secrets of a revision. If one fails, the others are deleted again.

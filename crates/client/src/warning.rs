@@ -21,6 +21,10 @@ pub enum Warning {
     FromServer { text: String, objects: Vec<ObjectKey> },
     /// The new definition of a CRD loses or refuses something that the cluster's does not.
     CrdUpgrade { crd: String, text: String },
+    /// Values of these Secrets, which Helm wrote, would change. Each is named with its keys.
+    SecretsOverwritten(Vec<String>),
+    /// The user may not read this Secret.
+    SecretNotChecked(ObjectKey),
     /// The oldest revisions have made room for the new one in this ResourceQuota.
     RevisionsDropped { count: usize, quota: String },
     /// The Secrets of the new revision have no owner reference.
@@ -65,6 +69,19 @@ impl fmt::Display for Warning {
             ),
             Self::FromServer { text, objects } => write!(f, "{}: {text}", some_of(objects)),
             Self::CrdUpgrade { crd, text } => write!(f, "upgrading the CRD {crd}: {text}"),
+            Self::SecretsOverwritten(secrets) => write!(
+                f,
+                "adopting would overwrite values that Helm has written, perhaps a generated password, in {}. \
+                 To keep them, render with `helm template --dry-run=server`, or pass --ignore Secret/NAME:/data. \
+                 To replace them, pass --overwrite-secrets",
+                some_of(secrets)
+            ),
+            Self::SecretNotChecked(secret) => {
+                write!(
+                    f,
+                    "you may not read {secret}, so it is not known whether values that Helm wrote are overwritten"
+                )
+            }
             Self::RevisionsDropped { count, quota } => write!(
                 f,
                 "the quota {quota} allows no more Secrets, so the history has lost its oldest {}",

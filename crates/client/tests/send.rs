@@ -10,7 +10,7 @@ use trueup_client::{Bundle, Handle};
 #[expect(dead_code, reason = "the compiler makes the check")]
 fn operations_are_send(handle: Handle, bundle: Bundle) {
     tokio::spawn(async move {
-        publish::publish(&handle, Some(&bundle), &[], &OptionChanges::default()).await?;
+        publish::publish(&handle, Some(&bundle), &[], &OptionChanges::default(), "").await?;
         let target = HoldTarget::find(handle.cluster.clone(), "shop", "deployment", "web", None).await?;
         actions::hold(&target, jiff::Timestamp::MAX).await?;
         actions::suspend(&handle).await?;

@@ -38,6 +38,8 @@ pub mod protocol;
 #[doc(hidden)]
 pub mod reconcile;
 #[doc(hidden)]
+pub mod rollout;
+#[doc(hidden)]
 pub mod scheduler;
 #[doc(hidden)]
 pub mod text;

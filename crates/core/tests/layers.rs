@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 /// From the bottom up. A module may use only those before it.
-const LAYERS: [&str; 14] = [
+const LAYERS: [&str; 15] = [
     "text",
     "kubernetes",
     "bundle",
@@ -15,6 +15,7 @@ const LAYERS: [&str; 14] = [
     "events",
     "protocol",
     "plan",
+    "rollout",
     "reconcile",
     "index",
     "scheduler",

@@ -209,7 +209,8 @@ fn a_rollout_that_waits_for_its_turns_spends_no_status_writes_on_little_progress
             reconciler.finish(&dispatch.target, Ok(snapshot(reply, version)), now);
         }
     }
-    assert_eq!(synced, [1, 50]);
+    // The one in between says that the rollout has timed out.
+    assert_eq!(synced, [1, 10, 50]);
 }
 
 #[test]

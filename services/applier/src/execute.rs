@@ -6,7 +6,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::watch;
-use trueup_core::bundle::{self, CRD_NAME, MANAGER};
+use trueup_core::bundle::{self, BundleStatus, CRD_NAME, MANAGER};
 use trueup_core::events::Record;
 use trueup_core::kubernetes::api_error::{ApiError, Category};
 use trueup_core::kubernetes::kinds;
@@ -14,6 +14,7 @@ use trueup_core::kubernetes::object::{Document, Gvk, ObjectKey, Resource};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::live::{self, Live, Snapshot};
 use trueup_core::model::seal::SealingKey;
+use trueup_core::model::spec_patch;
 use trueup_core::protocol::message::{Action, Command, Outcome, Reply, Write};
 use trueup_core::protocol::{guard, rebase};
 use trueup_runtime::Readiness;
@@ -53,8 +54,10 @@ impl Applier {
         // A command whose Bundle the watch has not reached yet waits for it here, where it holds no permit.
         self.watched_bundle(&command).await?;
         let subject = match command.action {
-            Action::Object { .. } | Action::Inquiry(_) => Subject::Object,
-            Action::Status { .. } | Action::Finalizers { .. } | Action::Event { .. } => Subject::Bundle,
+            Action::Object { .. } | Action::Read { .. } | Action::Inquiry(_) => Subject::Object,
+            Action::Status { .. } | Action::Finalizers { .. } | Action::Restore { .. } | Action::Event { .. } => {
+                Subject::Bundle
+            }
         };
         let permit = limiter.acquire(&command.bundle.namespace, subject).await?;
 
@@ -91,6 +94,11 @@ impl Applier {
                 let patch = json!({"metadata": {"resourceVersion": resource_version, "finalizers": finalizers}});
                 self.write_bundle(Request::merge_patch(bundle_url(), &patch), &resource_version).await
             }
+            Action::Read { resource, namespace, name } => {
+                let key = resource.gvk.key(&namespace, &name);
+                self.read_object(resource, &key, service_account).await
+            }
+            Action::Restore { resource_version, revision } => self.restore(id, &resource_version, revision).await,
             Action::Event { record, left_out } => self.write_event(id, record, left_out).await,
             Action::Inquiry(workload) => inquiry::find_cause(&self.cluster, &workload, service_account).await,
         };
@@ -119,12 +127,16 @@ impl Applier {
         let id = &command.bundle;
         let read = self.cluster.find_metadata(Url::bundles(&id.namespace).join(&id.name));
         let bundle = self.bundle_reads.get(id.clone(), read).await.map_err(unreadable)?;
-        let stored = bundle.as_ref().map(|bundle| (bundle.metadata.uid.as_str(), bundle.metadata.generation));
+        let stored = bundle.as_ref().map(|Item { metadata, .. }| guard::FreshRead {
+            uid: &metadata.uid,
+            generation: metadata.generation,
+            resource_version: &metadata.resource_version,
+        });
         guard::check_fresh_read(command, stored)?;
-        let goes_with_bundle = guard::is_delete(command) && bundle.is_some_and(|bundle| bundle.is_deleting());
+        let goes_with_bundle = guard::may_destroy(command) && bundle.is_some_and(|bundle| bundle.is_deleting());
         // The CRD is marked before any Bundle is, so this cannot miss that they go only because it does.
         if goes_with_bundle && !self.is_installed().await.map_err(unreadable)? {
-            return Err(stale("trueup is being uninstalled, which deletes no object"));
+            return Err(stale("trueup is being uninstalled, which deletes no object and runs no hook"));
         }
         Ok(())
     }
@@ -134,19 +146,43 @@ impl Applier {
         Ok(crd.is_some_and(|crd| !crd.is_deleting()))
     }
 
-    async fn write_object(&self, object_write: ObjectWrite<'_>, permit: &Permit<'_>) -> Result<Reply, ApiError> {
-        let ObjectWrite { resource, key, write, dry_run, fingerprint, service_account: (namespace, name) } =
-            object_write;
-        let Some(sealing_key) = self.sealing_key.borrow().clone() else {
-            return Err(ApiError::new(Category::Unavailable, "the applier has no sealing key"));
-        };
-        let is_confidential = kinds::is_confidential(&key);
+    fn sealing_key_for(&self, resource: &Resource, key: &ObjectKey) -> Result<SealingKey, ApiError> {
         // Sealing goes by the kind and the request by the plural, so a command must not be able to part the two.
         let holds_secrets =
             matches!((key.group.as_str(), resource.plural.as_str()), ("", "secrets") | (bundle::GROUP, bundle::PLURAL));
-        if (holds_secrets && !is_confidential) || key.name.is_empty() {
+        if (holds_secrets && !kinds::is_confidential(key)) || key.name.is_empty() {
             return Err(ApiError::new(Category::Denied, "the command names no one object"));
         }
+        self.sealing_key
+            .borrow()
+            .clone()
+            .ok_or_else(|| ApiError::new(Category::Unavailable, "the applier has no sealing key"))
+    }
+
+    async fn read_object(&self, resource: Resource, key: &ObjectKey, (namespace, name): (&str, &str)) -> Outcome {
+        let sealing_key = self.sealing_key_for(&resource, key)?;
+        let read = Request::get(Url::of(&resource, &key.namespace).join(&key.name)).as_account(namespace, name);
+        let reply = self.cluster.send(read).await.map_err(|error| error.to_api_error(kinds::is_confidential(key)))?;
+        Ok(parse_reply(reply, resource.gvk, sealing_key).await)
+    }
+
+    /// The Bundle's own status must ask for it, so that the bus cannot roll a Bundle back.
+    async fn restore(&self, id: &BundleId, resource_version: &str, revision: u64) -> Outcome {
+        let url = Url::bundles(&id.namespace).join(&id.name);
+        let stored = self.cluster.json(Request::get(url.clone())).await.map_err(|error| error.to_api_error(true))?;
+        let status: BundleStatus = serde_json::from_value(stored["status"].clone()).unwrap_or_default();
+        guard::check_restore(&status, stored["metadata"]["generation"].as_i64(), revision)?;
+        let spec = spec_patch::restoring(&stored["spec"], &status, revision, Timestamp::now());
+        let spec = spec.ok_or_else(|| stale("the revision to restore is no longer kept"))?;
+        let patch = json!({"metadata": {"resourceVersion": resource_version}, "spec": spec});
+        self.write_bundle(Request::merge_patch(url, &patch), resource_version).await
+    }
+
+    async fn write_object(&self, object_write: ObjectWrite<'_>, permit: &Permit<'_>) -> Result<Reply, ApiError> {
+        let ObjectWrite { resource, key, write, dry_run, fingerprint, service_account: (namespace, name) } =
+            object_write;
+        let sealing_key = self.sealing_key_for(&resource, &key)?;
+        let is_confidential = kinds::is_confidential(&key);
         let is_delete = matches!(write, Write::Delete { .. });
         if is_delete && dry_run {
             return Err(ApiError::new(Category::Denied, "a delete has no dry run"));

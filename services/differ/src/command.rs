@@ -39,14 +39,14 @@ fn span_for(outgoing: &Outgoing) -> Span {
     let Outgoing { command, blame, in_flight } = outgoing;
     let Some(origin) = &in_flight.origin else { return Span::none() };
     let name = match &command.action {
-        Action::Object { dry_run: true, .. } => "check",
+        Action::Object { dry_run: true, .. } | Action::Read { .. } => "check",
         Action::Object { .. } if blame.is_some() => "repair",
         Action::Object { .. } => "write",
         _ => "report",
     };
     let object = match &in_flight.target {
-        CommandTarget::Object(key) => Some(key),
-        CommandTarget::Bundle | CommandTarget::Pods => None,
+        CommandTarget::Object(key) | CommandTarget::Trial(key, _) => Some(key),
+        _ => None,
     };
     TraceContext(origin.trace.clone()).child(|| {
         info_span!(

@@ -10,9 +10,11 @@ use std::sync::Arc;
 use futures::StreamExt;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep_until};
+use trueup_core::bundle::Revision;
 use trueup_core::index::{Input, StoredBundle};
 use trueup_core::kubernetes::backoff::Backoff;
 use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::earlier;
 use trueup_core::model::seal::SealingKey;
 use trueup_runtime::Readiness;
 use trueup_runtime::cluster::{Cluster, Event, Item, Need, Url, Watch};
@@ -71,6 +73,7 @@ struct Bundles {
 struct Known {
     /// The hash of the source whose content the index has.
     fingerprint: Option<u64>,
+    is_indexed: bool,
     charge: Option<Charge>,
     backoff: Backoff,
     loading: Option<Loading>,
@@ -180,6 +183,11 @@ impl Bundles {
         let (stored, source) = spec::read(&item);
         let fingerprint = source.fingerprint(&self.hasher);
         let known = self.known.entry(stored.id.clone()).or_default();
+        // The index remembers what a Bundle has declared while this watcher ran.
+        let earlier = match &source {
+            Source::Packed(packed) if !known.is_indexed => earlier::to_read(packed, &stored.status, stored.generation),
+            _ => Vec::new(),
+        };
         if known.fingerprint != Some(fingerprint) {
             known.backoff.reset();
         } else if let Some(retry) = self.retries.get_mut(&stored.id) {
@@ -192,7 +200,7 @@ impl Bundles {
         }
         self.retries.remove(&stored.id);
         known.fingerprint = None;
-        let task = self.loads.spawn(load(self.loader.clone(), item, stored, source, fingerprint));
+        let task = self.loads.spawn(load(self.loader.clone(), item, stored, source, earlier, fingerprint));
         known.loading = Some(Loading { task, next: None });
         None
     }
@@ -201,6 +209,7 @@ impl Bundles {
     fn complete(&mut self, Load { item, mut stored, fingerprint, loaded }: Load) -> (StoredBundle, Option<Item>) {
         let known = self.known.entry(stored.id.clone()).or_default();
         known.fingerprint = Some(fingerprint);
+        known.is_indexed = true;
         known.charge = loaded.charge;
         if loaded.may_change {
             self.retries.insert(stored.id.clone(), Retry { due: Instant::now() + known.backoff.next_delay(), item });
@@ -210,7 +219,16 @@ impl Bundles {
     }
 }
 
-async fn load(loader: Arc<Loader>, item: Item, stored: StoredBundle, source: Source, fingerprint: u64) -> Load {
+async fn load(
+    loader: Arc<Loader>,
+    item: Item,
+    mut stored: StoredBundle,
+    source: Source,
+    earlier: Vec<Revision>,
+    fingerprint: u64,
+) -> Load {
+    // These go first, since the last load is the one that the namespace is charged for.
+    stored.earlier = loader.load_earlier(&stored.id, earlier).await;
     let loaded = loader.load(&stored.id, source).await;
     Load { item, stored, fingerprint, loaded }
 }

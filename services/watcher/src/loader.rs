@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use tokio::sync::Semaphore;
-use trueup_core::bundle::Revision;
+use trueup_core::bundle::{Packed, Revision};
 use trueup_core::kubernetes::api_error::Category;
 use trueup_core::kubernetes::backoff::Backoff;
 use trueup_core::kubernetes::object::Document;
@@ -76,7 +76,7 @@ impl Loader {
                 .parse(id, &namespace, |room| Ok(Some(entries).filter(|entries| size_of(entries) <= room)))
                 .await
                 .unwrap_or_else(|why| Loaded::unreadable(why, false)),
-            Source::Packed(revision) => {
+            Source::Packed(Packed { current: revision, .. }) => {
                 let packed = match self.fetch(id, &revision).await {
                     Ok(packed) => packed,
                     Err(unreadable) => return unreadable,
@@ -87,6 +87,15 @@ impl Loader {
                     .unwrap_or_else(|why| Loaded::unreadable_revision(&revision, &why))
             }
         }
+    }
+
+    /// What earlier revisions declare. One that cannot be read, or for which there is no room, is not defended.
+    pub async fn load_earlier(&self, id: &BundleId, revisions: Vec<Revision>) -> Vec<Content> {
+        let mut contents = Vec::new();
+        for current in revisions {
+            contents.push(self.load(id, Source::Packed(Packed { current, earlier: Vec::new() })).await.content);
+        }
+        contents
     }
 
     /// A request that fails is tried a few times first, since an unreadable revision makes `trueup apply` fail.

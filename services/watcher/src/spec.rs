@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use trueup_core::bundle::{BundleStatus, Options, Packed, Revision, read_options};
+use trueup_core::bundle::{BundleStatus, Options, Packed, read_options};
 use trueup_core::index::StoredBundle;
 use trueup_core::kubernetes::object::Document;
 use trueup_runtime::cluster::Item;
@@ -13,7 +13,7 @@ use trueup_runtime::cluster::Item;
 /// Where a Bundle's spec says that its objects are.
 pub enum Source {
     Inline(Vec<Document>),
-    Packed(Revision),
+    Packed(Packed),
     Malformed(String),
 }
 
@@ -21,7 +21,9 @@ impl Source {
     pub fn fingerprint(&self, hasher: &RandomState) -> u64 {
         match self {
             Self::Inline(entries) => hasher.hash_one(entries.iter().map(|entry| &entry.0).collect::<Vec<_>>()),
-            Self::Packed(revision) => hasher.hash_one((&revision.digest, &revision.secrets, revision.objects)),
+            Self::Packed(Packed { current, .. }) => {
+                hasher.hash_one((&current.digest, &current.secrets, current.objects))
+            }
             Self::Malformed(why) => hasher.hash_one(why),
         }
     }
@@ -38,9 +40,12 @@ pub fn read(item: &Item) -> (StoredBundle, Source) {
         resource_version: item.metadata.resource_version.clone(),
         finalizers: item.metadata.finalizers.clone().unwrap_or_default(),
         refresh: item.refresh().map(Into::into),
+        approved: item.approved().map(Into::into),
         options,
+        revisions: if let Source::Packed(packed) = &source { Some(packed.into()) } else { None },
         status: read_status(status),
         content: None,
+        earlier: Vec::new(),
     };
     (stored, source)
 }
@@ -58,7 +63,7 @@ fn read_spec(item: &Item, spec: &str) -> Result<(Options, Source), String> {
         Sources { resources: Some(entries), packed: None } => {
             Source::Inline(entries.iter().map(|entry| Document(item.json.slice_ref(entry.get().as_bytes()))).collect())
         }
-        Sources { resources: None, packed: Some(packed) } => Source::Packed(packed.current),
+        Sources { resources: None, packed: Some(packed) } => Source::Packed(packed),
         _ => return Err(malformed("it must have exactly one of resources and packed")),
     };
     Ok((options, source))
@@ -73,5 +78,6 @@ fn read_status(json: &str) -> BundleStatus {
     let mut status = BundleStatus::default();
     status.kinds = Deserialize::deserialize(&parts["kinds"]).unwrap_or_default();
     status.jobs = Deserialize::deserialize(&parts["jobs"]).unwrap_or_default();
+    status.rollout = Deserialize::deserialize(&parts["rollout"]).unwrap_or_default();
     status
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use trueup_core::bundle::RECREATE;
 use trueup_core::diff::Path;
 use trueup_core::kubernetes::object::{Gvk, Resource, items, text};
-use trueup_core::model::declaration::flatten;
+use trueup_core::model::declaration::{Dialect, flatten};
 
 use super::deletions::UnnoticedDeletions;
 use super::format::{Case, Declare, Expected, ExpectedField, Kubectl, Live, Reports, Step};
@@ -35,7 +35,7 @@ pub(super) struct Player<'a> {
     audit: &'a RefCell<Audit>,
     calls_read: usize,
     deletions: UnnoticedDeletions,
-    /// The objects that the Bundle now declares with `trueup.dev/recreate`.
+    /// The objects that the Bundle now declares with `trueup.dev/recreate`, or as hooks.
     marked_for_recreation: HashSet<Target>,
     /// The kinds that have been served, or whose CRD the case has, by the word that names them in a step.
     known_kinds: HashMap<String, Resource>,
@@ -156,7 +156,7 @@ impl<'a> Player<'a> {
                 self.learn_kind(&object);
             }
             let metadata = &object["metadata"];
-            if metadata["annotations"][RECREATE] == "true"
+            if (metadata["annotations"][RECREATE] == "true" || Dialect::of(&object).is_some())
                 && let Some(resource) = self.space.cluster.discover(&Gvk::of(&object)).await?
             {
                 let namespace = metadata["namespace"].as_str().unwrap_or(&self.space.namespace);

@@ -36,7 +36,7 @@ impl Bundle {
             }
             let oldest = self.history.iter().flat_map(Packed::revisions).skip(revision::KEPT - 1);
             expired.extend(oldest.flat_map(|revision| revision.secrets.clone()));
-            self.history = Some(revision::advance(self.history.as_ref(), upload.revision));
+            self.history = Some(revision::advance(self.history.as_ref(), upload.revision, &[]));
             spec = json!({"packed": self.history});
         }
         let bundle = json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": self.name}, "spec": spec});

@@ -16,7 +16,7 @@ use trueup_core::reconcile::DEADLINE;
 use trueup_runtime::cluster::{Cluster, Event, Request, Url, Watch};
 
 use super::objects::{Kind, NAMESPACE, revision_of};
-use super::{Churn, SURVIVOR_NAMESPACES};
+use super::{Churn, ROLLOUT_NAMESPACE, SURVIVOR_NAMESPACES};
 use crate::space::{confirmed, reason};
 use crate::{Audit, Call};
 
@@ -112,7 +112,9 @@ impl Judge {
     /// was declared again may still arrive, until its deadline.
     fn wrong_deletes(&mut self, churn: &Churn) -> anyhow::Result<Vec<String>> {
         let deletes = self.audit.calls()?.iter().filter(|call| call.verb == "delete" && call.is_write());
-        let deletes = deletes.filter(|call| !SURVIVOR_NAMESPACES.contains(&call.target.namespace.as_str()));
+        let deletes = deletes.filter(|call| {
+            !SURVIVOR_NAMESPACES.contains(&call.target.namespace.as_str()) && call.target.namespace != ROLLOUT_NAMESPACE
+        });
         let mut found = Vec::new();
         for call in deletes.skip(self.deletes) {
             self.deletes += 1;

@@ -3,6 +3,7 @@
 mod bundle;
 mod judge;
 mod objects;
+mod rollouts;
 mod survivors;
 
 use std::collections::VecDeque;
@@ -21,6 +22,7 @@ use trueup_runtime::cluster::{Cluster, Request, Url};
 
 pub use judge::Judge;
 pub use objects::{NAMESPACE, WIDGET_CRD, widget_crd};
+pub use rollouts::{ROLLOUT_NAMESPACE, Rollouts};
 pub use survivors::{SURVIVOR_NAMESPACES, Survivors};
 
 use self::bundle::Bundle;

@@ -86,7 +86,7 @@ impl Survivors {
 
         // The Secrets of this revision are never stored.
         let lost = revision::pack(&self.name("lost"), &[Document::new(&shared[0])], 0, Timestamp::now())?;
-        self.put_bundle(IN_DOUBT, "lost", json!({"packed": revision::advance(None, lost.revision)})).await?;
+        self.put_bundle(IN_DOUBT, "lost", json!({"packed": revision::advance(None, lost.revision, &[])})).await?;
         eventually(async || self.current_status(IN_DOUBT, "lost").await).await?;
         Ok(())
     }

@@ -16,7 +16,7 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use tokio_util::sync::CancellationToken;
-use trueup_e2e::churn::{Churn, Judge, Survivors};
+use trueup_e2e::churn::{Churn, Judge, Rollouts, Survivors};
 
 use self::faults::Fault;
 use self::rig::Rig;
@@ -60,6 +60,8 @@ async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
     let mut churn = Churn::start(&rig.cluster, rng.random()).await?;
     judge.verdict(&churn).await.context("before any fault")?;
     let mut survivors = Survivors::new(&rig.cluster);
+    let audit_log = rig.control_plane.borrow().audit_log.clone();
+    let mut rollouts = Rollouts::start(&rig.cluster, &audit_log).await?;
 
     let mut tally: BTreeMap<Fault, usize> = Fault::MIX.iter().map(|(fault, _)| (*fault, 0)).collect();
     let mut recoveries = Vec::new();
@@ -86,9 +88,16 @@ async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
             let _stops = stop.drop_guard_ref();
             burst(rig, &plan, &mut rng).await
         };
-        let (inflicted, (), ()) = tokio::try_join!(faults, churn.run(&stop), provocations)?;
-        let length = began.elapsed();
-        let verdict = judge.verdict(&churn).await;
+        let workload = async {
+            let (inflicted, (), ()) = tokio::try_join!(faults, churn.run(&stop), provocations)?;
+            anyhow::Ok((inflicted, began.elapsed(), judge.verdict(&churn).await))
+        };
+        // The pauses spread the steps of the rollouts over the burst.
+        let mut pause = async || {
+            tokio::time::sleep(PACE).await;
+            Ok(())
+        };
+        let ((inflicted, length, verdict), ()) = tokio::try_join!(workload, rollouts.round(&mut pause))?;
         rig.replicas.iter().try_for_each(|replica| replica.service.borrow_mut().is_unharmed())?;
         let took = verdict.with_context(|| format!("after the faults {inflicted:?}"))?;
         survivors.verdict().await.with_context(|| format!("after the faults {inflicted:?}"))?;
@@ -124,6 +133,7 @@ async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
         judge.deletes,
         survivors.count()
     );
+    println!("{} rollouts with hooks and approval, of which half were rolled back", 2 * rollouts.rounds);
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
-use trueup_e2e::churn::{NAMESPACE, SURVIVOR_NAMESPACES};
+use trueup_e2e::churn::{NAMESPACE, ROLLOUT_NAMESPACE, SURVIVOR_NAMESPACES};
 use trueup_e2e::webhook::Webhook;
 use trueup_e2e::{Clock, Plugin, Proxy, RevocableToken, Run, SERVICES, Service, binary, eventually, probe};
 use trueup_runtime::cluster::{Cluster, Request, Settings, Url};
@@ -64,7 +64,7 @@ impl Rig {
         for arguments in ["install", &format!("grant --cluster -n {SERVICES_NAMESPACE}")] {
             Run::new(binary("trueup")?, admin, arguments).ok().await?;
         }
-        for namespace in SURVIVOR_NAMESPACES.into_iter().chain([NAMESPACE, SENTINEL_NAMESPACE]) {
+        for namespace in SURVIVOR_NAMESPACES.into_iter().chain([NAMESPACE, ROLLOUT_NAMESPACE, SENTINEL_NAMESPACE]) {
             Run::new(binary("trueup")?, admin, &format!("grant -n {namespace}")).ok().await?;
         }
         // The server never throttles an administrator, so the services get an account.

@@ -10,6 +10,9 @@ use trueup_e2e::project;
 /// Statements about what the programs offer, one a line. A later release may add some, and must keep all.
 pub type Facts = BTreeSet<String>;
 
+/// Released results that were wrong, each with the right one.
+const CORRECTED: [(&str, &str); 1] = [("diff, blocked: exits with 1", "diff, blocked: exits with 2")];
+
 pub fn lines(facts: &Facts) -> String {
     facts.iter().map(|fact| format!("{fact}\n")).collect()
 }
@@ -32,7 +35,8 @@ pub fn recorded(name: &str) -> Result<Vec<(PathBuf, String)>> {
 
 pub fn expect_released_facts(name: &str, today: &Facts) -> Result<()> {
     for (path, text) in recorded(name)? {
-        let lost: Vec<&str> = text.lines().filter(|fact| !today.contains(*fact)).collect();
+        let corrected = |fact| CORRECTED.into_iter().find(|(wrong, _)| *wrong == fact).map_or(fact, |(_, right)| right);
+        let lost: Vec<&str> = text.lines().map(corrected).filter(|fact| !today.contains(*fact)).collect();
         ensure!(lost.is_empty(), "these lines of {} are no longer true:\n{}", path.display(), lost.join("\n"));
     }
     Ok(())

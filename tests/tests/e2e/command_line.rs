@@ -150,8 +150,8 @@ async fn a_bundle_is_operated_from_apply_to_delete_under_trueup_run() -> Result<
         hook("setup", "pre-install,pre-delete"),
     ];
     space.trueup("apply chart -f -").objects(&chart).ok().await?.says(&[
-        "skipped 2 Helm hooks",
-        "1 created, 1 adopted",
+        "skipped 1 Helm hook for tests",
+        "0 created, 1 adopted",
         "helm uninstall",
     ])?;
 

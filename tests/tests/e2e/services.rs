@@ -272,6 +272,7 @@ async fn the_applier_drops_commands_that_are_out_of_date() -> Result<()> {
         dry_run: false,
     };
     let valid = Command {
+        bundle_version: None,
         bundle: BundleId { namespace: "app".into(), name: "app".into(), uid: text(&bundle["uid"]).into() },
         generation: bundle["generation"].as_i64().context("no generation")?,
         deadline: jiff::Timestamp::MAX - jiff::SignedDuration::from_hours(1),

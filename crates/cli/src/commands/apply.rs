@@ -22,6 +22,9 @@ pub struct Arguments {
     /// Accept input with no objects, which prunes all that the Bundle has
     #[arg(long)]
     allow_empty: bool,
+    /// Adopt Secrets that Helm wrote even if that changes their values
+    #[arg(long)]
+    overwrite_secrets: bool,
     #[command(flatten)]
     wait: WaitFlags,
     #[command(flatten)]
@@ -29,8 +32,9 @@ pub struct Arguments {
 }
 
 pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> {
-    let Arguments { name, input, allow_empty, mut wait, options } = arguments;
+    let Arguments { name, input, allow_empty, overwrite_secrets, mut wait, options } = arguments;
     let started = Instant::now();
+    let from = format!("apply {input}");
     let input = input.read()?;
     output::input_notes(&input);
     ensure!(
@@ -38,8 +42,11 @@ pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> 
         "there are no objects in the input (in a folder, only .yaml, .yml and .json files are read); to declare nothing and prune all, pass --allow-empty"
     );
     let handle = global.bundle(&name).await?;
-    let options = options.changes(&handle.cluster, &input.objects).await?;
+    let options = options.changes(&handle, &input.objects).await?;
     let seen = handle.find().await?;
+    if !overwrite_secrets {
+        output::warn(&publish::check_helm_secrets(&handle, seen.as_ref(), &input.objects, &options).await?);
+    }
     output::warn(&upgrades::warnings(&handle.cluster, &input.objects).await);
     if seen.is_none() {
         publish::check_create(&handle, &options).await?;
@@ -54,7 +61,7 @@ pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> 
         }
         wait.timeout = wait.timeout.saturating_sub(Duration::from_secs(waiting_since.elapsed().as_secs()));
     }
-    let published = publish::publish(&handle, seen.as_ref(), &input.objects, &options).await?;
+    let published = publish::publish(&handle, seen.as_ref(), &input.objects, &options, &from).await?;
     output::published::wait_and_print(global, &handle, published, wait, started).await
 }
 

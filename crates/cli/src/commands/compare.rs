@@ -9,7 +9,8 @@ use trueup_client::preview::changes;
 
 use crate::exit::Exit;
 use crate::flags::Global;
-use crate::output;
+use crate::output::changes::Values;
+use crate::output::{self, Line};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,7 +33,9 @@ pub fn run(global: &Global, Arguments { actual, desired }: &Arguments) -> anyhow
     if global.is_json() {
         output::json(&patch);
     } else {
-        output::changes::print(&changes::between(actual, desired), "");
+        for change in changes::between(actual, desired) {
+            output::changes::lines(&change, "", Values::Whole).iter().for_each(Line::print);
+        }
     }
     Ok(Exit::success_if(patch.is_empty()))
 }

@@ -1,6 +1,7 @@
 //! One file for each command: its flags, its calls to the client, and its output.
 
 pub mod apply;
+pub mod approve;
 pub mod compare;
 pub mod delete;
 pub mod diff;
@@ -13,6 +14,7 @@ pub mod install;
 pub mod probe;
 pub mod rollback;
 pub mod run;
+pub mod show;
 pub mod status;
 pub mod strays;
 pub mod suspend;

@@ -12,7 +12,7 @@ use crate::output;
 pub struct Arguments {
     /// The Bundle
     name: String,
-    /// The revision to restore [default: the one before the current one]
+    /// The revision to restore [default: the last earlier one that is not known to have failed]
     #[arg(long, alias = "to", value_name = "NUMBER")]
     to_revision: Option<u64>,
     #[command(flatten)]

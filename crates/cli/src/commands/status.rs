@@ -181,7 +181,7 @@ fn print_detail(bundle: &Bundle) {
         .print();
     }
     for found in shown_conditions(status) {
-        plain(format_args!("{:8} ", format!("{}:", found.name)))
+        plain(format_args!("{:10} ", format!("{}:", found.name)))
             .then(reason(&found.reason))
             .plain(format_args!("  {}", found.message))
             .print();

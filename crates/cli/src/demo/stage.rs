@@ -77,7 +77,7 @@ impl Stage {
         let handle = self.handle(bundle);
         let objects: Vec<_> = objects.iter().map(Document::new).collect();
         let seen = handle.find().await?;
-        publish(&handle, seen.as_ref(), &objects, &OptionChanges::default()).await?;
+        publish(&handle, seen.as_ref(), &objects, &OptionChanges::default(), "demo").await?;
         Ok(())
     }
 

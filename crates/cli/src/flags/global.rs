@@ -23,6 +23,8 @@ pub enum Format {
     #[default]
     Text,
     Json,
+    /// For a pull request; only for `diff`
+    Markdown,
 }
 
 /// The name in `NAME`, or in what kubectl calls a Bundle, such as `bundle.trueup.dev/NAME`.

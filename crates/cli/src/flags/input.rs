@@ -1,5 +1,6 @@
 //! The flags that name a command's input.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use trueup_client::input::{Collector, Input, Project};
@@ -15,6 +16,15 @@ pub struct InputFlags {
     /// Has no effect: folders are always read recursively
     #[arg(short = 'R', long, hide = true)]
     recursive: bool,
+}
+
+impl fmt::Display for InputFlags {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let files = self.files.iter().map(|path| format!("-f {}", path.display()));
+        let flags: Vec<String> =
+            files.chain(self.kustomize.iter().map(|path| format!("-k {}", path.display()))).collect();
+        f.write_str(&flags.join(" "))
+    }
 }
 
 impl InputFlags {

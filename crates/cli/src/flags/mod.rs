@@ -7,7 +7,7 @@ mod options;
 mod wait;
 
 pub use duration::duration;
-pub use global::{Global, bundle_name};
+pub use global::{Format, Global, bundle_name};
 pub use input::InputFlags;
 pub use options::OptionFlags;
 pub use wait::WaitFlags;

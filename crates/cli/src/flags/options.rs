@@ -1,12 +1,17 @@
 //! The flags for a Bundle's options.
 
 use anyhow::Context;
+use trueup_client::Handle;
 use trueup_client::kinds::KindNames;
-use trueup_client::publish::OptionChanges;
-use trueup_core::bundle::{DeletionPolicy, Dependency, HealthRule, Ignore, ManualAdditions, Mode, ReportRule};
+use trueup_client::publish::{OptionChanges, check_dependencies};
+use trueup_core::bundle::{
+    Approval, DeletionPolicy, Dependency, HealthRule, Ignore, ManualAdditions, Mode, OnFailure, PruneLimit, ReportRule,
+    Timeout,
+};
 use trueup_core::health::{Reporter, Rule};
 use trueup_core::kubernetes::object::Document;
-use trueup_runtime::cluster::Cluster;
+
+use super::duration::duration;
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Bundle options")]
@@ -45,8 +50,31 @@ pub struct OptionFlags {
     #[arg(long, value_name = "KIND[/NAME]:VALUE=CEL", value_parser = report_rule)]
     report: Vec<Entry<ReportRule>>,
     /// A Bundle that must be Ready first. It repeats and replaces as --ignore does
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(long, value_name = "[NAMESPACE/]NAME", value_delimiter = ',')]
     depends_on: Vec<String>,
+    /// Whether a later revision is tried by dry run before it writes anything
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    preflight: Option<bool>,
+    /// With Manual, each later revision waits for `trueup approve`
+    #[arg(long, value_parser = ["Automatic", "Manual"], ignore_case = true, value_name = "POLICY")]
+    approval: Option<String>,
+    /// A revision that would delete more objects waits for approval: a number, a share such as 50%, or none
+    #[arg(long, value_name = "LIMIT", value_parser = prune_limit, allow_negative_numbers = true)]
+    prune_limit: Option<Entry<PruneLimit>>,
+    /// A rollout that is not healthy after this long has failed
+    #[arg(long, value_name = "DURATION", value_parser = rollout_timeout)]
+    rollout_timeout: Option<Timeout>,
+    /// With Rollback, a rollout that fails restores the last revision that was Ready
+    #[arg(long, value_parser = ["Stay", "Rollback"], ignore_case = true, value_name = "POLICY")]
+    on_failure: Option<String>,
+}
+
+fn prune_limit(text: &str) -> Result<Entry<PruneLimit>, String> {
+    if text.is_empty() || text.eq_ignore_ascii_case("none") { Ok(Entry(None)) } else { Ok(Entry(Some(text.parse()?))) }
+}
+
+fn rollout_timeout(text: &str) -> Result<Timeout, String> {
+    duration(text)?.try_into()
 }
 
 /// An entry of a list, or none for an empty flag.
@@ -115,11 +143,15 @@ fn entries<T: Clone>(flags: &[Entry<T>]) -> impl Iterator<Item = T> {
 
 impl OptionFlags {
     /// The kinds in the flags are resolved by the `objects` that are being declared, and by the cluster.
-    pub async fn changes(&self, cluster: &Cluster, objects: &[Document]) -> anyhow::Result<OptionChanges> {
+    pub async fn changes(&self, handle: &Handle, objects: &[Document]) -> anyhow::Result<OptionChanges> {
+        let cluster = &handle.cluster;
         let mut changes = OptionChanges {
             prune: self.prune,
             suspend: self.suspend,
             service_account_name: self.service_account.clone(),
+            preflight: self.preflight,
+            prune_limit: self.prune_limit.as_ref().map(|limit| limit.0),
+            rollout_timeout: self.rollout_timeout,
             ..OptionChanges::default()
         };
         // clap has checked that each of these is one of its two words.
@@ -133,6 +165,14 @@ impl OptionFlags {
         if let Some(word) = &self.manual_additions {
             let removes = word.eq_ignore_ascii_case("Remove");
             changes.manual_additions = Some(if removes { ManualAdditions::Remove } else { ManualAdditions::Keep });
+        }
+        if let Some(word) = &self.approval {
+            changes.approval =
+                Some(if word.eq_ignore_ascii_case("Manual") { Approval::Manual } else { Approval::Automatic });
+        }
+        if let Some(word) = &self.on_failure {
+            changes.on_failure =
+                Some(if word.eq_ignore_ascii_case("Stay") { OnFailure::Stay } else { OnFailure::Rollback });
         }
         if !self.supersedes.is_empty() {
             changes.supersedes = Some(self.supersedes.iter().filter(|name| !name.is_empty()).cloned().collect());
@@ -148,7 +188,9 @@ impl OptionFlags {
         }
         if !self.depends_on.is_empty() {
             let names = self.depends_on.iter().filter(|name| !name.is_empty());
-            changes.depends_on = Some(names.map(|name| Dependency { name: name.clone() }).collect());
+            let depends_on: Vec<Dependency> = names.map(|name| Dependency { name: name.clone() }).collect();
+            check_dependencies(handle, &depends_on).await?;
+            changes.depends_on = Some(depends_on);
         }
         Ok(changes)
     }

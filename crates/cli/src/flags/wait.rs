@@ -8,7 +8,7 @@ use super::duration::duration;
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct WaitFlags {
-    /// What to wait for. It fails at once on Invalid or Immutable
+    /// What to wait for. It fails at once on what waiting cannot cure, such as a refusal or a failed hook
     #[arg(long, value_enum, default_value_t, value_name = "GOAL")]
     wait: Until,
     /// How long to wait

@@ -4,16 +4,48 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use trueup_client::wait::{self, Goal, Obstacle, Waited};
+use trueup_client::logs::{self, Log};
+use trueup_client::wait::{self, Failure, Goal, Obstacle, Waited};
 use trueup_client::{Bundle, Handle};
+use trueup_core::bundle::{HealthReason, ObjectRef};
 use trueup_core::text::line;
 
+use super::story::Story;
 use super::text::note;
 
-/// Waits for a write to take effect, and shows the progress.
+/// Waits for a write to take effect, and shows the progress. If a workload has failed, it shows its log.
 pub async fn wait(handle: &Handle, written: Bundle, goal: Goal, timeout: Duration) -> anyhow::Result<Waited> {
     let mut progress = Progress::new(goal);
-    wait::wait(handle, written, goal, timeout, |bundle, obstacle| progress.show(bundle, obstacle)).await
+    let mut story = Story::after(&written);
+    let on_status = |bundle: &Bundle, obstacle: Option<&Obstacle>| {
+        story.news(bundle).iter().for_each(|step| progress.tell(step));
+        if let Some(obstacle) = obstacle {
+            progress.show(bundle, obstacle);
+        }
+    };
+    let waited = wait::wait(handle, written, goal, timeout, on_status).await?;
+    drop(progress);
+    if matches!(waited.failure, Some(Failure::Stopped(_) | Failure::TimedOut { .. })) {
+        let unhealthy =
+            waited.bundle.status.objects.iter().find(|it| it.health.is_some_and(|it| it != HealthReason::Healthy));
+        let is_timeout = matches!(waited.failure, Some(Failure::TimedOut { .. }));
+        if let Some(object) = story.failed.as_ref().or(unhealthy.filter(|_| is_timeout).map(|listed| &listed.object)) {
+            show_log(handle, object).await;
+        }
+    }
+    Ok(waited)
+}
+
+async fn show_log(handle: &Handle, object: &ObjectRef) {
+    match logs::of_failed(&handle.cluster, object).await {
+        Ok(Some(Log { pod, container, lines })) => {
+            note(format_args!("The last lines of the container {container} in the pod {pod}:"));
+            // The bar keeps a line from being taken for a command by a CI system.
+            lines.iter().for_each(|text| note(format_args!("  | {}", line(text, 500))));
+        }
+        Ok(None) => {}
+        Err(why) => note(format_args!("The log of {object} cannot be read: {why}")),
+    }
 }
 
 struct Progress {
@@ -26,6 +58,13 @@ impl Progress {
     fn new(goal: Goal) -> Self {
         let is_interactive = std::io::stderr().is_terminal() && std::env::var_os("CI").is_none();
         Self { goal, bar: is_interactive.then(new_bar), last_text: String::new() }
+    }
+
+    fn tell(&self, step: &str) {
+        match &self.bar {
+            Some(bar) => bar.suspend(|| note(step)),
+            None => note(step),
+        }
     }
 
     fn show(&mut self, bundle: &Bundle, obstacle: &Obstacle) {

@@ -6,8 +6,8 @@ use serde_json::json;
 use trueup_client::Handle;
 use trueup_client::publish::{Difference, Published};
 use trueup_client::wait::{Goal, Problem, Waited};
-use trueup_core::bundle::Changes;
-use trueup_core::text::counted;
+use trueup_core::bundle::{Adoption, Changes};
+use trueup_core::text::{counted, some_of};
 
 use super::progress;
 use super::text::{self, bad, dim, good, notable, note, plain, styled};
@@ -35,6 +35,9 @@ pub async fn wait_and_print(
     let changes = if bundle.is_observed() && !was_synced { bundle.status.changes.clone() } else { Changes::default() };
     for warning in bundle.status.object_warnings().filter(|_| bundle.is_observed()) {
         note(format_args!("warning: {warning}"));
+    }
+    for Adoption { object, paths, .. } in bundle.status.adoptions.iter().filter(|_| changes.adopted > 0) {
+        note(format_args!("{object} was changed as it was adopted, at {}", paths.join(", ")));
     }
     for advice in changes.adopted_from.iter().filter_map(|tool| how_to_detach(tool)) {
         note(advice);
@@ -67,8 +70,11 @@ pub async fn wait_and_print(
     print_difference(&difference);
     let objects = counted(bundle.status.counts.objects, "object");
     let seconds = started.elapsed().as_secs_f32();
+    let held: Vec<_> = bundle.held_objects().map(|listed| &listed.object).collect();
+    let except = if held.is_empty() { String::new() } else { format!(", but for the hold on {},", some_of(&held)) };
     plain(format_args!("{subject} is "))
         .styled(good(), state)
+        .plain(except)
         .plain(format_args!(" with {objects}: {} ({seconds:.1} s).", describe(&changes)))
         .print();
     Ok(Exit::Success)
@@ -103,7 +109,8 @@ fn print_difference(difference: &Difference) {
 fn how_to_detach(tool: &str) -> Option<&'static str> {
     Some(match tool {
         "Helm" => {
-            "Objects were adopted from Helm. Do not run `helm uninstall`, which deletes them. To make Helm forget the release: \
+            "Objects were adopted from Helm. Do not run `helm uninstall`, which deletes them. To make Helm forget the release, \
+             save its Secrets, which hold the only other copy of its values, and then: \
              kubectl delete secret -n NAMESPACE -l owner=helm,name=RELEASE"
         }
         "Argo CD" => {

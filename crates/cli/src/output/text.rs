@@ -39,6 +39,10 @@ impl Line {
         Self(self.0 + &rest.0)
     }
 
+    pub fn unstyled(&self) -> String {
+        console::strip_ansi_codes(&self.0).into()
+    }
+
     pub fn print(&self) {
         raw(&self.0);
     }
@@ -75,7 +79,8 @@ pub fn notable() -> Style {
 /// The colour of the reason of a condition.
 pub fn reason(reason: &str) -> Line {
     let style = match reason {
-        "InSync" | "Healthy" | "Ready" | "True" => good(),
+        "InSync" | "Healthy" | "Ready" | "Complete" | "True" => good(),
+        "Checking" | "AwaitingApproval" | "Superseded" | "Skipped" | "NotApproved" => notable(),
         "Progressing" | "Waiting" | "Held" | "Suspended" | "NoStatusYet" | "Drifted" | "False" | "-" => notable(),
         _ => bad(),
     };
@@ -99,6 +104,18 @@ pub fn json(value: &impl Serialize) {
     }
 }
 
+/// Prints one YAML document. One with text that could steer a terminal is written as JSON, which is YAML too.
+pub fn yaml(value: &serde_json::Value) -> anyhow::Result<()> {
+    let text = serde_saphyr::to_string(value)?;
+    raw("---");
+    if text.chars().any(|c| steers(c) && c != '\n') {
+        json(value);
+    } else {
+        raw(text.strip_suffix('\n').unwrap_or(&text));
+    }
+    Ok(())
+}
+
 /// Prints the result of a command that has one line to say.
 pub fn result(global: &Global, value: &impl Serialize, text: impl Display) {
     if global.is_json() { json(value) } else { plain(text).print() }
@@ -119,7 +136,7 @@ pub fn warn(warnings: &[Warning]) {
 pub fn input_notes(input: &Input) {
     if !input.skipped_hooks.is_empty() {
         let hooks = counted(input.skipped_hooks.len(), "Helm hook");
-        note(format_args!("skipped {hooks} for tests, deletion or rollback: {}", some_of(&input.skipped_hooks)));
+        note(format_args!("skipped {hooks} for tests: {}", some_of(&input.skipped_hooks)));
     }
     warn(&input.warnings);
 }

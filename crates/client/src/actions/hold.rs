@@ -8,7 +8,9 @@ use trueup_core::kubernetes::object::{ObjectKey, annotation, items};
 use trueup_core::model::tracking::{self, Tracking};
 use trueup_runtime::cluster::{Cluster, Url};
 
-use crate::{Bundle, Handle, kinds, patch};
+use trueup_core::model::spec_patch;
+
+use crate::{Bundle, Handle, kinds};
 
 /// An object, and the Bundle that manages it.
 pub struct HoldTarget {
@@ -86,7 +88,7 @@ fn holds_patch(bundle: &Bundle, object: &ObjectKey, new: Option<Hold>, now: Time
     let mut holds = bundle.spec.options.holds.clone();
     holds.retain(|hold| hold.until > now && !hold.covers(object));
     holds.extend(new);
-    Ok(json!({"holds": patch::list(items(&bundle.stored_spec()?["holds"]), &holds)}))
+    Ok(json!({"holds": spec_patch::list(items(&bundle.stored_spec()?["holds"]), &holds)}))
 }
 
 #[cfg(test)]

@@ -2,14 +2,17 @@
 //!
 //! Each action returns as soon as it is stored. [`crate::wait`] tells when it has taken effect.
 
+mod approve;
 mod delete;
 mod hold;
 mod refresh;
 mod rollback;
 mod suspend;
 
+pub use approve::approve;
 pub use delete::{Deletion, delete};
 pub use hold::{HoldTarget, end_hold, hold};
+pub(crate) use refresh::confirm;
 pub use refresh::refresh;
 pub use rollback::roll_back;
 pub use suspend::{resume, suspend};

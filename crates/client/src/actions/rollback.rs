@@ -1,35 +1,45 @@
 //! Declares an earlier revision again.
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use jiff::Timestamp;
 use trueup_core::bundle::Revision;
+use trueup_core::bundle::rollout_status::Ending;
+use trueup_core::model::spec_patch;
 
+use crate::origin::Origin;
 use crate::publish::Published;
-use crate::{Bundle, Handle, patch, revisions};
+use crate::{Bundle, Handle, revisions};
 
-/// Publishes the revision `number` as a new one. Without a number, it is the one before the current revision.
+/// Publishes the revision `number` as a new one. Without a number, it is the last that is not known to have failed.
 pub async fn roll_back(handle: &Handle, number: Option<u64>) -> anyhow::Result<Published> {
     let seen = handle.get().await?;
-    let previous = revisions::history(&seen)?.earlier.first().map(|previous| previous.revision);
-    let number = number.or(previous).with_context(|| format!("{handle} has no earlier revision to roll back to"))?;
-    let objects = revisions::read(handle, find_revision(&seen, number)?).await?;
+    let number = number.map_or_else(|| last_good(&seen), Ok)?;
+    let objects = revisions::read(handle, revisions::find(&seen, number)?).await?;
     let objects = objects.map_err(|why| anyhow!("revision {number} cannot be restored: {why}"))?;
     let old_objects = revisions::read_current(handle, &seen).await?.ok();
 
-    let created_at = Timestamp::now().round(jiff::Unit::Second)?;
+    let origin = Origin::new(handle, "rollback").await;
     // The revision is looked up again at the write, so its Secrets cannot have been deleted meanwhile.
     let restore = |bundle: Option<&Bundle>| {
         let bundle = bundle.context("the Bundle was deleted meanwhile")?;
-        let restored = find_revision(bundle, number)?.clone();
-        patch::next_revision(Some(bundle), Revision { created_at, restores: Some(number), ..restored })
+        revisions::find(bundle, number)?;
+        let spec = spec_patch::restoring(&bundle.stored_spec()?, &bundle.status, number, Timestamp::now());
+        origin.noted_with(spec.context("the Bundle's revisions cannot be read")?, Some(bundle))
     };
     let written = handle.write(restore).await?;
     Ok(Published::new_revision(handle, written, old_objects, &objects, Vec::new()).await)
 }
 
-fn find_revision(bundle: &Bundle, number: u64) -> anyhow::Result<&Revision> {
-    revisions::history(bundle)?.revisions().find(|kept| kept.revision == number).with_context(|| {
-        let name = &bundle.metadata.name;
-        format!("{} has no revision {number}; `trueup history {name}` lists those that are kept", bundle.id())
-    })
+fn last_good(bundle: &Bundle) -> anyhow::Result<u64> {
+    let earlier = &revisions::history(bundle)?.earlier;
+    let is_bad = |kept: &Revision| revisions::ending(bundle, kept.revision).is_some_and(Ending::is_bad);
+    match earlier.iter().find(|kept| !is_bad(kept)) {
+        Some(good) => Ok(good.revision),
+        None if earlier.is_empty() => bail!("{} has no earlier revision to roll back to", bundle.id()),
+        None => bail!(
+            "each earlier revision of {} has failed or was held back; `trueup history {}` lists them, and --to-revision restores one all the same",
+            bundle.id(),
+            bundle.metadata.name
+        ),
+    }
 }

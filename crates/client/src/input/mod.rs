@@ -8,24 +8,20 @@ use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
 use serde_json::Value;
-use trueup_core::kubernetes::object::{Document, ObjectKey, annotation, text};
+use trueup_core::kubernetes::object::{Document, ObjectKey, text};
 use trueup_core::manifest::Reader;
-use trueup_core::model::declaration::{check_decrypted, check_identity, flatten};
+use trueup_core::model::declaration::{check_decrypted, check_hook, check_identity, flatten, is_helm_test, key_of};
 use trueup_core::model::revision::{MAX_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS};
 
 pub use self::files::documents;
 pub use self::project::Project;
 use crate::Warning;
 
-/// The Helm hooks that `helm install` and `helm upgrade` do not create.
-const SKIPPED_HOOKS: [&str; 7] =
-    ["test", "test-success", "test-failure", "pre-delete", "post-delete", "pre-rollback", "post-rollback"];
-
 /// Objects that have been checked, and fit in one Bundle.
 #[derive(Debug, Default)]
 pub struct Input {
     pub objects: Vec<Document>,
-    /// The Helm hooks for tests, deletion or rollback, which are not among the objects.
+    /// The hooks of `helm test`, which are not among the objects.
     pub skipped_hooks: Vec<ObjectKey>,
     pub warnings: Vec<Warning>,
 }
@@ -101,8 +97,9 @@ impl Collector {
 
 impl Collected {
     fn add(&mut self, object: &Value, place: String) -> Result<(), String> {
-        let key = ObjectKey::of(object);
-        if is_skipped_hook(object) {
+        let key = key_of(object);
+        check_hook(object).map_err(|why| format!("{key}: {why}"))?;
+        if is_helm_test(object) {
             self.input.skipped_hooks.push(key);
             return Ok(());
         }
@@ -122,6 +119,8 @@ impl Collected {
         }
         match self.first_seen.get(&key) {
             Some(first) if self.input.objects[first.index] == document => return Ok(()),
+            // Hooks may share a `generateName`.
+            Some(_) if object["metadata"]["name"].is_null() => {}
             Some(first) => {
                 let first = first.place.clone();
                 self.input.warnings.push(Warning::DeclaredTwice { object: key, first, second: place });
@@ -133,9 +132,4 @@ impl Collected {
         self.input.objects.push(document);
         Ok(())
     }
-}
-
-fn is_skipped_hook(object: &Value) -> bool {
-    annotation(object, "helm.sh/hook")
-        .is_some_and(|hooks| hooks.split(',').all(|hook| SKIPPED_HOOKS.contains(&hook.trim())))
 }

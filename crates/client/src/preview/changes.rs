@@ -4,6 +4,8 @@ use std::hash::{BuildHasher, RandomState};
 
 use serde_json::Value;
 use trueup_core::diff::{self, Change};
+use trueup_core::kubernetes::kinds;
+use trueup_core::kubernetes::object::ObjectKey;
 use trueup_core::model::live::LAST_APPLIED;
 
 /// What stands in a [`Change`] for a value of a Secret.
@@ -24,8 +26,15 @@ pub fn between(mut actual: Value, mut desired: Value) -> Vec<Change> {
     changes
 }
 
+/// An object without the values of the Secrets that it is or holds.
+pub fn masked(mut object: Value) -> Value {
+    for_secret_values(&mut object, false, &|value| *value = HIDDEN.into());
+    object
+}
+
 fn for_secret_values(value: &mut Value, is_secret: bool, act: &impl Fn(&mut Value)) {
-    if is_secret || value["kind"] == "Secret" {
+    if is_secret || (value["kind"].is_string() && kinds::is_secret(&ObjectKey::of(value))) || value["kind"] == "Secret"
+    {
         for pointer in ["/data", "/stringData", &format!("/metadata/annotations/{}", LAST_APPLIED.replace('/', "~1"))] {
             match value.pointer_mut(pointer) {
                 Some(Value::Object(entries)) => entries.values_mut().for_each(act),

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use serde_json::json;
 use trueup_core::bundle::{BundleStatus, Options};
-use trueup_core::kubernetes::object::{ObjectKey, as_map};
+use trueup_core::kubernetes::object::ObjectKey;
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::declaration::{Content, Declaration};
 use trueup_core::plan::preview::Past;
@@ -35,6 +34,7 @@ pub struct Context<'a> {
     pub scalers: Scalers,
     pub kinds: Kinds,
     pub others: Others,
+    pub is_rollback: bool,
     pub now: Timestamp,
 }
 
@@ -46,11 +46,8 @@ impl<'a> Context<'a> {
         changes: &OptionChanges,
     ) -> anyhow::Result<Self> {
         let reader = Reader::new(&handle.cluster);
-        let id = match bundle {
-            Some(bundle) => bundle.id(),
-            None => BundleId { namespace: handle.namespace.clone(), name: handle.name.clone(), uid: String::new() },
-        };
-        let options = changed_options(bundle, changes)?;
+        let id = handle.id(bundle);
+        let options = changes.applied_to(bundle)?;
         let status = bundle.map(|bundle| bundle.status.clone()).unwrap_or_default();
         let (kinds, others, dry_runs, current) = futures::try_join!(
             Kinds::find(&reader, &content.declarations, &status.kinds),
@@ -63,11 +60,34 @@ impl<'a> Context<'a> {
         let current = current.map(|current| scoped(&current).into_iter().map(|it| (it.key.clone(), it)).collect());
         let scalers = Scalers::of(&declarations);
         let now = Timestamp::now();
-        Ok(Self { reader, dry_runs, bundle, id, options, status, declarations, current, scalers, kinds, others, now })
+        Ok(Self {
+            reader,
+            dry_runs,
+            bundle,
+            id,
+            options,
+            status,
+            declarations,
+            current,
+            scalers,
+            kinds,
+            others,
+            is_rollback: false,
+            now,
+        })
     }
 
     pub fn current(&self, key: &ObjectKey) -> Option<&Declaration> {
         self.current.as_ref()?.get(key)
+    }
+
+    pub fn has_preflight(&self) -> bool {
+        self.bundle.is_some() && self.options.rollout.has_preflight()
+    }
+
+    /// Whether a hook or a lower wave may go before a declaration.
+    pub fn has_earlier_work(&self, declaration: &Declaration) -> bool {
+        self.declarations.iter().any(|other| other.is_hook || other.wave < declaration.wave)
     }
 
     pub fn past(&self, key: &ObjectKey) -> Past {
@@ -79,12 +99,6 @@ impl<'a> Context<'a> {
         let until = self.options.held_until(key, self.now)?;
         Some(format!("it is held, and is not written until {until}"))
     }
-}
-
-fn changed_options(bundle: Option<&Bundle>, changes: &OptionChanges) -> anyhow::Result<Options> {
-    let mut options = json!(bundle.map(|bundle| bundle.spec.options.clone()).unwrap_or_default());
-    as_map(&mut options).append(as_map(&mut changes.patch(bundle)?));
-    Ok(serde_json::from_value(options)?)
 }
 
 async fn read_current(reader: &Reader<'_>, handle: &Handle, bundle: Option<&Bundle>) -> Option<Content> {

@@ -1,11 +1,13 @@
 //! Previews the objects of the new declaration.
 
 use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
 use trueup_core::bundle::{HealthReason, ManualAdditions};
 use trueup_core::crd::Version;
+use trueup_core::diff::{Change, Path};
 use trueup_core::kubernetes::api_error::{ApiError, Category};
 use trueup_core::kubernetes::object::{Document, ObjectKey};
-use trueup_core::model::declaration::Declaration;
+use trueup_core::model::declaration::{Declaration, Hook};
 use trueup_core::model::kind::Kind;
 use trueup_core::model::live::Live;
 use trueup_core::plan::apply::{Concessions, History, Plan};
@@ -27,11 +29,25 @@ pub struct Outcome {
     pub progress: Progress,
     /// What happens instead if the cause of its refusal is pruned first.
     pub effect_if_accepted: Effect,
+    pub exists: bool,
+    pub is_hook: bool,
 }
 
 impl Outcome {
     fn new(previewed: Previewed, progress: Progress) -> Self {
-        Self { effect_if_accepted: previewed.effect, previewed, progress }
+        Self { effect_if_accepted: previewed.effect, previewed, progress, exists: false, is_hook: false }
+    }
+
+    /// What another Bundle or a CRD blocks may pass while `apply` waits.
+    fn blocked_for_now(key: &ObjectKey, note: impl std::fmt::Display) -> Self {
+        let mut outcome = Self::unapplied(key, Effect::Blocked, note);
+        outcome.previewed.fails_apply = false;
+        outcome
+    }
+
+    /// `hooks` says whether it runs.
+    fn hook(key: &ObjectKey) -> Self {
+        Self { is_hook: true, ..Self::unseen(key) }
     }
 
     fn unapplied(key: &ObjectKey, effect: Effect, note: impl std::fmt::Display) -> Self {
@@ -72,6 +88,11 @@ async fn preview(context: &Context<'_>, declaration: &Declaration, written_crds:
     if let Some(flaw) = &declaration.flaw {
         return Ok(Outcome::unapplied(key, Effect::Blocked, flaw));
     }
+    if let Some(hook) = Hook::of(declaration)
+        && !stays_ordinary(context, declaration)
+    {
+        return Ok(hook.flaw.map_or_else(|| Outcome::hook(key), |flaw| Outcome::unapplied(key, Effect::Blocked, flaw)));
+    }
     let gvk = declaration.gvk();
     let new_crd = context.kinds.declared(&gvk).filter(|version| written_crds.contains(&version.crd));
     let kind = match (context.kinds.served(&gvk), new_crd) {
@@ -79,7 +100,10 @@ async fn preview(context: &Context<'_>, declaration: &Declaration, written_crds:
         (Served::Unseen, _) => return Ok(Outcome::unseen(key)),
         (Served::No, Some(new_crd)) => return not_served_yet(context, declaration, new_crd).await,
         (Served::No, None) if context.reader.cluster.lacks_watch(&gvk).await.unwrap_or_default() => {
-            return Ok(Outcome::unapplied(key, Effect::Blocked, Reason::KindUnwatchable(gvk.to_string())));
+            return Ok(Outcome::blocked_for_now(key, Reason::KindUnwatchable(gvk.to_string())));
+        }
+        (Served::No, None) if context.has_preflight() && !context.has_earlier_work(declaration) => {
+            return Ok(Outcome::unapplied(key, Effect::Blocked, Reason::KindUnknown(gvk.to_string())));
         }
         (Served::No, None) => {
             return Ok(Outcome::unapplied(key, Effect::Create, format!("the cluster does not serve {gvk} yet")));
@@ -94,12 +118,19 @@ async fn preview(context: &Context<'_>, declaration: &Declaration, written_crds:
         && live.tracked_by(&context.id.uid).is_none()
         && let Some(holder) = context.others.holder(&context.reader, key, live)
     {
-        return Ok(Outcome::unapplied(key, Effect::Blocked, Reason::OwnedElsewhere(holder.to_string())));
+        return Ok(Outcome::blocked_for_now(key, Reason::OwnedElsewhere(holder.to_string())));
     }
     let past = context.past(key);
     let declaration = past.with_applied_digest(declaration, live.as_ref());
     let new_crd = new_crd.map(|version| &**version);
     Object { context, declaration, past, kind, new_crd, live }.preview().await
+}
+
+/// Whether version 0.1.0, which had no hooks, has applied this very declaration of a hook.
+fn stays_ordinary(context: &Context, declaration: &Declaration) -> bool {
+    let key = &declaration.key;
+    let is_unchanged = context.current(key).is_some_and(|current| current.digest == declaration.digest);
+    is_unchanged && context.bundle.is_some_and(|bundle| bundle.rollout().is_none_or(|rollout| rollout.is_ordinary(key)))
 }
 
 /// An object whose kind, or whose version of its kind, comes with a CRD of the input.
@@ -108,7 +139,7 @@ async fn not_served_yet(context: &Context<'_>, declaration: &Declaration, crd: &
     let key = &declaration.key;
     let plan = Plan::new(declaration, id, options, Some(crd), None, History::default())?;
     if let Some(pruned) = plan.explain_pruned() {
-        return Ok(Outcome::unapplied(key, Effect::Blocked, pruned));
+        return Ok(Outcome::blocked_for_now(key, pruned));
     }
     let any_version = key.at_version("");
     let served =
@@ -148,6 +179,7 @@ impl Object<'_> {
         if let Some(pruned) = plan.explain_pruned() {
             previewed.effect = Effect::Blocked;
             previewed.note = Some(pruned);
+            previewed.fails_apply = context.has_preflight() && self.new_crd.is_none();
         } else if let Some(refusal) = refusal {
             progress.points_at = culprit::pointed_at(&refusal, key, Some(&plan.declared));
         }
@@ -159,7 +191,9 @@ impl Object<'_> {
                 [previewed.note, hold].into_iter().flatten().reduce(|note, hold| format!("{note}; {hold}"));
         }
         let effect_if_accepted = if live.is_some() { Effect::Change } else { Effect::Create };
-        Ok(Outcome { previewed, progress, effect_if_accepted })
+        previewed.restarts_pods = previewed.effect == Effect::Change
+            && live.as_ref().is_some_and(|live| restarts_pods(key, &live.object, &previewed.changes));
+        Ok(Outcome { previewed, progress, effect_if_accepted, exists: live.is_some(), is_hook: false })
     }
 
     fn crd(&self) -> Option<&Version> {
@@ -281,6 +315,18 @@ impl Object<'_> {
             recreate::Verdict::Refuse(reason) => (Effect::Blocked, reason.to_string()),
         })
     }
+}
+
+/// Whether a workload replaces its pods by itself after these changes.
+fn restarts_pods(key: &ObjectKey, live: &Value, changes: &[Change]) -> bool {
+    let template = Path::parse("/spec/template");
+    let rolls = matches!(
+        (key.group.as_str(), key.kind.as_str()),
+        ("apps", "Deployment" | "StatefulSet" | "DaemonSet") | ("argoproj.io", "Rollout")
+    );
+    rolls
+        && live["spec"]["updateStrategy"]["type"] != "OnDelete"
+        && changes.iter().any(|it| it.path.steps().starts_with(template.steps()))
 }
 
 /// Whether it is the declaration that the server objects to.

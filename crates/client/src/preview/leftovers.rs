@@ -45,6 +45,7 @@ pub async fn preview_all(context: &Context<'_>, declared: &mut [Outcome]) -> any
             if progress.blames(object) {
                 progress.is_unapplied = false;
                 outcome.previewed.effect = outcome.effect_if_accepted;
+                outcome.previewed.fails_apply = false;
                 outcome.previewed.note = Some(format!("the server refuses it until {} is pruned", object.key));
             }
         }
@@ -86,7 +87,7 @@ async fn find(context: &Context<'_>) -> anyhow::Result<Vec<Tracked>> {
         for item in list(context, &kind.resource).await? {
             let key = kind.resource.gvk.key(&item.metadata.namespace, &item.metadata.name);
             let tracking = item.tracking().and_then(|annotation| Tracking::parse(annotation, &key));
-            if !declared.contains(&key) && tracking.is_some_and(|tracking| tracking.uid == context.id.uid) {
+            if !declared.contains(&key) && tracking.is_some_and(|it| it.uid == context.id.uid && it.hook.is_none()) {
                 undeclared.push((key, &kind.resource));
             }
         }

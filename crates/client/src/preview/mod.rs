@@ -6,12 +6,14 @@ pub mod changes;
 mod context;
 mod declared;
 mod dry_runs;
+mod hooks;
 mod kinds;
 mod leftovers;
 mod others;
 mod owners;
 mod reader;
 mod report;
+pub mod revisions;
 mod update;
 
 use trueup_core::model::declaration::Content;
@@ -27,15 +29,20 @@ pub async fn preview(
     bundle: Option<&Bundle>,
     content: &Content,
     options: &OptionChanges,
+    is_rollback: bool,
 ) -> anyhow::Result<Previews> {
-    let context = Context::gather(handle, bundle, content, options).await?;
+    let context = Context { is_rollback, ..Context::gather(handle, bundle, content, options).await? };
     let mut declared = declared::preview_all(&context).await?;
     let leftovers = leftovers::preview_all(&context, &mut declared).await?;
+    let hooks = hooks::preview_all(&context, &declared, &leftovers);
+    let approval = hooks::need_for_approval(&context, &declared, &leftovers);
 
-    let mut objects: Vec<Previewed> = declared.into_iter().map(|outcome| outcome.previewed).chain(leftovers).collect();
+    let declared = declared.into_iter().map(|outcome| outcome.previewed);
+    let mut objects: Vec<Previewed> = declared.chain(leftovers).chain(hooks).collect();
     objects.retain(Previewed::has_something_to_say);
     Ok(Previews {
         objects,
+        approval,
         unseen: context.reader.take_unseen(),
         warnings: context.dry_runs.warnings(),
         options: context.options,

@@ -68,11 +68,12 @@ impl Others {
 
     /// The Bundles in `dependsOn` that are missing or not Ready.
     pub fn unready_dependencies(&self, options: &Options) -> Vec<String> {
-        let is_ready = |name: &str| {
-            let found = self.bundles.iter().find(|other| other.id.namespace == self.namespace && other.id.name == name);
+        let is_ready = |(namespace, name): (&str, &str)| {
+            let found = self.bundles.iter().find(|other| other.id.namespace == namespace && other.id.name == name);
             found.is_some_and(|other| !other.bundle.metadata.is_deleting && other.bundle.is(READY))
         };
-        options.depends_on.iter().map(|dependency| dependency.name.clone()).filter(|name| !is_ready(name)).collect()
+        let unready = options.depends_on.iter().filter(|dependency| !is_ready(dependency.target(&self.namespace)));
+        unready.map(|dependency| dependency.name.clone()).collect()
     }
 
     /// Reads what they declare. `is_cluster_scoped` must know the kinds of the `leftovers`.

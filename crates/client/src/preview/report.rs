@@ -9,9 +9,12 @@ use trueup_core::kubernetes::object::ObjectKey;
 
 use crate::Warning;
 
+#[derive(Default)]
 pub struct Previews {
     /// The objects of which there is something to say.
     pub objects: Vec<Previewed>,
+    /// Why the rollout would wait for approval.
+    pub approval: Option<String>,
     /// While there is one, the preview is incomplete.
     pub unseen: Vec<Unseen>,
     /// The Bundle's options, with the requested changes.
@@ -26,6 +29,15 @@ pub struct Previewed {
     pub effect: Effect,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leftover: Option<Leftover>,
+    /// The phase in which it would run, if it is a hook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hook: Option<&'static str>,
+    /// Whether the change replaces the pods of a workload.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub restarts_pods: bool,
+    /// Whether it is blocked by something at which `trueup apply` fails at once.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fails_apply: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -82,7 +94,17 @@ pub enum Loss {
 
 impl Previewed {
     pub(super) fn new(key: &ObjectKey, effect: Effect) -> Self {
-        Self { object: key.into(), effect, leftover: None, changes: Vec::new(), added_by_hand: Vec::new(), note: None }
+        Self {
+            object: key.into(),
+            effect,
+            leftover: None,
+            hook: None,
+            restarts_pods: false,
+            fails_apply: effect == Effect::Blocked,
+            changes: Vec::new(),
+            added_by_hand: Vec::new(),
+            note: None,
+        }
     }
 
     pub(super) fn noted(key: &ObjectKey, effect: Effect, note: impl fmt::Display) -> Self {
@@ -90,7 +112,7 @@ impl Previewed {
     }
 
     pub(super) fn has_something_to_say(&self) -> bool {
-        self.effect != Effect::None || self.note.is_some() || !self.added_by_hand.is_empty()
+        self.effect != Effect::None || self.hook.is_some() || self.note.is_some() || !self.added_by_hand.is_empty()
     }
 }
 

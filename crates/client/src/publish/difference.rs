@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use trueup_core::bundle::Keep;
 use trueup_core::kubernetes::object::{Document, ObjectKey};
-use trueup_core::model::declaration::{flatten, keep_of};
+use trueup_core::model::declaration::{Dialect, flatten, keep_of, key_of};
 
 use crate::Bundle;
 
@@ -56,8 +56,9 @@ fn unmatched(documents: &[Document], others: &[Document], default_namespace: &st
     let documents = documents.iter().filter(|document| !others.contains(&document.0[..]));
     let mut objects = BTreeMap::new();
     for object in documents.filter_map(|document| document.parse().ok()).flat_map(flatten) {
-        let mut key = ObjectKey::of(&object);
-        let is_protected = matches!(keep_of(&key, &object), Some(Keep::OnPrune | Keep::Always));
+        let mut key = key_of(&object);
+        let is_protected =
+            Dialect::of(&object).is_some() || matches!(keep_of(&key, &object), Some(Keep::OnPrune | Keep::Always));
         let declared = Declared { name: key.to_string(), is_protected };
         if key.namespace.is_empty() {
             key.namespace = default_namespace.into();

@@ -1,21 +1,26 @@
 //! Makes a set of objects the current revision of a Bundle.
 
+mod dependencies;
 mod difference;
+mod helm_secrets;
 mod options;
 mod service_account;
 
 use anyhow::ensure;
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 use trueup_core::bundle::SYNCED;
 use trueup_core::kubernetes::object::{Document, as_map};
-use trueup_core::model::revision;
+use trueup_core::model::{revision, spec_patch};
 
+pub use self::dependencies::check_dependencies;
 pub use self::difference::Difference;
+pub use self::helm_secrets::check_helm_secrets;
 pub use self::options::OptionChanges;
 pub use self::service_account::{MissingServiceAccount, wait_for_service_account};
 use crate::handle::Written;
-use crate::{Bundle, Handle, Warning, patch, revisions};
+use crate::origin::Origin;
+use crate::{Bundle, Handle, Warning, revisions};
 
 /// The result of a publish or a rollback. The services may not have seen it yet.
 pub struct Published {
@@ -64,18 +69,19 @@ impl Published {
 /// Finds a missing namespace or RBAC permission, or a bad option, before anything is written for a new Bundle.
 pub async fn check_create(handle: &Handle, options: &OptionChanges) -> anyhow::Result<()> {
     let mut spec = options.patch(None)?;
-    spec["resources"] = json!([]);
-    handle.dry_run(None, &spec).await
+    spec["packed"] = json!(revision::pack(&handle.name, &[], 0, Timestamp::now())?.revision);
+    handle.dry_run(None, spec.into()).await
 }
 
 /// Makes `objects` all that the Bundle declares, and creates it if need be. `seen` is the Bundle as last read.
 ///
-/// The Bundle changes in one write, so no revision is ever mixed with another.
+/// The Bundle changes in one write, so no revision is ever mixed with another. `from` is what its history says of it.
 pub async fn publish(
     handle: &Handle,
     seen: Option<&Bundle>,
     objects: &[Document],
     options: &OptionChanges,
+    from: &str,
 ) -> anyhow::Result<Published> {
     refuse_if_deleting(seen)?;
     let old_objects = match seen {
@@ -84,6 +90,8 @@ pub async fn publish(
     };
     if let Some(seen) = seen
         && seen.revision().is_some()
+        // Only a new revision ends RolledBack.
+        && seen.rollout().is_none_or(|rollout| rollout.undoes.is_none())
         && old_objects.as_deref().is_some_and(|old| same_objects(old, objects))
     {
         let bundle =
@@ -96,19 +104,22 @@ pub async fn publish(
     }
 
     let upload = revision::pack(&handle.name, objects, rand::random(), Timestamp::now().round(jiff::Unit::Second)?)?;
-    let spec_patch = |bundle: Option<&Bundle>| -> anyhow::Result<Value> {
+    let origin = Origin::new(handle, from).await;
+    let change = |bundle: Option<&Bundle>| {
         refuse_if_deleting(bundle)?;
-        let mut spec = patch::next_revision(bundle, upload.revision.clone())?;
+        let stored = bundle.map(Bundle::stored_spec).transpose()?.unwrap_or_default();
+        let status = bundle.map(|bundle| bundle.status.clone()).unwrap_or_default();
+        let mut spec = spec_patch::next_revision(&stored, &status, upload.revision.clone())?;
         as_map(&mut spec).append(as_map(&mut options.patch(bundle)?));
-        Ok(spec)
+        origin.noted_with(spec, bundle)
     };
     if seen.is_some() {
-        handle.dry_run(seen, &spec_patch(seen)?).await?;
+        handle.dry_run(seen, change(seen)?).await?;
     }
     let mut warnings = Vec::new();
     revisions::store(handle, &upload, seen, &mut warnings).await?;
     // If this fails, the write may still have happened, so the Secrets are left for a later publish to clean up.
-    let written = handle.write(spec_patch).await?;
+    let written = handle.write(change).await?;
 
     let secrets_have_owner = seen.is_some_and(|seen| seen.metadata.uid == written.after.metadata.uid);
     if !secrets_have_owner

@@ -1,10 +1,14 @@
 //! Changes to the options of a Bundle.
 
 use serde_json::{Value, json};
-use trueup_core::bundle::{DeletionPolicy, Dependency, HealthRule, Ignore, ManualAdditions, Mode, ReportRule};
+use trueup_core::bundle::{
+    Approval, DeletionPolicy, Dependency, HealthRule, Ignore, ManualAdditions, Mode, OnFailure, Options, PruneLimit,
+    ReportRule, Timeout,
+};
 use trueup_core::kubernetes::object::{as_map, items};
+use trueup_core::model::spec_patch;
 
-use crate::{Bundle, patch};
+use crate::Bundle;
 
 /// The options to set. Those that are absent stay as they are, and a list replaces the Bundle's.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -20,6 +24,12 @@ pub struct OptionChanges {
     pub health: Option<Vec<HealthRule>>,
     pub report: Option<Vec<ReportRule>>,
     pub depends_on: Option<Vec<Dependency>>,
+    pub preflight: Option<bool>,
+    pub approval: Option<Approval>,
+    /// `Some(None)` removes the limit.
+    pub prune_limit: Option<Option<PruneLimit>>,
+    pub rollout_timeout: Option<Timeout>,
+    pub on_failure: Option<OnFailure>,
 }
 
 impl OptionChanges {
@@ -37,14 +47,34 @@ impl OptionChanges {
             "deletionPolicy": self.deletion_policy,
             "manualAdditions": self.manual_additions,
             "serviceAccountName": self.service_account_name,
-            "ignore": self.ignore.as_ref().map(|wanted| patch::list(items(&stored["ignore"]), wanted)),
+            "ignore": self.ignore.as_ref().map(|wanted| spec_patch::list(items(&stored["ignore"]), wanted)),
             "supersedes": self.supersedes,
-            "health": self.health.as_ref().map(|wanted| patch::list(items(&stored["health"]), wanted)),
+            "health": self.health.as_ref().map(|wanted| spec_patch::list(items(&stored["health"]), wanted)),
             "report": self.report,
-            "dependsOn": self.depends_on.as_ref().map(|wanted| patch::list(items(&stored["dependsOn"]), wanted)),
+            "dependsOn": self.depends_on.as_ref().map(|wanted| spec_patch::list(items(&stored["dependsOn"]), wanted)),
         });
         // In a merge patch, a null would remove the option.
         as_map(&mut spec).retain(|_, value| !value.is_null());
+        let mut rollout = json!({
+            "preflight": self.preflight,
+            "approval": self.approval,
+            "timeout": self.rollout_timeout,
+            "onFailure": self.on_failure,
+        });
+        as_map(&mut rollout).retain(|_, value| !value.is_null());
+        if let Some(limit) = self.prune_limit.filter(|limit| limit.is_some() || !stored["rollout"].is_null()) {
+            rollout["pruneLimit"] = json!(limit);
+        }
+        if rollout != json!({}) {
+            spec["rollout"] = rollout;
+        }
         Ok(spec)
+    }
+
+    /// The options that `bundle` has with these changes.
+    pub(crate) fn applied_to(&self, bundle: Option<&Bundle>) -> anyhow::Result<Options> {
+        let mut options = json!(bundle.map(|bundle| bundle.spec.options.clone()).unwrap_or_default());
+        json_patch::merge(&mut options, &self.patch(bundle)?);
+        Ok(serde_json::from_value(options)?)
     }
 }

@@ -4,6 +4,9 @@ mod definition;
 #[doc(hidden)]
 pub mod orphan_policy;
 mod record;
+mod rollout_options;
+#[doc(hidden)]
+pub mod rollout_status;
 mod spec;
 mod status;
 mod strict;
@@ -11,6 +14,7 @@ mod tolerant;
 
 pub use definition::definition;
 pub use record::{Facts, Keep, KeptField, ObjectRecord};
+pub use rollout_options::{Approval, OnFailure, PruneLimit, RolloutOptions, Timeout};
 pub use spec::*;
 pub use status::*;
 #[doc(hidden)]
@@ -39,6 +43,14 @@ pub const WAVE: &str = "trueup.dev/wave";
 pub const PRUNE: &str = "trueup.dev/prune";
 /// The annotation that allows deleting and creating an object when an immutable field changes.
 pub const RECREATE: &str = "trueup.dev/recreate";
+/// The annotation that makes a declared object a hook, with the phases in which it runs.
+pub const HOOK: &str = "trueup.dev/hook";
+/// The annotation of a Bundle that approves the rollout whose `status.rollout.current.id` it holds.
+pub const APPROVED: &str = "trueup.dev/approved";
+/// The annotation of a Bundle that says, by digest, who made each revision and from what.
+pub const ORIGINS: &str = "trueup.dev/origins";
+/// What starts a value of [`REFRESH`] that only asks for the status, and runs no failed hook again.
+pub const CONFIRMING: &str = "confirm-";
 /// The annotation of a Bundle whose new value ends every back-off, and is then echoed in `status.refreshed`.
 pub const REFRESH: &str = "trueup.dev/refresh";
 /// The annotation of a Bundle that holds `GENERATION TRACEPARENT`: the trace that its rollout is to continue.

@@ -5,14 +5,22 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::RolloutOptions;
+use super::record::is_default;
 use crate::kubernetes::kinds;
 use crate::kubernetes::object::ObjectKey;
+
+pub(crate) const INLINE_ROLLBACK: &str = "rollout.onFailure: Rollback needs earlier revisions, and inline resources have none; \
+    declare the objects with `trueup apply`, or use Stay";
 
 /// The objects to keep, and how to keep them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "has(self.resources) != has(self.packed)",
     "message": "set exactly one of resources and packed; to declare nothing, write resources: []",
+}, {
+    "rule": "!has(self.resources) || !has(self.rollout) || !has(self.rollout.onFailure) || self.rollout.onFailure != 'Rollback'",
+    "message": INLINE_ROLLBACK,
 }]))]
 #[non_exhaustive]
 pub struct BundleSpec {
@@ -60,7 +68,10 @@ pub struct Options {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub report: Vec<ReportRule>,
-    /// Bundles in this namespace that must be Ready before a new or changed object is applied.
+    /// The guards through which a new revision passes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollout: RolloutOptions,
+    /// Bundles that must be Ready before a new or changed object is applied.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<Dependency>,
     /// The ServiceAccount, in the Bundle's namespace, as which every object is written.
@@ -84,6 +95,7 @@ impl Default for Options {
             supersedes: Vec::new(),
             health: Vec::new(),
             report: Vec::new(),
+            rollout: RolloutOptions::default(),
             depends_on: Vec::new(),
             service_account_name: DEFAULT_ACCOUNT.into(),
         }
@@ -201,11 +213,18 @@ impl ReportRule {
     }
 }
 
-/// Another Bundle in the same namespace.
+/// Another Bundle.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Dependency {
-    /// The Bundle's name.
+    /// The Bundle's name; NAMESPACE/NAME for one in another namespace, which the ServiceAccount must be allowed to get.
     pub name: String,
+}
+
+impl Dependency {
+    /// The namespace and name of the Bundle that it means, for a Bundle in `own_namespace`.
+    pub fn target<'a>(&'a self, own_namespace: &'a str) -> (&'a str, &'a str) {
+        self.name.split_once('/').unwrap_or((own_namespace, &self.name))
+    }
 }
 
 /// The current revision and those before it.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::record::{KeptField, ObjectRecord, is_default};
+use super::rollout_status::{Rollouts, StoredRollouts};
 use super::tolerant::{self, UnknownParts};
 use crate::kubernetes::object::{GroupKind, ObjectKey};
 
@@ -17,7 +18,7 @@ pub struct BundleStatus {
     /// The generation of the spec that this status describes.
     #[serde(default)]
     pub observed_generation: i64,
-    /// Ready, Synced and Healthy.
+    /// Ready, Synced, Healthy and RolledOut.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -27,6 +28,14 @@ pub struct BundleStatus {
     /// What was done to reach this generation.
     #[serde(default)]
     pub changes: Changes,
+    /// The first 20 objects that were changed as they were adopted for this generation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub adoptions: Vec<Adoption>,
+    /// How far the declared revision has come, and how the earlier ones have ended.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Rollouts>")]
+    pub rollout: Option<StoredRollouts>,
     /// At most 100 objects, those with problems first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<ObjectStatus>,
@@ -65,6 +74,15 @@ impl BundleStatus {
         self.conditions.iter().find(|condition| condition.name == name)
     }
 
+    /// The record of its rollouts, if there is one that this version can read.
+    #[doc(hidden)]
+    pub fn rollouts(&self) -> Option<&Rollouts> {
+        match &self.rollout {
+            Some(StoredRollouts::Known(rollouts)) => Some(rollouts),
+            Some(StoredRollouts::Unknown(_)) | None => None,
+        }
+    }
+
     /// What the API server has warned of, and the dropped fields that others keep, each with its object.
     pub fn object_warnings(&self) -> impl Iterator<Item = String> {
         let kept = |KeptField { path, manager }: &KeptField| {
@@ -87,12 +105,13 @@ impl BundleStatus {
 pub const READY: &str = "Ready";
 pub const SYNCED: &str = "Synced";
 pub const HEALTHY: &str = "Healthy";
+pub const ROLLED_OUT: &str = "RolledOut";
 
 /// One aspect of the Bundle's state.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
-    /// Ready, Synced or Healthy.
+    /// Ready, Synced, Healthy or RolledOut.
     #[serde(rename = "type")]
     pub name: String,
     /// True or False.
@@ -125,7 +144,7 @@ pub struct Counts {
 pub struct Changes {
     /// Objects that were created.
     pub created: usize,
-    /// Objects that got a new declaration.
+    /// Objects that got a new declaration, or that were changed as they were adopted.
     pub changed: usize,
     /// Objects that existed already and were taken over.
     pub adopted: usize,
@@ -134,6 +153,16 @@ pub struct Changes {
     /// The deployment tools that had written the adopted objects.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub adopted_from: Vec<String>,
+}
+
+/// An object that differed from its declaration when it was adopted.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Adoption {
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    /// The first few fields that were changed.
+    pub paths: Vec<String>,
 }
 
 /// The name of an object.
@@ -311,6 +340,12 @@ reasons! {
 reasons! {
     /// Why an object is, or is not, healthy. A Bundle has the first of its objects' reasons in this order.
     HealthReason { Degraded, StatusPruned, NoStatusYet, Progressing, Healthy }
+}
+
+reasons! {
+    /// How far the rollout of the declared revision has come.
+    #[non_exhaustive]
+    RolloutReason { Checking, Refused, AwaitingApproval, Progressing, Failed, RolledBack, Complete }
 }
 
 impl SyncReason {

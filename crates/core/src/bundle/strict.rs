@@ -13,6 +13,7 @@ use crate::text::{line, some_of};
 /// Each is compared with every object, in a process that serves other namespaces too.
 const MOST_IGNORED_PATHS: usize = 2000;
 const MOST_HOLDS: usize = 1000;
+const MOST_DEPENDENCIES: usize = 1000;
 
 /// Why a service refuses a spec.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -55,7 +56,11 @@ pub fn read_options(spec: &str) -> Result<Options, SpecError> {
 
 fn check_limits(options: &Options) -> Result<(), SpecError> {
     let paths = options.ignore.iter().map(|rule| rule.paths.len().max(1)).sum();
-    let limits = [("paths in `ignore`", paths, MOST_IGNORED_PATHS), ("holds", options.holds.len(), MOST_HOLDS)];
+    let limits = [
+        ("paths in `ignore`", paths, MOST_IGNORED_PATHS),
+        ("holds", options.holds.len(), MOST_HOLDS),
+        ("entries in `dependsOn`", options.depends_on.len(), MOST_DEPENDENCIES),
+    ];
     match limits.into_iter().find(|(_, count, limit)| count > limit) {
         Some((what, count, limit)) => Err(SpecError::TooMany { what, count, limit }),
         None => Ok(()),

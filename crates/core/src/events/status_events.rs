@@ -5,7 +5,9 @@
 use jiff::Timestamp;
 
 use super::{EventType, Record};
-use crate::bundle::{BundleStatus, HealthReason, ObjectRef, ObjectStatus, SYNCED, SyncReason};
+use crate::bundle::{
+    BundleStatus, HealthReason, ObjectRef, ObjectStatus, ROLLED_OUT, RolloutReason, SYNCED, SyncReason,
+};
 use crate::model::bundle_id::BundleId;
 use crate::text::counted;
 
@@ -18,6 +20,8 @@ pub(crate) struct StatusEvents {
     open: Vec<(ObjectRef, &'static str)>,
     /// A fault of the declaration as a whole, such as a revision that cannot be read.
     flaw: Option<String>,
+    /// The id of a rollout that needs a person, and its reason.
+    stopped: Option<(String, RolloutReason)>,
     /// The generation that is in sync.
     synced: Option<i64>,
 }
@@ -64,6 +68,20 @@ impl StatusEvents {
             && let Some(flaw) = flaw
         {
             record(EventType::Problem, None, &flaw.reason, &flaw.message);
+        }
+
+        let needs_person = |reason: &RolloutReason| {
+            matches!(reason, RolloutReason::AwaitingApproval | RolloutReason::Failed | RolloutReason::RolledBack)
+        };
+        let rolled_out = status.condition(ROLLED_OUT);
+        let reason = rolled_out.and_then(|condition| RolloutReason::named(&condition.reason)).filter(needs_person);
+        let id = status.rollouts().and_then(|rollouts| Some(rollouts.current.as_ref()?.id.clone()));
+        let before = std::mem::replace(&mut self.stopped, id.zip(reason));
+        if self.stopped.is_some()
+            && before != self.stopped
+            && let Some(condition) = rolled_out
+        {
+            record(EventType::Problem, None, &condition.reason, &condition.message);
         }
 
         let generation = status.observed_generation;

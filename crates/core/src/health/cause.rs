@@ -24,7 +24,7 @@ pub struct Workload {
 impl Workload {
     /// There is none for an object with no pods to look at: one that has no template, or whose controller has not
     /// acted on it yet.
-    pub(crate) fn of(object: &Value) -> Option<Self> {
+    pub fn of(object: &Value) -> Option<Self> {
         let (spec, metadata, status) = (&object["spec"], &object["metadata"], &object["status"]);
         if !spec["template"]["spec"]["containers"].is_array() || is_blank(status) || is_stale(status, object) {
             return None;

@@ -4,22 +4,27 @@ use std::collections::BTreeSet;
 
 use super::Index;
 use super::claims::{BundleUid, Declared};
+use super::dependencies::Name;
 use super::input::StoredBundle;
 use super::loading::Moment;
 use crate::bundle::{BundleStatus, CRD_NAME, ORPHAN_FINALIZER, READY};
 use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey};
 use crate::model::bundle_id::BundleId;
 use crate::model::declaration::Content;
+use crate::model::earlier;
 use crate::plan::prune::Unreadable;
 use crate::protocol::message::{BundleMeta, Desired, Update};
 
 pub(super) struct IndexedBundle {
-    /// Its `content` has moved to the field below.
+    /// Its `content` and `earlier` have moved to the fields below.
     pub stored: StoredBundle,
     content: Content,
+    /// What it declared before, while some objects may still have that.
+    earlier: Vec<Content>,
     /// The objects that it claims. A Bundle that is being deleted has none.
     pub declared: Declared,
     pub declared_at: Moment,
+    sent_generation: i64,
     declared_kinds: BTreeSet<Gvk>,
     /// The watches from which it gets updates.
     pub watches: BTreeSet<Gvk>,
@@ -31,12 +36,17 @@ pub(super) struct IndexedBundle {
 
 impl IndexedBundle {
     fn new(mut stored: StoredBundle) -> Self {
+        let content = stored.content.take().unwrap_or_else(|| Content::unreadable("it has not been read".into()));
+        let mut earlier = std::mem::take(&mut stored.earlier);
+        earlier::trim(&mut earlier, &content, &stored.status);
         Self {
-            content: stored.content.take().unwrap_or_else(|| Content::unreadable("it has not been read".into())),
+            content,
+            earlier,
             orphaning: is_orphaning(&stored),
             stored,
             declared: Declared::new(),
             declared_at: 0,
+            sent_generation: 0,
             declared_kinds: BTreeSet::new(),
             watches: BTreeSet::new(),
             last_meta: None,
@@ -49,9 +59,10 @@ impl IndexedBundle {
         if let Some(content) = stored.content.take()
             && content != self.content
         {
-            self.content = content;
+            self.earlier.push(std::mem::replace(&mut self.content, content));
             changed = true;
         }
+        earlier::trim(&mut self.earlier, &self.content, &stored.status);
         self.orphaning |= is_orphaning(&stored);
         self.stored = stored;
         changed
@@ -74,10 +85,6 @@ impl IndexedBundle {
 
     fn is_ready(&self) -> bool {
         !self.stored.deleting && self.stored.status.is(READY, self.stored.generation)
-    }
-
-    fn depends_on(&self, name: &str) -> bool {
-        self.stored.options.depends_on.iter().any(|dependency| dependency.name == name)
     }
 
     /// Its watches of a kind, one for each version.
@@ -108,7 +115,8 @@ impl Index {
         {
             self.remove_bundle(&namesake);
         }
-        self.by_name.insert(name, uid.clone());
+        let on_other_cycle = self.dependencies.set(&name, &stored.options.depends_on);
+        self.by_name.insert(name.clone(), uid.clone());
 
         let was_ready = self.is_ready(&uid);
         let is_refreshed = self.bundles.get(&uid).is_some_and(|known| known.stored.refresh != stored.refresh);
@@ -131,14 +139,16 @@ impl Index {
         }
         self.refresh_meta(&uid);
         if self.is_ready(&uid) != was_ready {
-            self.refresh_dependents(&id);
+            self.refresh_metas(&self.dependencies.dependents(&name));
         }
+        self.refresh_metas(&on_other_cycle);
     }
 
     pub(super) fn remove_bundle(&mut self, uid: &str) {
         let Some((uid, bundle)) = self.bundles.remove_entry(uid) else { return };
         let id = bundle.id();
-        self.by_name.remove(&(id.namespace.clone(), id.name.clone()));
+        let name = (id.namespace.clone(), id.name.clone());
+        self.by_name.remove(&name);
         self.deleted_bundles.push(id.clone());
         self.refresh_unreadable(&uid);
 
@@ -157,12 +167,13 @@ impl Index {
         for gvk in &bundle.watches {
             self.leave_watch(gvk, &uid);
         }
-        self.refresh_dependents(id);
+        let on_other_cycle = self.dependencies.set(&name, &[]);
+        self.refresh_metas(&[self.dependencies.dependents(&name), on_other_cycle].concat());
     }
 
     /// Queues all that is known of a Bundle and its objects.
     pub(super) fn replay_bundle(&mut self, uid: &BundleUid) {
-        let Some(desired) = self.desired(uid) else { return };
+        let Some(desired) = self.desired(uid, true) else { return };
         let Some(bundle) = self.bundles.get_mut(uid) else { return };
         bundle.last_meta = None;
         let kinds: BTreeSet<GroupKind> = bundle.watches.iter().map(Gvk::group_kind).collect();
@@ -175,13 +186,17 @@ impl Index {
 
     /// Updates a Bundle's claims, and queues its spec and every object whose claims have changed.
     pub(super) fn refresh_desired(&mut self, uid: &BundleUid) {
-        let Some(desired) = self.desired(uid) else { return };
+        // A differ that has followed the Bundle remembers what was declared before, unless the scope of a kind is new.
+        let has_earlier =
+            self.bundles.get(uid).is_some_and(|bundle| bundle.sent_generation == bundle.stored.generation);
+        let Some(desired) = self.desired(uid, has_earlier) else { return };
         let Some(bundle) = self.bundles.get_mut(uid) else { return };
         let declared = claims_of(&desired, &bundle.declared);
         let changed = self.claims.replace(uid, &bundle.declared, &declared);
         bundle.declared_kinds = declared.iter().map(|(key, version)| key.at_version(version)).collect();
         bundle.declared = declared;
         bundle.declared_at = self.loading.now();
+        bundle.sent_generation = bundle.stored.generation;
         let id = bundle.id().clone();
         self.drop_unclaimed_content(&changed);
 
@@ -207,13 +222,16 @@ impl Index {
         }
     }
 
-    fn desired(&self, uid: &BundleUid) -> Option<Desired> {
-        let IndexedBundle { stored, content, .. } = self.bundles.get(uid)?;
+    fn desired(&self, uid: &BundleUid, with_earlier: bool) -> Option<Desired> {
+        let IndexedBundle { stored, content, earlier, .. } = self.bundles.get(uid)?;
+        let scoped = |content: &Content| content.scoped(|gvk| self.cluster_scoped.contains(&gvk.group_kind()));
         Some(Desired {
             generation: stored.generation,
             deleting: stored.deleting,
             options: stored.options.clone(),
-            content: content.scoped(|gvk| self.cluster_scoped.contains(&gvk.group_kind())),
+            content: scoped(content),
+            revisions: stored.revisions.clone(),
+            earlier: if with_earlier { earlier.iter().map(scoped).collect() } else { Vec::new() },
         })
     }
 
@@ -265,17 +283,11 @@ impl Index {
         }
     }
 
-    /// Refreshes the Bundles whose `dependsOn` names this one.
-    fn refresh_dependents(&mut self, id: &BundleId) {
-        let from_namespace = self.by_name.range((id.namespace.clone(), String::new())..);
-        let dependents: Vec<BundleUid> = from_namespace
-            .take_while(|((namespace, _), _)| *namespace == id.namespace)
-            .map(|(_, uid)| uid)
-            .filter(|uid| self.bundles.get(*uid).is_some_and(|bundle| bundle.depends_on(&id.name)))
-            .cloned()
-            .collect();
-        for uid in &dependents {
-            self.refresh_meta(uid);
+    fn refresh_metas(&mut self, names: &[Name]) {
+        for name in names {
+            if let Some(uid) = self.by_name.get(name).cloned() {
+                self.refresh_meta(&uid);
+            }
         }
     }
 
@@ -297,7 +309,8 @@ impl Index {
         let namespace = &stored.id.namespace;
         let mut unready = Vec::new();
         for dependency in &stored.options.depends_on {
-            let found = self.by_name.get(&(namespace.clone(), dependency.name.clone()));
+            let (its_namespace, name) = dependency.target(namespace);
+            let found = self.by_name.get(&(its_namespace.into(), name.into()));
             if !found.is_some_and(|uid| self.is_ready(uid)) {
                 unready.push(dependency.name.clone());
             }
@@ -308,10 +321,12 @@ impl Index {
             finalizers: stored.finalizers.clone(),
             status: BundleStatus::default(),
             unready,
+            cycle: self.dependencies.cycle(&(namespace.clone(), stored.id.name.clone())),
             namespace_terminating: self.terminating_namespaces.as_ref().is_some_and(|all| all.contains(namespace)),
             uninstalling: bundle_crd.is_some_and(|crd| crd.deleting),
             orphaning: *orphaning,
             refresh: stored.refresh.clone(),
+            approved: stored.approved.clone(),
         })
     }
 

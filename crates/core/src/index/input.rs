@@ -8,6 +8,7 @@ use crate::kubernetes::object::{Document, Gvk};
 use crate::model::bundle_id::BundleId;
 use crate::model::declaration::Content;
 use crate::model::kind::Kind;
+use crate::protocol::message::Revisions;
 
 pub enum Input {
     /// A Bundle was created or changed.
@@ -42,10 +43,15 @@ pub struct StoredBundle {
     pub finalizers: Vec<String>,
     /// The value of its annotation `trueup.dev/refresh`.
     pub refresh: Option<String>,
+    /// The value of its annotation `trueup.dev/approved`.
+    pub approved: Option<String>,
     pub options: Options,
+    pub revisions: Option<Revisions>,
     pub status: BundleStatus,
     /// `None` if it is the same as before.
     pub content: Option<Content>,
+    /// When a watcher first reads it: what [`crate::model::earlier::to_read`] names.
+    pub earlier: Vec<Content>,
 }
 
 #[derive(Debug, Clone)]

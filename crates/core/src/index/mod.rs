@@ -8,6 +8,7 @@
 
 mod bundles;
 mod claims;
+mod dependencies;
 mod effects;
 mod input;
 mod kinds;
@@ -20,6 +21,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use self::bundles::IndexedBundle;
 use self::claims::{BundleUid, Claims};
+use self::dependencies::Dependencies;
 pub use self::effects::{Effects, Request};
 pub use self::input::{Input, KindEvent, RawObject, StoredBundle, StoredCrd, WatchId};
 use self::kinds::WatchedKind;
@@ -43,6 +45,7 @@ pub struct Index {
     /// The same Bundles by namespace and name.
     by_name: BTreeMap<(String, String), BundleUid>,
     claims: Claims,
+    dependencies: Dependencies,
     /// The Bundles of whose declaration some or all cannot be read.
     unreadable: BTreeMap<BundleUid, Unreadable>,
     loading: Loading,
@@ -66,6 +69,7 @@ impl Index {
             bundles: HashMap::new(),
             by_name: BTreeMap::new(),
             claims: Claims::default(),
+            dependencies: Dependencies::default(),
             unreadable: BTreeMap::new(),
             loading: Loading::default(),
             kinds: BTreeMap::new(),

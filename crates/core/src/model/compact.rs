@@ -55,6 +55,7 @@ impl std::fmt::Debug for CompactSnapshot {
 }
 
 /// A settled form as bytes, which take an eighth of the memory of its tree.
+#[derive(Clone)]
 pub(crate) struct CompactSettled(Box<[u8]>);
 
 impl CompactSettled {

@@ -98,6 +98,18 @@ impl Live {
         hex::encode(Sha256::digest(Document::new(&(content, metadata)).0))
     }
 
+    /// The fields that a write has changed, apart from the tracking and what the server changes by itself.
+    pub fn changed_in(&self, reply: &Self) -> Vec<Path> {
+        let comparable = |live: &Self| {
+            let mut object = live.object.clone();
+            as_map(&mut object).remove("status");
+            map_at(&mut object, &["metadata", "annotations"]).remove(tracking::ANNOTATION);
+            map_at(&mut object, &["metadata"]).retain(|field, _| field != "resourceVersion" && field != "generation");
+            object
+        };
+        crate::diff::changes(&comparable(self), &comparable(reply)).into_iter().map(|change| change.path).collect()
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.object["metadata"]["deletionTimestamp"].is_string()
     }
@@ -110,6 +122,12 @@ impl Live {
     pub fn claimed_digest(&self) -> Option<String> {
         let annotation = annotation(&self.object, tracking::ANNOTATION)?;
         Some(Tracking::parse(annotation, &ObjectKey::of(&self.object))?.digest)
+    }
+
+    /// Flux's helm-controller counts.
+    pub fn was_written_by_helm(&self) -> bool {
+        self.owners.iter().any(|owner| ["helm", "helm-controller"].contains(&owner.manager.as_str()))
+            || annotation(&self.object, "meta.helm.sh/release-name").is_some()
     }
 
     pub fn trueup_owns(&self, path: &Path) -> bool {

@@ -3,8 +3,10 @@
 pub mod bundle_id;
 pub mod compact;
 pub mod declaration;
+pub mod earlier;
 pub mod kind;
 pub mod live;
 pub mod revision;
 pub mod seal;
+pub mod spec_patch;
 pub mod tracking;

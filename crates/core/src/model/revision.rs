@@ -131,13 +131,16 @@ pub fn unpack_within(revision: &Revision, packed: &[u8], room: usize) -> Result<
     }
 }
 
-/// Makes `revision` the current one, numbers it, and forgets the oldest beyond [`KEPT`].
-pub fn advance(packed: Option<&Packed>, mut revision: Revision) -> Packed {
+/// Makes `revision` the current one, numbers it, and forgets the oldest beyond [`KEPT`] that are not `needed`.
+pub fn advance(packed: Option<&Packed>, mut revision: Revision, needed: &[u64]) -> Packed {
     revision.revision = packed.map_or(1, |packed| packed.current.revision.saturating_add(1));
-    Packed {
-        current: revision,
-        earlier: packed.into_iter().flat_map(Packed::revisions).take(KEPT - 1).cloned().collect(),
+    let mut earlier: Vec<Revision> = packed.into_iter().flat_map(Packed::revisions).cloned().collect();
+    while earlier.len() >= KEPT
+        && let Some(oldest) = earlier.iter().rposition(|kept| !needed.contains(&kept.revision))
+    {
+        earlier.remove(oldest);
     }
+    Packed { current: revision, earlier }
 }
 
 #[cfg(test)]
@@ -177,12 +180,12 @@ mod tests {
     }
 
     #[test]
-    fn ten_revisions_are_kept() {
+    fn ten_revisions_are_kept_and_those_that_are_needed_are_among_them() {
         let revision = packed(&[]).0.revision;
-        let history = (0..12).fold(None, |history, _| Some(advance(history.as_ref(), revision.clone()))).unwrap();
-        assert_eq!(
-            history.revisions().map(|kept| kept.revision).collect::<Vec<_>>(),
-            (3..=12).rev().collect::<Vec<_>>()
-        );
+        for (needed, oldest) in [(vec![], [5, 4, 3]), (vec![1, 11], [5, 4, 1])] {
+            let next = |history: Option<Packed>, _| Some(advance(history.as_ref(), revision.clone(), &needed));
+            let kept: Vec<u64> = (0..12).fold(None, next).unwrap().revisions().map(|kept| kept.revision).collect();
+            assert_eq!(kept, [&[12, 11, 10, 9, 8, 7, 6][..], &oldest].concat());
+        }
     }
 }

@@ -27,6 +27,12 @@ pub struct Tracking {
     pub object: String,
     /// The digest of the declaration that was last applied; empty after a handover.
     pub digest: String,
+    /// The Bundle's generation at which that was, which tells a rollout what it has changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<i64>,
+    /// For a hook, the run that it was made for: `PHASE/ROLLOUT/ATTEMPT`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hook: Option<String>,
     /// The declared replicas, to see when the number changes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i64>,

@@ -9,7 +9,7 @@ use crate::bundle::{API_VERSION, BundleStatus, DeletionPolicy, KIND, Keep, Optio
 use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey, text};
 use crate::kubernetes::{kinds, pods};
 use crate::model::bundle_id::BundleId;
-use crate::model::declaration::{keep_marks, keep_of};
+use crate::model::declaration::{Dialect, keep_marks, keep_of};
 use crate::model::live::Live;
 use crate::protocol::message::Occupant;
 
@@ -88,6 +88,8 @@ pub enum Protection {
     LastDeclaration,
     /// It has gained this controller.
     Controller(String),
+    /// It is what a hook has left.
+    Hook,
 }
 
 /// `find_declared` gives an object that the Bundle declares and that passes a test.
@@ -123,6 +125,7 @@ pub fn protection(leftover: &Leftover) -> Option<Protection> {
     let Leftover { key, live, bundle, options, occasion, declared_keep, .. } = *leftover;
     match occasion {
         Occasion::BundleOrphaning => return Some(Protection::Orphaning),
+        _ if is_lasting_hook(live, occasion) => return Some(Protection::Hook),
         // What a Bundle dropped while it did not prune is not deleted along with it either.
         Occasion::Dropped | Occasion::DroppedBeforeDeletion if !options.prune => return Some(Protection::PruneOff),
         _ => {}
@@ -146,6 +149,12 @@ pub fn protection(leftover: &Leftover) -> Option<Protection> {
         return Some(Protection::LastDeclaration);
     }
     live.foreign_controller(&bundle.uid).map(Protection::Controller)
+}
+
+/// No tool prunes a hook. Helm's also outlive their release, and so does any that runs for the deletion itself.
+fn is_lasting_hook(live: &Live, occasion: Occasion) -> bool {
+    let Some(run) = live.tracking.as_ref().and_then(|tracking| tracking.hook.as_ref()) else { return false };
+    occasion != Occasion::BundleDeleted || run.contains("-delete/") || Dialect::of(&live.object) == Some(Dialect::Helm)
 }
 
 /// The part of a declaration's protection that the live object does not show, and that must be remembered elsewhere.

@@ -36,6 +36,7 @@ pub enum Reason {
     CheckingClaim(String),
 
     // What a declaration waits for.
+    AwaitingRollout,
     AwaitingDependencies(Vec<String>),
     AwaitingLowerWaves(i64),
     /// With the name of the namespace.
@@ -103,6 +104,10 @@ pub enum Reason {
     HealthRuleInvalid(Box<InvalidRule>),
     ReportInvalid(String),
     KindNotListed(Box<UnlistedKind>),
+    /// With the Bundles on the way, and last this one.
+    DependencyCycle(Vec<String>),
+    /// With the Bundle in another namespace.
+    DependencyForbidden(String),
 }
 
 /// Why an object that cannot be changed in place is not recreated.
@@ -184,7 +189,8 @@ impl Reason {
             | WriteOvertaken(_) | ChangedMeanwhile | KindNotWatched(_) | CheckingClaim(_) | KindNotListed(_) => {
                 SyncReason::Progressing
             }
-            AwaitingDependencies(_)
+            AwaitingRollout
+            | AwaitingDependencies(_)
             | AwaitingLowerWaves(_)
             | AwaitingNamespace(_)
             | AwaitingRecreation(_)
@@ -207,11 +213,12 @@ impl Reason {
             | OwnerGone(_)
             | DeleteRefused(_)
             | ReportInvalid(_)
+            | DependencyCycle(_)
             | HealthRuleInvalid(_) => SyncReason::Invalid,
             KindUnknown(_) | KindUnwatchable(_) => SyncReason::KindUnknown,
             Immutable(..) => SyncReason::Immutable,
             FieldsPruned(_) | FieldsDropped(_) | UnknownField(_) => SyncReason::FieldsDropped,
-            Forbidden(_) | LacksPermission(_) => SyncReason::Forbidden,
+            Forbidden(_) | LacksPermission(_) | DependencyForbidden(_) => SyncReason::Forbidden,
             OwnedElsewhere(_) => SyncReason::OwnedElsewhere,
             Contested(_) => SyncReason::Contested,
             Drifted(_) | WouldBePruned => SyncReason::Drifted,
@@ -238,6 +245,7 @@ impl Reason {
             KindNotWatched(message) => format!("its kind cannot be watched, and is being retried: {message}"),
             CheckingClaim(bundle) => format!("trueup is checking whether the Bundle {bundle} may take it over"),
 
+            AwaitingRollout => "it stays as it was declared before, until the rollout comes to it".into(),
             AwaitingDependencies(bundles) => {
                 format!("it waits until these Bundles exist and are Ready: {}", some_of(bundles))
             }
@@ -331,6 +339,14 @@ impl Reason {
             HealthRuleInvalid(rule) => format!("in the health rule for {}, {}; correct it", rule.kind, rule.error),
             ReportInvalid(error) => error.clone(),
             KindNotListed(unlisted) => unlisted.to_string(),
+            DependencyCycle(bundles) => format!(
+                "`dependsOn` has a cycle, so nothing new is written: it depends on {}; remove one of these dependencies",
+                bundles.join(", which depends on ")
+            ),
+            DependencyForbidden(bundle) => format!(
+                "it depends on the Bundle {bundle}, which its ServiceAccount may not get; \
+                 grant it that RBAC permission, or remove the dependency"
+            ),
         }
     }
 }
@@ -375,6 +391,7 @@ impl fmt::Display for Protection {
             Self::Mark(name) => write!(f, "{name} protects it"),
             Self::Kind => write!(f, "objects of its kind are deleted only if declared with {PRUNE}: \"true\""),
             Self::LastDeclaration => write!(f, "its last declaration protects it"),
+            Self::Hook => write!(f, "it is a hook"),
             Self::Controller(owner) => write!(f, "{owner} now controls it"),
         }
     }

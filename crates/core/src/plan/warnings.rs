@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::bundle::{DOCTOR_IGNORE, Hold, Options, PRUNE, RECREATE, TRACE, WAVE};
+use crate::bundle::{APPROVED, DOCTOR_IGNORE, HOOK, Hold, ORIGINS, Options, PRUNE, RECREATE, REFRESH, TRACE, WAVE};
 use crate::kubernetes::kinds::is_named;
 use crate::kubernetes::object::ObjectKey;
 use crate::model::declaration::Declaration;
@@ -18,9 +18,9 @@ use crate::text::line;
 pub const ANNOTATION_PREFIX: &str = "trueup.dev/";
 
 /// The annotations that a declaration may set.
-const SETTINGS: [&str; 4] = [WAVE, PRUNE, RECREATE, DOCTOR_IGNORE];
+const SETTINGS: [&str; 5] = [WAVE, PRUNE, RECREATE, HOOK, DOCTOR_IGNORE];
 /// Those that trueup writes, and that an export from a cluster therefore has.
-const WRITTEN: [&str; 2] = [TRACE, BUNDLE_ANNOTATION];
+const WRITTEN: [&str; 5] = [TRACE, REFRESH, APPROVED, ORIGINS, BUNDLE_ANNOTATION];
 
 const MOST_WARNINGS: usize = 20;
 const LONGEST_WARNING: usize = 600;
@@ -139,6 +139,10 @@ fn unread_marks(declarations: &[Declaration]) -> Vec<String> {
     for declaration in declarations.iter().filter(|declaration| declaration.mentions(ANNOTATION_PREFIX)) {
         let Ok(Object { metadata }) = serde_json::from_slice(&declaration.body.0) else { continue };
         let key = &declaration.key;
+        let is_ordinary = [WAVE, RECREATE].into_iter().find(|name| metadata.annotations.contains_key(*name));
+        if let Some(name) = is_ordinary.filter(|_| metadata.annotations.contains_key(HOOK)) {
+            warnings.push(format!("{key} is no hook, since it has the annotation {name}; remove that, or {HOOK}"));
+        }
         for name in SETTINGS {
             if metadata.labels.contains_key(name) && !metadata.annotations.contains_key(name) && labels.insert(name) {
                 warnings.push(format!("the label {name} on {key} has no effect; make it an annotation"));

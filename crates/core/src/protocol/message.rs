@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use crate::bundle::{BundleStatus, Options};
+use crate::bundle::{BundleStatus, Options, Packed};
 use crate::events::Record;
 use crate::health::cause::Workload;
 use crate::kubernetes::api_error::ApiError;
@@ -44,6 +44,25 @@ pub struct Desired {
     pub deleting: bool,
     pub options: Options,
     pub content: Content,
+    /// Absent for inline resources.
+    pub revisions: Option<Revisions>,
+    /// Only where a differ may not know it, as in a replay: what was declared before and may still be on some objects, oldest first.
+    pub earlier: Vec<Content>,
+}
+
+/// The numbers in `spec.packed`.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Revisions {
+    pub current: u64,
+    pub restores: Option<u64>,
+    pub earlier: Vec<u64>,
+}
+
+impl From<&Packed> for Revisions {
+    fn from(packed: &Packed) -> Self {
+        let earlier = packed.earlier.iter().map(|kept| kept.revision).collect();
+        Self { current: packed.current.revision, restores: packed.current.restores, earlier }
+    }
 }
 
 /// What changes about a Bundle while its spec does not.
@@ -54,6 +73,8 @@ pub struct BundleMeta {
     pub status: BundleStatus,
     /// The Bundles in `dependsOn` that are missing or not Ready.
     pub unready: Vec<String>,
+    /// If `dependsOn` leads back to the Bundle: the Bundles on the way, as `NAMESPACE/NAME`, and last itself.
+    pub cycle: Vec<String>,
     pub namespace_terminating: bool,
     /// Whether the CRD of Bundles is being deleted.
     pub uninstalling: bool,
@@ -61,6 +82,8 @@ pub struct BundleMeta {
     pub orphaning: bool,
     /// The value of its annotation `trueup.dev/refresh`.
     pub refresh: Option<String>,
+    /// The value of its annotation `trueup.dev/approved`.
+    pub approved: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -129,6 +152,8 @@ pub struct Command {
     pub generation: i64,
     /// It must not be started after this.
     pub deadline: Timestamp,
+    /// For a write to a hook, the resourceVersion that the Bundle must still have, since its status says what is due.
+    pub bundle_version: Option<String>,
     pub action: Action,
 }
 
@@ -165,6 +190,17 @@ pub enum Action {
     },
     /// Reads why a workload's pods do not run. The reply has the cause as a JSON string, or null.
     Inquiry(Workload),
+    /// Reads one object.
+    Read {
+        resource: Resource,
+        namespace: String,
+        name: String,
+    },
+    /// Declares an earlier revision again, if the Bundle is still at this version.
+    Restore {
+        resource_version: String,
+        revision: u64,
+    },
 }
 
 /// The resourceVersion of an apply that may only create. No object has it, and a create ignores the field.

@@ -21,6 +21,13 @@ pub enum CommandTarget {
     Object(Arc<ObjectKey>),
     /// Those of an unhealthy workload.
     Pods,
+    /// A dry run in the preflight of this generation.
+    Trial(Arc<ObjectKey>, i64),
+    Hook,
+    /// The automatic rollback.
+    Restore,
+    /// A Bundle in another namespace that this one depends on.
+    Dependency,
 }
 
 /// A command to send. Its outcome goes to [`super::Reconciler::finish`], always, and once.
@@ -84,7 +91,11 @@ pub enum Effort {
 pub enum Event {
     Created,
     Changed,
-    Adopted { from: Vec<&'static str> },
+    /// With the tools that had written it, and the fields that were changed.
+    Adopted {
+        from: Vec<&'static str>,
+        changed: Vec<String>,
+    },
     Repaired(Repair),
     Pruned,
     Replaced,

@@ -12,6 +12,7 @@ use crate::plan::reason::Reason;
 impl Gate {
     pub(super) fn is_open(&self, bundle: &BundleState, index: &StatusIndex) -> bool {
         match self {
+            Self::Rollout(needed) => bundle.permit() >= *needed,
             Self::DependenciesReady => bundle.unready_dependencies().is_empty(),
             Self::CrdNoLongerPending(crd) => !index.report(crd).is_some_and(is_on_its_way),
             Self::Prepared => bundle.has_finalizer() && bundle.kinds_are_stored(),
@@ -37,7 +38,8 @@ impl Gate {
             Self::SuccessorsHealthy(generation) => index.unhealthy_created_after(*generation),
             Self::NothingRetained => index.first_retained(),
             Self::EarlierDeletesDone(stage) => index.pending_delete_before(*stage),
-            Self::DependenciesReady
+            Self::Rollout(_)
+            | Self::DependenciesReady
             | Self::CrdNoLongerPending(_)
             | Self::Prepared
             | Self::Readable
@@ -49,6 +51,7 @@ impl Gate {
     /// What an object reports while it waits here.
     pub(super) fn reason(&self, bundle: &BundleState) -> Reason {
         match self {
+            Self::Rollout(_) => Reason::AwaitingRollout,
             Self::DependenciesReady => Reason::AwaitingDependencies(bundle.unready_dependencies().to_vec()),
             Self::LowerWavesReady(wave) => Reason::AwaitingLowerWaves(*wave),
             Self::EarlierStepsTried(Stage { step: Step::Admission, .. }) => Reason::AdmissionLast,

@@ -7,21 +7,26 @@
 //! 3. [`Reconciler::finish`] takes in the reply by `object/on_success.rs`, or the error by `object/on_error.rs`.
 //! 4. `status/` keeps the sums of what the objects report, and writes the Bundle's status.
 //!
+//! A new revision first passes `rollout/`, which tells the objects when they may write.
+//!
 //! The work for one event does not grow with the Bundle.
 
 mod agenda;
 mod bundle_state;
 mod declared;
 mod dispatch;
+mod earlier;
 mod event_recorder;
 mod gates;
 mod inquiries;
 mod object;
 mod origins;
 mod reconciler;
+mod rollout;
 mod stats;
 mod status;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,6 +39,9 @@ use crate::kubernetes::object::ObjectKey;
 
 /// The one copy of an object's key, which every index shares.
 type Key = Arc<ObjectKey>;
+
+/// The states are boxed, since the nodes of the map are often half empty.
+type Objects = BTreeMap<Key, Box<object::ObjectState>>;
 
 fn after(now: Timestamp, delay: Duration) -> Timestamp {
     now.checked_add(delay).unwrap_or(Timestamp::MAX)

@@ -5,27 +5,27 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::Key;
 use super::agenda::Agenda;
 use super::bundle_state::{BundleState, KindChange, SpecChange};
 use super::dispatch::{Capacity, CommandTarget, Dispatch, Effort, Event};
 use super::event_recorder::EventRecorder;
 use super::inquiries::Inquiries;
 use super::object::{self, DecisionInput, Next, ObjectState, Transition};
+use super::rollout::{RolloutDriver, View};
 use super::stats::Stats;
 use super::status::conditions::object_status;
 use super::status::gate::Gate;
 use super::status::index::StatusIndex;
 use super::status::report::Report;
 use super::status::writer::StatusWriter;
+use super::{Key, Objects};
 use crate::events::Record;
 use crate::kubernetes::object::{Gvk, ObjectKey};
 use crate::model::bundle_id::BundleId;
+use crate::plan::order::Stage;
 use crate::protocol::message::{Action, BundleMeta, Desired, KindState, Lane, Observed, Origin, Outcome, Update};
 use crate::protocol::query::{Page, Selection};
-
-/// The states are boxed, since the nodes of the map are often half empty.
-type Objects = BTreeMap<Key, Box<ObjectState>>;
+use crate::rollout::permit::Permit;
 
 /// The work of one poll, in small objects. Other Bundles and new edits get their turn before the rest.
 const SLICE: usize = 32;
@@ -39,6 +39,7 @@ pub struct Reconciler {
     status: StatusWriter,
     events: EventRecorder,
     inquiries: Inquiries,
+    rollout: RolloutDriver,
     /// Whether the last poll has left objects that could have been evaluated.
     has_backlog: bool,
 }
@@ -53,6 +54,7 @@ impl Reconciler {
             status: StatusWriter::default(),
             events: EventRecorder::default(),
             inquiries: Inquiries::default(),
+            rollout: RolloutDriver::default(),
             has_backlog: false,
         }
     }
@@ -80,18 +82,28 @@ impl Reconciler {
         }
         self.events.follow_status(&self.bundle, now);
         self.agenda.fire_timers(now);
-        let mut work = 0;
-        while work < SLICE
-            && let Some(key) = self.next_object(&mut capacity, effort)
-        {
-            let declaration = self.objects.get(&key).and_then(|state| state.declaration());
-            work += 1 + declaration.map_or(0, |declaration| declaration.body.0.len() / SMALL_OBJECT_BYTES);
-            dispatches.extend(self.evaluate(key, now, &mut capacity));
+        self.follow_rollout();
+        // A rollout that has nothing to check opens its gate before any object finds that closed.
+        if self.bundle.permit() == Permit::Nothing {
+            self.step_rollout(now);
         }
-        // What is concluded for the whole Bundle needs every report to be current.
-        self.has_backlog = work >= SLICE || self.agenda.has_due();
-        if self.has_backlog {
-            return dispatches;
+        let mut work = 0;
+        loop {
+            while work < SLICE
+                && let Some(key) = self.next_object(&mut capacity, effort)
+            {
+                let declaration = self.objects.get(&key).and_then(|state| state.declaration());
+                work += 1 + declaration.map_or(0, |declaration| declaration.body.0.len() / SMALL_OBJECT_BYTES);
+                dispatches.extend(self.evaluate(key, now, &mut capacity));
+            }
+            // What is concluded for the whole Bundle needs every report to be current.
+            self.has_backlog = work >= SLICE || self.agenda.has_due();
+            if self.has_backlog {
+                return dispatches;
+            }
+            if !self.step_rollout(now) {
+                break;
+            }
         }
         let is_rolled_out = [Gate::Readable, Gate::AllApplied, Gate::LeftoversKnown]
             .iter()
@@ -101,8 +113,13 @@ impl Reconciler {
         }
         let kinds =
             || self.bundle.kinds_to_store(|kind| of_kind(&self.objects, &kind.in_any_version()).next().is_some());
-        let action = self.status.poll(&self.bundle, &self.index, kinds, now);
+        let action = self.status.poll(&self.bundle, &self.index, self.rollout.is_busy(), kinds, now);
         dispatches.extend(action.map(|action| self.bundle_write(action, now)));
+        let view = View { objects: &self.objects, index: &self.index, status: &self.status };
+        for mut dispatch in self.rollout.poll(&mut self.bundle, view, self.status.is_writing(), &mut capacity, now) {
+            dispatch.origin = self.events.rollout.take_part(now);
+            dispatches.push(dispatch);
+        }
         if let Some(workload) = self.inquiries.poll(&self.index, capacity.bulk, now) {
             let command = self.bundle.command(self.bundle.id(), Action::Inquiry(workload), now);
             dispatches.push(Dispatch {
@@ -116,6 +133,36 @@ impl Reconciler {
         dispatches
     }
 
+    /// Takes in the stored record of the rollout, and begins another for a new revision.
+    fn follow_rollout(&mut self) {
+        if self.bundle.follow_rollout() {
+            self.evaluate_again(self.index.hooks());
+        }
+    }
+
+    /// Says whether the rollout has moved, so that objects may have more to do.
+    fn step_rollout(&mut self, now: Timestamp) -> bool {
+        let permit = self.bundle.permit();
+        let view = View { objects: &self.objects, index: &self.index, status: &self.status };
+        if !self.rollout.step(&mut self.bundle, view, now) {
+            return false;
+        }
+        self.status.bundle_changed();
+        self.evaluate_again(self.index.hooks());
+        if permit <= Permit::Containers && self.bundle.permit() > Permit::Containers {
+            self.evaluate_again(self.status.scaled_objects());
+        }
+        true
+    }
+
+    fn evaluate_again(&mut self, keys: impl IntoIterator<Item = ObjectKey>) {
+        for key in keys {
+            if let Some((key, _)) = self.objects.get_key_value(&key) {
+                self.agenda.add_urgent(key.clone());
+            }
+        }
+    }
+
     /// Takes the place of `poll` while nothing that is known can be trusted. It only has the status say so.
     pub fn poll_blind(&mut self, why: &str, now: Timestamp) -> Option<Dispatch> {
         self.has_backlog = false;
@@ -125,6 +172,9 @@ impl Reconciler {
     }
 
     fn bundle_write(&mut self, action: Action, now: Timestamp) -> Dispatch {
+        if let Action::Status { status, .. } = &action {
+            self.bundle.rollout_mut().note_sent(status.rollouts());
+        }
         let command = self.bundle.command(self.bundle.id(), action, now);
         let origin = self.events.rollout.take_part(now);
         Dispatch { target: CommandTarget::Bundle, lane: Lane::Bulk, command, origin, blame: None }
@@ -146,6 +196,11 @@ impl Reconciler {
             CommandTarget::Object(key) => return self.finish_object(key, outcome, now),
             CommandTarget::Bundle => self.status.finish(outcome, &mut self.bundle, now),
             CommandTarget::Pods => self.finish_inquiry(outcome),
+            CommandTarget::Trial(..) | CommandTarget::Hook | CommandTarget::Restore | CommandTarget::Dependency => {
+                let view = View { objects: &self.objects, index: &self.index, status: &self.status };
+                self.rollout.finish(target, outcome, &mut self.bundle, view, now);
+                self.status.bundle_changed();
+            }
         }
         None
     }
@@ -167,7 +222,7 @@ impl Reconciler {
         let state = self.objects.get_mut(key)?;
         self.agenda.add_urgent(key.clone());
         let event = object::finish(state, outcome, &self.bundle, &self.status.remembered(key).facts, now)?;
-        self.status.note(&event, self.bundle.generation());
+        self.status.note(&event, key, self.bundle.generation());
         self.events.note(&event, key, &self.bundle, now);
         Some(event)
     }
@@ -176,8 +231,9 @@ impl Reconciler {
     pub fn forget_observations(&mut self) {
         self.bundle.forget_observations();
         self.status.start_catching_up();
+        self.rollout.forget_survey();
         for key in self.keys() {
-            self.transition(&key, Transition::ObservationLost);
+            self.transition(&key, || Transition::ObservationLost);
             self.recheck(key);
         }
     }
@@ -193,7 +249,8 @@ impl Reconciler {
             return None;
         }
         // With a backlog it is polled again anyway, and only then does the status get a new time.
-        let of_bundle = [self.status.next_wake(), self.inquiries.next_wake()].into_iter().filter(|_| !self.has_backlog);
+        let of_bundle = [self.status.next_wake(), self.inquiries.next_wake(), self.rollout.next_wake()];
+        let of_bundle = of_bundle.into_iter().filter(|_| !self.has_backlog);
         of_bundle.flatten().chain(self.agenda.next_timer()).min()
     }
 
@@ -209,7 +266,8 @@ impl Reconciler {
 
     /// Whether `poll` would send more, given capacity.
     pub fn wants(&self, lane: Lane) -> bool {
-        self.bundle.is_complete() && !self.has_backlog && self.agenda.queued(lane) > 0
+        let has_more = self.agenda.queued(lane) > 0 || (lane == Lane::Bulk && self.rollout.lacks_capacity());
+        self.bundle.is_complete() && !self.has_backlog && has_more
     }
 
     /// Adds this Bundle to the sums for the metrics.
@@ -254,8 +312,16 @@ impl Reconciler {
     fn set_desired(&mut self, mut desired: Desired) {
         let mut declarations = std::mem::take(&mut desired.content.declarations);
         let scalers = self.bundle.declared().scalers.clone();
+        let is_replay_of_earlier = !desired.earlier.is_empty();
         let change = self.bundle.set_desired(desired, &declarations);
         self.status.bundle_changed();
+        self.rollout.forget_survey();
+        if is_replay_of_earlier {
+            // The watcher does not speak of an object that is missing and no longer declared.
+            for key in self.bundle.earlier().keys().cloned().collect::<Vec<_>>() {
+                self.state_of(&key);
+            }
+        }
         if self.bundle.is_deleting() {
             declarations.clear();
         }
@@ -274,10 +340,10 @@ impl Reconciler {
                 self.state_of(&key).declare(None);
             }
             if change != SpecChange::SameOptions {
-                self.transition(&key, Transition::PlansOutdated);
+                self.transition(&key, || Transition::PlansOutdated);
             }
             if change == SpecChange::ServiceAccount {
-                self.transition(&key, Transition::SettlementOutdated);
+                self.transition(&key, || Transition::SettlementOutdated);
             }
             let has_other_scaler = scalers.name(&key) != self.bundle.declared().scalers.name(&key);
             if change != SpecChange::SameOptions || !is_declared || has_other_scaler {
@@ -297,8 +363,10 @@ impl Reconciler {
             }
         }
         if self.bundle.refresh().is_some_and(|refresh| Some(refresh) != last_refresh.as_ref()) {
+            self.rollout.end_backoffs();
+            self.bundle.end_dependency_backoff();
             for key in self.keys() {
-                self.transition(&key, Transition::Refreshed);
+                self.transition(&key, || Transition::Refreshed);
                 self.agenda.add(key);
             }
         }
@@ -312,15 +380,16 @@ impl Reconciler {
             return;
         }
         let keys: Vec<Key> = of_kind(&self.objects, &gvk).cloned().collect();
+        self.rollout.forget_survey();
         for key in keys {
-            self.transition(&key, Transition::PlansOutdated);
+            self.transition(&key, || Transition::PlansOutdated);
             if change == KindChange::Definition {
-                self.transition(&key, Transition::SettlementOutdated);
+                self.transition(&key, || Transition::SettlementOutdated);
             }
             // Whatever is still there is sent again along with the next complete list.
             let declared_version = self.state_of(&key).declaration().map(|declaration| &declaration.version);
             if !is_listed && declared_version.is_none_or(|version| *version == gvk.version) {
-                self.transition(&key, Transition::ObservationLost);
+                self.transition(&key, || Transition::ObservationLost);
             }
             self.recheck(key);
         }
@@ -331,7 +400,7 @@ impl Reconciler {
         for (gate, keys) in self.agenda.take_released(|gate| gate.is_open(&self.bundle, &self.index)) {
             for key in keys {
                 // What was kept has had no place in the order of deleting, and all of it must have one before any goes.
-                if matches!(gate, Gate::SuccessorsHealthy(_) | Gate::NothingRetained) {
+                if matches!(gate, Gate::SuccessorsHealthy(_) | Gate::NothingRetained | Gate::Rollout(Permit::Pruning)) {
                     self.recheck(key);
                 } else {
                     self.agenda.add(key);
@@ -352,7 +421,12 @@ impl Reconciler {
             self.status.remember(&key, evaluation.remembered);
         }
         self.report(&key, Some(evaluation.report));
-        match evaluation.next {
+        let defence = self.follow_up(key.clone(), evaluation.defence, stage, now);
+        self.follow_up(key, evaluation.next, stage, now).or(defence)
+    }
+
+    fn follow_up(&mut self, key: Key, next: Next, stage: Stage, now: Timestamp) -> Option<Dispatch> {
+        match next {
             Next::Rest => {}
             Next::Forget => {
                 self.objects.remove(&key);
@@ -392,8 +466,8 @@ impl Reconciler {
         }
     }
 
-    fn transition(&mut self, key: &ObjectKey, transition: Transition) {
-        self.state_of(key).apply(transition);
+    fn transition(&mut self, key: &ObjectKey, transition: impl Fn() -> Transition) {
+        self.state_of(key).apply_to_all(transition);
     }
 
     /// The state of an object, made if need be.

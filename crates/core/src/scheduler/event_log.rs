@@ -87,7 +87,13 @@ impl EventLog {
             if self.backlog < MAX_EVENT_BACKLOG && quota.limit.take(record, now) && self.limit.take(record, now) {
                 let left_out = std::mem::take(&mut quota.left_out);
                 let action = Action::Event { record: Box::new(record.clone()), left_out };
-                let command = Command { bundle: bundle.clone(), generation: 0, deadline: now + DEADLINE, action };
+                let command = Command {
+                    bundle_version: None,
+                    bundle: bundle.clone(),
+                    generation: 0,
+                    deadline: now + DEADLINE,
+                    action,
+                };
                 effects.push(Effect::WriteEvent(command));
                 self.backlog += 1;
             } else {

@@ -276,8 +276,8 @@ impl Scheduler {
         let InFlight { bundle: id, target, lane, origin } = command;
         match (&target, lane) {
             (CommandTarget::Bundle, _) => self.bundle_writes.finish(&id.namespace),
-            (CommandTarget::Object(_) | CommandTarget::Pods, Lane::Bulk) => self.bulk.finish(&id.namespace),
-            (CommandTarget::Object(_) | CommandTarget::Pods, Lane::Repair) => {}
+            (_, Lane::Bulk) => self.bulk.finish(&id.namespace),
+            (_, Lane::Repair) => {}
         }
         let Some(bundle) = self.bundles.get_mut(&id) else { return };
         match &target {
@@ -287,7 +287,11 @@ impl Scheduler {
                 }
                 bundle.reconciler.finish(&target, outcome, now);
             }
-            CommandTarget::Pods => {
+            CommandTarget::Pods
+            | CommandTarget::Trial(..)
+            | CommandTarget::Hook
+            | CommandTarget::Restore
+            | CommandTarget::Dependency => {
                 bundle.bulk_in_flight = bundle.bulk_in_flight.saturating_sub(1);
                 bundle.reconciler.finish(&target, outcome, now);
             }

@@ -33,6 +33,9 @@ impl Admission {
     }
 
     pub fn admit(self, before: Option<&Object>, mut object: Object, now: Time) -> Result<Object, ApiError> {
+        if object.fields.get(&Field::Extra).is_some_and(|extra| extra == crate::rollouts::REFUSED) {
+            return Err(ApiError::new(Category::Denied, "data.extra is not allowed"));
+        }
         let pins = match self.pinning {
             Pinning::Never => false,
             Pinning::AtCreation => before.is_none(),

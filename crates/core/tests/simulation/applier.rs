@@ -3,14 +3,14 @@
 use std::rc::Rc;
 
 use trueup_core::kubernetes::api_error::{ApiError, Category};
-use trueup_core::protocol::guard;
+use trueup_core::protocol::guard::{self, FreshRead};
 use trueup_core::protocol::message::Outcome;
 
 use crate::describe;
 use crate::differ::Planned;
 use crate::guards;
-use crate::promise::Breach;
-use crate::server::{slot, target};
+use crate::promise::{Breach, Promise};
+use crate::server::{Bundle, Stored, slot, target};
 use crate::simulation::{Simulation, Step, Time, timestamp};
 
 #[derive(Default)]
@@ -107,7 +107,12 @@ impl Simulation {
             Phase::ReadBundle => {
                 if guard::needs_fresh_read(command) && guards::keeps_fresh_read(self.without, command) {
                     let named = self.server.bundles().named[slot(&command.bundle)].as_deref();
-                    let stored = named.map(|bundle| (bundle.id.uid.as_str(), bundle.generation));
+                    let resource_version = &named.map(|bundle| bundle.version.to_string()).unwrap_or_default();
+                    let stored = named.map(|Bundle { id, generation, .. }| FreshRead {
+                        uid: &id.uid,
+                        generation: *generation,
+                        resource_version,
+                    });
                     guard::check_fresh_read(&guards::disguise_command(self.without, command, named), stored)?;
                 }
                 Ok(Phase::Send)
@@ -129,10 +134,23 @@ impl Simulation {
             format!("the server answers #{number} of applier {}: {}", task.applier, describe::outcome(&outcome))
         });
         if outcome.is_ok() {
-            self.judge.after_request(task, before.as_deref(), &self.server)?;
+            self.judge_request(task, before.as_deref())?;
         }
         self.reply(task, outcome);
         Ok(())
+    }
+
+    fn judge_request(&mut self, task: &Task, before: Option<&Stored>) -> Result<(), Breach> {
+        let command = &task.planned.command;
+        if self.features.guards.is_none() {
+            return self.judge.after_request(task, before, &self.server);
+        }
+        if let Some(name) = target(&command.action).filter(|_| command.writes_object() && before.is_none()) {
+            self.start_job(name);
+        }
+        let is_quiet = !self.judge.has_restarted_at_rest() || !command.writes_object();
+        Promise::RestartWritesNothing.require(is_quiet, || describe::command(command))?;
+        self.rollout_judge.after_request(task, before, &self.server, self.now)
     }
 
     fn reply(&mut self, task: &Task, outcome: Outcome) {

@@ -67,7 +67,10 @@ pub fn command(command: &Command) -> String {
         }
         Action::Status { resource_version, status } => {
             let kinds: Vec<_> = status.kinds.iter().map(|kind| &kind.kind).collect();
-            format!("status at {resource_version}, {kinds:?}, {}", status.conditions[0].message)
+            format!(
+                "status at {resource_version}, {kinds:?}, {}; {}",
+                status.conditions[0].message, status.conditions[3].message
+            )
         }
         other => format!("{other:?}"),
     };

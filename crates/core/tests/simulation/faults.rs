@@ -70,10 +70,14 @@ impl Simulation {
     pub fn begin(&mut self) {
         let settings = format!("{:?}, {:?}", self.faults, self.features);
         self.note(|| settings);
-        self.edit_bundle(0, NAMES[0]);
+        if self.features.guards.is_some() {
+            self.publish_revision(NAMES[0], true);
+        } else {
+            self.edit_bundle(0, NAMES[0]);
+        }
         self.restart_differ(0);
         let delay = self.rng.u64(1..600);
-        self.after(delay, Step::Disturb(DISTURBANCES));
+        self.after(delay, Step::Disturb(if self.features.guards.is_some() { 2 * DISTURBANCES } else { DISTURBANCES }));
     }
 
     pub fn disturb(&mut self, left: usize) {
@@ -107,7 +111,8 @@ impl Simulation {
         if !command.writes_object() || self.faults.pauses_left == 0 {
             return None;
         }
-        let name = target(&command.action)?;
+        // Nobody meddles with a hook.
+        let name = Some(target(&command.action)?).filter(|name| NAMES.contains(name)).unwrap_or(NAMES[0]);
         let is_apply = matches!(command.action, Action::Object { write: Write::Apply(_), .. });
         if !occurs(&mut self.rng, if is_apply { 200 } else { 800 }) {
             return None;
@@ -152,6 +157,9 @@ impl Simulation {
     fn end_faults(&mut self) {
         self.note(|| "the faults end".into());
         self.faults = Faults { ended_at: Some(self.now), ..Faults::default() };
+        if self.features.guards.is_some() {
+            self.end_rollout_faults();
+        }
         if self.watchers[0].is_active {
             self.watchers[1].is_active = false;
         }

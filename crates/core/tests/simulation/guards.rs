@@ -13,7 +13,7 @@ use trueup_core::protocol::guard::is_delete;
 use trueup_core::protocol::message::{Action, BundleMeta, Command, Desired, Observed, Presence, Update, Write};
 use trueup_core::protocol::stream::{Body, Position};
 
-use crate::object::{KINDS, gvk};
+use crate::object::{NAMES, gvk};
 use crate::promise::{Breach, Promise};
 use crate::server::{Bundle, ORPHAN_FINALIZER};
 use crate::simulation::Simulation;
@@ -61,6 +61,13 @@ pub enum Guard {
     CompleteList,
     /// A field that trueup's apply still owns settles as its live value.
     FieldOwnership,
+    /// A write to a hook names the resourceVersion of its Bundle.
+    BundleVersion,
+    /// A Job with a time to live stays until its outcome is stored.
+    HookFinalizer,
+    /// A watcher passes on what was declared before.
+    EarlierContent,
+    Approval,
 }
 
 pub fn strip_preconditions(without: Option<Guard>, action: &Action) -> Cow<'_, Action> {
@@ -98,6 +105,7 @@ pub fn strip_preconditions(without: Option<Guard>, action: &Action) -> Cow<'_, A
 pub fn disguise_command<'a>(without: Option<Guard>, command: &'a Command, named: Option<&Bundle>) -> Cow<'a, Command> {
     Cow::Owned(match (without, named) {
         (Some(Guard::Deadline), _) => Command { deadline: Timestamp::MAX, ..command.clone() },
+        (Some(Guard::BundleVersion), _) => Command { bundle_version: None, ..command.clone() },
         (Some(Guard::Generation), Some(bundle)) => Command { generation: bundle.generation, ..command.clone() },
         // The generations of two Bundles cannot be compared.
         (Some(Guard::BundleUid), Some(bundle)) if bundle.id != command.bundle => {
@@ -185,7 +193,7 @@ impl StreamDisguise {
     fn pretend_prepared(&mut self, id: &BundleId, meta: &mut BundleMeta) {
         self.withheld.insert(id.clone(), meta.clone());
         meta.finalizers = vec![FINALIZER.into()];
-        meta.status.kinds = (0..KINDS.len()).map(|kind| gvk(kind).group_kind()).collect();
+        meta.status.kinds = BTreeSet::from(NAMES.map(|name| gvk(name.0).group_kind())).into_iter().collect();
         // Any true resourceVersion is newer, and no write that names this one succeeds.
         meta.resource_version = "1".into();
     }
@@ -195,6 +203,8 @@ fn disguise_desired(guard: Guard, desired: &mut Desired) {
     match guard {
         Guard::Flaws => desired.content.flaws.clear(),
         Guard::Outage => desired.content.is_outage = false,
+        Guard::EarlierContent => desired.earlier.clear(),
+        Guard::Approval => desired.options.rollout.approval = None,
         Guard::Holds => desired.options.holds.clear(),
         Guard::DeletionPolicy => desired.options.deletion_policy = DeletionPolicy::Delete,
         Guard::Waves => {
@@ -269,7 +279,10 @@ fn assert_needed(guard: Guard, promise: Promise) {
         };
         is_at_stake && crate::play(&mut simulation).is_err_and(|Breach(broken, _)| broken == promise)
     };
-    let Some(seed) = (0..crate::MAX_SEARCHED_SEEDS).find(breaks_promise) else {
+    let is_of_rollouts =
+        matches!(promise, Promise::WaitsForApproval | Promise::RunsHooksOnce | Promise::DefendsEarlier);
+    let first = if is_of_rollouts { crate::FIRST_ROLLOUT_SEED } else { 0 };
+    let Some(seed) = (first..first + crate::MAX_SEARCHED_SEEDS).find(breaks_promise) else {
         panic!("no seed breaks {promise:?} without {guard:?}");
     };
     assert_eq!(crate::play(&mut Simulation::new(seed, None)), Ok(()), "SEED={seed} fails with every guard in place");
@@ -316,4 +329,8 @@ needed! {
     a_restart_needs_the_owners_of_fields: FieldOwnership, RestartWritesNothing;
     a_delete_needs_the_mark_on_the_object: MarkOnObject, KeepsProtected;
     a_delete_needs_the_mark_in_the_declaration: MarkInDeclaration, KeepsProtected;
+    a_hook_needs_the_version_of_its_bundle: BundleVersion, RunsHooksOnce;
+    a_hook_with_a_time_to_live_needs_its_finalizer: HookFinalizer, RunsHooksOnce;
+    a_defence_needs_the_earlier_revisions: EarlierContent, DefendsEarlier;
+    a_revision_needs_its_approval: Approval, WaitsForApproval;
 }

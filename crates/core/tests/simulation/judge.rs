@@ -156,7 +156,10 @@ impl Judge {
     fn judge_change(&mut self, write: Accepted) -> Result<(), Breach> {
         let Accepted { task, bundle, name, before, server } = write;
         let id = &bundle.id;
-        let may_write = self.is_own(write) || bundle.declares(name);
+        // An object that is no longer declared is defended until it is pruned.
+        let mut earlier = server.history_of(&id.uid).filter(|earlier| earlier.generation < bundle.generation);
+        let is_defended = !bundle.deleting && earlier.any(|earlier| earlier.declares(name));
+        let may_write = self.is_own(write) || bundle.declares(name) || is_defended;
         Promise::KeepsOthers.require(may_write, || format!("{id} writes {name:?}, which is not its own"))?;
         Promise::HandsOver
             .require(!self.is_kept_by_other(write), || format!("{id} takes {name:?} from a Bundle that declares it"))?;

@@ -14,6 +14,7 @@ mod judge;
 mod object;
 mod promise;
 mod reads;
+mod rollouts;
 mod server;
 mod simulation;
 mod users;
@@ -25,6 +26,9 @@ use promise::{Breach, Promise};
 use simulation::Simulation;
 
 const SEEDS: u64 = 2000;
+/// The seeds from this one on play rollouts.
+const FIRST_ROLLOUT_SEED: u64 = 1_000_000;
+const ROLLOUT_SEEDS: u64 = 1000;
 /// How far a test looks for a seed that shows one particular thing.
 const MAX_SEARCHED_SEEDS: u64 = 5000;
 const STEPS_SHOWN: usize = 80;
@@ -53,10 +57,18 @@ fn the_promises_hold_under_faults() {
         println!("{}", log.join("\n"));
         return result.unwrap();
     }
-    let seeds = number_in("SEEDS").unwrap_or(SEEDS);
+    play_all(0..number_in("SEEDS").unwrap_or(SEEDS));
+}
+
+#[test]
+fn the_promises_of_rollouts_hold_under_faults() {
+    play_all(FIRST_ROLLOUT_SEED..FIRST_ROLLOUT_SEED + number_in("SEEDS").unwrap_or(ROLLOUT_SEEDS));
+}
+
+fn play_all(seeds: std::ops::Range<u64>) {
     let threads = std::thread::available_parallelism().unwrap().get();
     let failures = |first| {
-        let seeds = (first..seeds).step_by(threads);
+        let seeds = (seeds.start + first..seeds.end).step_by(threads);
         seeds
             .filter_map(|seed| Some((seed, play(&mut Simulation::new(seed, None)).err()?)))
             .take(10)
@@ -77,7 +89,7 @@ fn the_promises_hold_under_faults() {
 
 #[test]
 fn a_seed_plays_the_same_steps_every_time() {
-    for seed in 0..30 {
+    for seed in (0..20).chain(FIRST_ROLLOUT_SEED..FIRST_ROLLOUT_SEED + 10) {
         assert_eq!(play_with_log(seed), play_with_log(seed), "SEED={seed}");
     }
 }

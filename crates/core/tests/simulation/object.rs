@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use trueup_core::bundle::{MANAGER, PRUNE, RECREATE, WAVE};
+use trueup_core::bundle::{HOOK, MANAGER, PRUNE, RECREATE, WAVE};
 use trueup_core::kubernetes::object::{Gvk, ObjectKey, items, text};
 use trueup_core::model::tracking::ANNOTATION;
+use trueup_core::rollout::hook_object::FINALIZER as HOOK_FINALIZER;
 
 pub const NAMESPACE: &str = "ns";
-pub const KINDS: [(&str, &str); 2] = [("v1", "ConfigMap"), ("example.com/v1", "Note")];
+/// Only hooks are Jobs.
+pub const KINDS: [(&str, &str); 3] = [("v1", "ConfigMap"), ("example.com/v1", "Note"), ("batch/v1", "Job")];
 /// Few objects, so that whatever happens is likely to happen to the same one.
 pub const NAMES: [Name; 3] = [Name(0, 'a'), Name(0, 'b'), Name(1, 'c')];
 
@@ -55,6 +57,9 @@ pub enum Field {
     /// Declared by all or none in a seed, and seldom changed. `admission` has a say in it.
     Image,
     Recreate,
+    Hook,
+    DeletePolicy,
+    TimeToLive,
 }
 
 pub type Fields = BTreeMap<Field, String>;
@@ -69,7 +74,10 @@ pub fn wave_of(fields: &Fields) -> i64 {
 }
 
 impl Field {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 11] = [
+        Self::Hook,
+        Self::DeletePolicy,
+        Self::TimeToLive,
         Self::Tracking,
         Self::Revision,
         Self::Extra,
@@ -90,6 +98,9 @@ impl Field {
             Self::Prune => &["metadata", "annotations", PRUNE],
             Self::Image => &["data", "image"],
             Self::Recreate => &["metadata", "annotations", RECREATE],
+            Self::Hook => &["metadata", "annotations", HOOK],
+            Self::DeletePolicy => &["metadata", "annotations", "helm.sh/hook-delete-policy"],
+            Self::TimeToLive => &["spec", "ttlSecondsAfterFinished"],
         }
     }
 
@@ -103,6 +114,9 @@ impl Field {
             Self::Prune => &["f:metadata", "f:annotations", "f:trueup.dev/prune"],
             Self::Image => &["f:data", "f:image"],
             Self::Recreate => &["f:metadata", "f:annotations", "f:trueup.dev/recreate"],
+            Self::Hook => &["f:metadata", "f:annotations", "f:trueup.dev/hook"],
+            Self::DeletePolicy => &["f:metadata", "f:annotations", "f:helm.sh/hook-delete-policy"],
+            Self::TimeToLive => &["f:spec", "f:ttlSecondsAfterFinished"],
         }
     }
 }
@@ -133,7 +147,14 @@ pub struct Object {
     /// The fields of each manager, and whether it applies them.
     pub managers: BTreeMap<(String, bool), BTreeSet<Field>>,
     pub has_finalizer: bool,
+    pub has_hook_finalizer: bool,
     pub terminating: bool,
+    /// For a Job that has finished.
+    pub has_succeeded: Option<bool>,
+}
+
+pub fn has_hook_finalizer(object: &Value) -> bool {
+    items(&object["metadata"]["finalizers"]).contains(&HOOK_FINALIZER.into())
 }
 
 impl Object {
@@ -179,6 +200,7 @@ impl Object {
         };
         self.managers = items(&object["metadata"]["managedFields"]).iter().map(entry).collect();
         self.update(MANAGER, read_fields(object));
+        self.has_hook_finalizer = has_hook_finalizer(object);
     }
 
     pub fn is_managed_by_trueup(&self, field: Field) -> bool {
@@ -189,7 +211,11 @@ impl Object {
     pub fn json(&self, name: Name) -> Value {
         let mut object = name.manifest();
         write_fields(&self.fields, &mut object);
-        object["status"] = json!({});
+        object["status"] = match self.has_succeeded {
+            Some(true) => json!({"conditions": [{"type": "Complete", "status": "True"}]}),
+            Some(false) => json!({"conditions": [{"type": "Failed", "status": "True"}]}),
+            None => json!({}),
+        };
         let entry = |((manager, applies), owned): (&(String, bool), &BTreeSet<Field>)| {
             let operation = if *applies { "Apply" } else { "Update" };
             let mut entry = json!({"manager": manager, "operation": operation, "apiVersion": KINDS[name.0].0});
@@ -204,6 +230,9 @@ impl Object {
         metadata["resourceVersion"] = self.version.to_string().into();
         if self.has_finalizer {
             metadata["finalizers"] = json!(["example.com/hold"]);
+        }
+        if self.has_hook_finalizer {
+            metadata["finalizers"] = json!([HOOK_FINALIZER]);
         }
         if self.terminating {
             metadata["deletionTimestamp"] = "2030-01-01T00:00:00Z".into();

@@ -55,6 +55,20 @@ pub enum Promise {
     /// If some or all processes lose their memory when all is at rest, no object is written. That holds too where
     /// admission would now store a declaration differently, or the server would refuse it as a change.
     RestartWritesNothing,
+
+    /// A revision that needs approval, or that its preflight refuses, writes nothing, prunes nothing and runs no hook.
+    WaitsForApproval,
+    /// A hook is created once for each rollout, unless `trueup sync` asks for more.
+    ///
+    /// A create cannot depend on another object, so one that was past its fresh read before the hook was first created
+    /// may still arrive after that hook has run and been deleted.
+    RunsHooksOnce,
+    /// Nothing of a revision is written before its first hook has succeeded, and it is not complete before its last has.
+    SkipsNoHook,
+    /// An automatic rollback restores a revision that was healthy, and is not itself rolled back.
+    RollsBackOnce,
+    /// While a revision is held back, the objects are as the one in force declares them.
+    DefendsEarlier,
 }
 
 #[derive(Debug, PartialEq)]

@@ -2,21 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use trueup_core::bundle::{BundleStatus, FINALIZER, MANAGER, Options};
+use trueup_core::bundle::{BundleStatus, FINALIZER, MANAGER, Options, Packed};
 use trueup_core::kubernetes::api_error::{ApiError, Category};
 use trueup_core::kubernetes::object::{Document, ObjectKey, annotation};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::declaration::Content;
 use trueup_core::model::live::Snapshot;
 use trueup_core::model::tracking::{ANNOTATION, Tracking};
+use trueup_core::protocol::guard;
 use trueup_core::protocol::message::{Action, Outcome, Write};
 
 use crate::admission::Admission;
 use crate::guards::{self, Guard};
-use crate::object::{Fields, KINDS, NAMESPACE, Name, Object, gvk, read_fields, write_fields};
+use crate::object::{Fields, KINDS, NAMESPACE, Name, Object, gvk, has_hook_finalizer, read_fields, write_fields};
 use crate::simulation::Time;
 
 /// The names of the Bundles. An index into this is a slot.
@@ -29,17 +31,22 @@ pub struct Spec {
     pub declared: BTreeMap<Name, Fields>,
     pub content: Content,
     pub options: Options,
+    /// Only a Bundle that has rollouts is packed. It has the spec of each earlier revision.
+    pub packed: Option<Packed>,
+    pub earlier: BTreeMap<u64, Rc<Spec>>,
 }
 
 impl Spec {
-    pub fn new(declared: BTreeMap<Name, Fields>, options: Options) -> Self {
+    pub fn new(declared: BTreeMap<Name, Fields>, mut options: Options) -> Self {
+        // All must come to rest, and a rollout's timer is part of that.
+        options.rollout.timeout = Duration::from_secs(15).try_into().ok();
         let mut manifests = Vec::new();
         for (name, fields) in &declared {
             let mut manifest = name.manifest();
             write_fields(fields, &mut manifest);
             manifests.push(Document::new(&manifest));
         }
-        Self { declared, content: Content::read(&manifests, NAMESPACE, None), options }
+        Self { declared, content: Content::read(&manifests, NAMESPACE, None), options, ..Self::default() }
     }
 }
 
@@ -51,6 +58,8 @@ pub struct Bundle {
     pub deleting: bool,
     pub spec: Rc<Spec>,
     pub finalizers: Vec<String>,
+    pub approved: Option<String>,
+    pub refresh: Option<String>,
     pub status: Rc<BundleStatus>,
 }
 
@@ -135,14 +144,14 @@ pub struct Objects {
 pub struct Server {
     pub version: u64,
     pub bundle_history: Vec<Bundles>,
-    pub object_history: [Vec<Objects>; 2],
+    pub object_history: [Vec<Objects>; KINDS.len()],
     admission: Admission,
     without: Option<Guard>,
 }
 
 /// The object that a command is about.
 pub fn target(action: &Action) -> Option<Name> {
-    let Action::Object { resource, name, .. } = action else { return None };
+    let (Action::Object { resource, name, .. } | Action::Read { resource, name, .. }) = action else { return None };
     Some(Name((0..KINDS.len()).find(|kind| gvk(*kind) == resource.gvk)?, name.chars().next()?))
 }
 
@@ -169,7 +178,7 @@ impl Server {
         Self {
             version: 2,
             bundle_history: vec![Bundles::default()],
-            object_history: [empty(), empty()],
+            object_history: KINDS.map(|_| empty()),
             admission,
             without,
         }
@@ -224,7 +233,7 @@ impl Server {
             return same.snapshot.clone();
         }
         object.version = self.next_number();
-        let is_gone = object.terminating && !object.has_finalizer;
+        let is_gone = object.terminating && !object.has_finalizer && !object.has_hook_finalizer;
         let json = self.json(name, &object);
         let snapshot = Snapshot { resource_version: object.version.to_string(), object: Document::new(&json) };
         let annotation = annotation(&json, ANNOTATION).map(String::from);
@@ -270,6 +279,17 @@ impl Server {
             (Action::Finalizers { resource_version, finalizers }, _) => {
                 Bundle { finalizers: finalizers.clone(), ..bundle_at(resource_version)? }
             }
+            (Action::Read { .. }, Some(name)) => {
+                return self
+                    .get(name)
+                    .map_or(refuse(Category::NotFound, "there is no such object"), |it| Ok(it.snapshot.clone()));
+            }
+            (Action::Restore { resource_version, revision }, _) => {
+                let mut bundle = bundle_at(resource_version)?;
+                guard::check_restore(&bundle.status, Some(bundle.generation), *revision)?;
+                bundle.restore(*revision);
+                bundle
+            }
             // Nothing else changes what is declared, or any object.
             _ => return Ok(Snapshot::default()),
         };
@@ -291,6 +311,7 @@ impl Server {
                     None => return refuse(Category::Conflict, "no object has that uid"),
                 };
                 object.apply(read_fields(&body));
+                object.has_hook_finalizer = has_hook_finalizer(&body) && self.without != Some(Guard::HookFinalizer);
                 Ok(object)
             }
             (Write::Create(_), Some(_)) => refuse(Category::Exists, "it already exists"),

@@ -10,7 +10,6 @@ use trueup_core::protocol::message::Outcome;
 use trueup_core::protocol::stream::Body;
 
 use crate::applier::{Applier, Task};
-use crate::describe;
 use crate::differ::Differ;
 use crate::faults::Faults;
 use crate::guards::Guard;
@@ -18,9 +17,11 @@ use crate::judge::Judge;
 use crate::object::Name;
 use crate::promise::{Breach, Promise};
 use crate::reads::FailingReads;
+use crate::rollouts::RolloutJudge;
 use crate::server::{Server, Stored};
 use crate::users::Features;
 use crate::watcher::{Fetch, Message, Watch, Watcher};
+use crate::{FIRST_ROLLOUT_SEED, describe};
 
 /// Milliseconds. No two steps have the same time.
 pub type Time = u64;
@@ -48,6 +49,9 @@ pub enum Step {
     /// The garbage collector removes the `orphan` finalizer of the Bundle in this slot.
     RemoveOrphanFinalizer(usize),
     RestoreRevision(usize),
+    /// The Job with this uid finishes.
+    FinishJob(Name, u64),
+    DeleteBundle,
     Heartbeat,
     /// A watcher gets the next event of one of its watches.
     Watch(usize, Watch),
@@ -80,6 +84,7 @@ pub struct Simulation {
     /// The guard that has been taken out.
     pub without: Option<Guard>,
     pub judge: Judge,
+    pub rollout_judge: RolloutJudge,
     agenda: BTreeMap<(Time, u64), Step>,
     last_number: u64,
     /// When each differ gets the last message that is on its way in order.
@@ -89,7 +94,8 @@ pub struct Simulation {
 impl Simulation {
     pub fn new(seed: u64, without: Option<Guard>) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let features = Features::pick(&mut rng);
+        let features =
+            if seed < FIRST_ROLLOUT_SEED { Features::pick(&mut rng) } else { Features::of_rollouts(&mut rng) };
         Self {
             faults: Faults::pick(&mut rng),
             failing_reads: FailingReads::default(),
@@ -103,6 +109,7 @@ impl Simulation {
             log: None,
             without,
             judge: Judge::default(),
+            rollout_judge: RolloutJudge::default(),
             agenda: BTreeMap::new(),
             last_number: 0,
             stream_ends: [0; 2],
@@ -125,7 +132,12 @@ impl Simulation {
         self.after(HEARTBEAT, Step::Heartbeat);
         for _ in 0..MAX_STEPS {
             self.schedule_watches();
-            let Some(((due, _), step)) = self.agenda.pop_first() else { return self.judge.at_rest(&self.server) };
+            let Some(((due, _), step)) = self.agenda.pop_first() else {
+                return match self.features.guards {
+                    Some(_) => self.rollout_judge.at_rest(&self.server),
+                    None => self.judge.at_rest(&self.server),
+                };
+            };
             self.now = due.max(self.now + 1);
             if self.faults.ended_at.is_some_and(|ended| self.now > ended + MAX_TIME_TO_REST) {
                 break;
@@ -147,6 +159,8 @@ impl Simulation {
             Step::StripMarkAndDrop(slot) => self.strip_mark_and_drop(slot),
             Step::RemoveOrphanFinalizer(slot) => self.remove_orphan_finalizer(slot),
             Step::RestoreRevision(slot) => self.restore_revision(slot),
+            Step::FinishJob(name, uid) => self.finish_job(name, uid),
+            Step::DeleteBundle => self.delete_rolled_out_bundle(),
             Step::Heartbeat => self.heartbeat(),
             Step::Watch(watcher, watch) => self.advance_watch(watcher, watch),
             Step::Fetch(fetch) => self.answer_fetch(fetch),

@@ -10,6 +10,7 @@ use trueup_core::model::bundle_id::BundleId;
 
 use crate::admission::{Admission, Pinning};
 use crate::object::{Field, Fields, KINDS, NAMES, NAMESPACE, Name, Object, revision_of};
+use crate::rollouts::Guards;
 use crate::server::{BUNDLES, Bundle, ORPHAN_FINALIZER, Spec};
 use crate::simulation::{Simulation, Step, timestamp};
 
@@ -25,9 +26,23 @@ pub struct Features {
     /// `trueup.dev/prune: "false"`.
     pub protection: bool,
     pub admission: Admission,
+    /// With these, the seed plays rollouts and none of the above.
+    pub guards: Option<Guards>,
 }
 
 impl Features {
+    pub fn of_rollouts(rng: &mut Rng) -> Self {
+        let admission = Admission { pinning: Pinning::Never, is_image_immutable: false };
+        Self {
+            waves: false,
+            holds: false,
+            orphaning: false,
+            protection: false,
+            admission,
+            guards: Some(Guards::pick(rng)),
+        }
+    }
+
     pub fn pick(rng: &mut Rng) -> Self {
         let pinning = [Pinning::Never, Pinning::Never, Pinning::AtCreation, Pinning::AtEveryWrite][rng.usize(..4)];
         let is_image_immutable = rng.u32(..5) == 0;
@@ -39,6 +54,7 @@ impl Features {
             // A protected object is not recreated, and so would never be as declared.
             protection: is_used() && !is_image_immutable,
             admission: Admission { pinning, is_image_immutable },
+            guards: None,
         }
     }
 }
@@ -46,6 +62,9 @@ impl Features {
 impl Simulation {
     /// Makes a Bundle, or changes what it declares of an object and perhaps of another.
     pub fn edit_bundle(&mut self, slot: usize, name: Name) {
+        if self.features.guards.is_some() {
+            return self.use_rollouts(name);
+        }
         let mut names = vec![name];
         let other = self.pick(&NAMES);
         if other != name && self.rng.bool() {
@@ -87,6 +106,7 @@ impl Simulation {
 
     pub fn use_feature(&mut self, slot: usize, name: Name) {
         match self.rng.u32(..3) {
+            _ if self.features.guards.is_some() => self.use_rollouts(name),
             0 if self.features.protection && self.rng.bool() => self.protect_while_held(slot),
             0 if self.features.protection => self.strip_mark_and_drop(slot),
             1 if self.features.orphaning => self.delete_with_cascade_orphan(slot),
@@ -97,6 +117,9 @@ impl Simulation {
 
     /// Moves an object to the other Bundle in the safe order: that one declares it before this one drops it.
     pub fn hand_over(&mut self, slot: usize) {
+        if self.features.guards.is_some() {
+            return;
+        }
         let (declared, _) = self.spec_of(slot);
         let Some(name) = self.rng.choice(declared.into_keys().collect::<Vec<_>>()) else { return };
         let (mut declared, options) = self.spec_of(1 - slot);
@@ -193,7 +216,8 @@ impl Simulation {
 
     /// Deletes a Bundle. An impatient user takes its finalizers off too, and makes it again at once.
     pub fn delete_bundle(&mut self, slot: usize, name: Name) {
-        let Some(mut bundle) = self.bundle_in(slot) else { return self.edit_bundle(slot, name) };
+        let bundle = self.bundle_in(slot).filter(|_| self.features.guards.is_none());
+        let Some(mut bundle) = bundle else { return self.edit_bundle(slot, name) };
         let is_forced = self.rng.bool();
         self.note(|| format!("* {} is deleted{}", bundle.id.name, if is_forced { " by force" } else { "" }));
         bundle.mark_deleted();
@@ -259,6 +283,9 @@ impl Simulation {
     /// An outsider does something to an object.
     pub fn meddle(&mut self, mut name: Name) {
         let existing = self.server.get(name).map(|stored| stored.object.clone());
+        if self.features.guards.is_some() {
+            return existing.into_iter().for_each(|object| self.spoil(name, object));
+        }
         let uid = self.server.next_number();
         let created = |fields: Fields| {
             let mut object = Object { uid, ..Object::default() };
@@ -286,6 +313,20 @@ impl Simulation {
             }
         };
         self.note(|| format!("* an outsider {verb} {}: {object:?}", name.1));
+        self.server.put(name, object);
+    }
+
+    /// Edits or deletes an object, and leaves its tracking alone.
+    fn spoil(&mut self, name: Name, mut object: Object) {
+        if self.rng.bool() {
+            object.terminating = true;
+        } else {
+            object.update(
+                OUTSIDER,
+                object.fields.clone().into_iter().chain([(Field::Revision, "theirs".into())]).collect(),
+            );
+        }
+        self.note(|| format!("* an outsider spoils {}: {object:?}", name.1));
         self.server.put(name, object);
     }
 

@@ -7,6 +7,7 @@ use trueup_core::index::{Index, Input, KindEvent, RawObject, Request, StoredBund
 use trueup_core::kubernetes::object::Resource;
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::declaration::Content;
+use trueup_core::model::earlier;
 use trueup_core::model::kind::Kind;
 use trueup_core::model::seal::{KEY_BYTES, SealingKey};
 use trueup_core::protocol::stream::{Body, Position};
@@ -278,7 +279,13 @@ impl Simulation {
                 Content { is_outage: failure == RevisionFailure::Outage, ..Content::unreadable("it fails".into()) }
             }
         };
-        stored_bundle(bundle, Some(content))
+        let mut stored = stored_bundle(bundle, Some(content));
+        // The index takes these only of a Bundle that is new to it.
+        for revision in bundle.spec.packed.iter().flat_map(|it| earlier::to_read(it, &bundle.status, bundle.generation))
+        {
+            stored.earlier.push(bundle.spec.earlier[&revision.revision].content.clone());
+        }
+        stored
     }
 
     fn feed_index(&mut self, which: usize, inputs: Vec<Input>) {
@@ -351,12 +358,15 @@ fn newest(server: &Server, collection: usize) -> usize {
 
 fn stored_bundle(bundle: &Bundle, content: Option<Content>) -> StoredBundle {
     StoredBundle {
+        approved: bundle.approved.clone(),
+        revisions: bundle.spec.packed.as_ref().map(Into::into),
+        earlier: Vec::new(),
         id: bundle.id.clone(),
         generation: bundle.generation,
         deleting: bundle.deleting,
         resource_version: bundle.version.to_string(),
         finalizers: bundle.finalizers.clone(),
-        refresh: None,
+        refresh: bundle.refresh.clone(),
         options: bundle.spec.options.clone(),
         status: (*bundle.status).clone(),
         content,

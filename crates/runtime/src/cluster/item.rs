@@ -42,6 +42,10 @@ struct Annotations {
     trace: Option<String>,
     #[serde(rename = "trueup.dev/refresh")]
     refresh: Option<String>,
+    #[serde(rename = "trueup.dev/approved")]
+    approved: Option<String>,
+    #[serde(rename = "trueup.dev/origins")]
+    origins: Option<String>,
 }
 
 impl Item {
@@ -73,6 +77,16 @@ impl Item {
     /// A Bundle's annotation `trueup.dev/refresh`.
     pub fn refresh(&self) -> Option<&str> {
         self.metadata.annotations.as_ref()?.refresh.as_deref()
+    }
+
+    /// A Bundle's annotation `trueup.dev/approved`.
+    pub fn approved(&self) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.approved.as_deref()
+    }
+
+    /// A Bundle's annotation `trueup.dev/origins`.
+    pub fn origins(&self) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.origins.as_deref()
     }
 
     /// The trace that a Bundle's author has started for this very generation.

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::hook::ARGO_WAVE;
 use crate::bundle::{Keep, PRUNE, RECREATE, WAVE};
 use crate::kubernetes::kinds;
 use crate::kubernetes::object::{ObjectKey, text};
@@ -23,8 +24,10 @@ pub(super) fn check_annotations(object: &Value) -> Result<(), String> {
 
 /// An object's wave, unless its annotation is not a number.
 pub fn wave_of(object: &Value) -> Option<i64> {
-    match &object["metadata"]["annotations"][WAVE] {
-        Value::Null => Some(0),
+    let annotations = &object["metadata"]["annotations"];
+    match &annotations[WAVE] {
+        // Argo CD takes a wave that is not a number for 0.
+        Value::Null => Some(text(&annotations[ARGO_WAVE]).trim().parse().unwrap_or_default()),
         wave => wave.as_str()?.trim().parse().ok(),
     }
 }

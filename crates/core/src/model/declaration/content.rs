@@ -4,7 +4,9 @@ use std::borrow::Borrow;
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
+use super::hook::GENERATED;
 use super::list::flatten;
 use super::object::Declaration;
 use crate::kubernetes::object::{Document, Gvk};
@@ -22,11 +24,13 @@ pub struct Content {
     pub flaws: Vec<String>,
     /// Whether the flaw is a request that has failed, and is being retried.
     pub is_outage: bool,
+    /// The same for the same declarations in any order. It is empty if nothing could be read.
+    pub digest: String,
 }
 
 impl Content {
     pub fn unreadable(why: String) -> Self {
-        Self { declarations: Vec::new(), flaws: vec![why], is_outage: false }
+        Self { flaws: vec![why], ..Self::default() }
     }
 
     /// Reads the entries of a Bundle in `namespace`. Entries that it is given to own are freed as it goes.
@@ -54,7 +58,16 @@ impl Content {
                 "it has {kinds} kinds, and a Bundle may have {MAX_KINDS}; split it into several"
             ));
         }
+        content.digest = content.digest_of_all();
         content
+    }
+
+    fn digest_of_all(&self) -> String {
+        let mut parts: Vec<(&str, &str)> =
+            self.declarations.iter().map(|it| (it.digest.as_str(), it.key.namespace.as_str())).collect();
+        parts.sort_unstable();
+        parts.dedup();
+        hex::encode(&Sha256::digest(Document::new(&(parts, &self.flaws)).0)[..8])
     }
 
     /// Takes the namespace out of the keys of cluster-scoped objects, and leaves one declaration for each key.
@@ -65,6 +78,15 @@ impl Content {
             if is_cluster_scoped(&declaration.gvk()) {
                 declaration.key.namespace.clear();
             }
+            // Hooks may share a `generateName`.
+            if declaration.is_hook
+                && let Some(prefix) = declaration.key.name.strip_suffix(GENERATED)
+                && positions
+                    .get(&declaration.key)
+                    .is_some_and(|first: &usize| declarations[*first].digest != declaration.digest)
+            {
+                declaration.key.name = format!("{prefix}{GENERATED}{}", &declaration.digest[..8]);
+            }
             let position = *positions.entry(declaration.key.clone()).or_insert(declarations.len());
             match declarations.get_mut(position) {
                 None => declarations.push(declaration),
@@ -72,7 +94,7 @@ impl Content {
                 Some(first) => first.flaw = Some("it is declared twice, differently; remove one of the two".into()),
             }
         }
-        Self { declarations, flaws: self.flaws.clone(), is_outage: self.is_outage }
+        Self { declarations, flaws: self.flaws.clone(), is_outage: self.is_outage, digest: self.digest.clone() }
     }
 }
 

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::hook::{Dialect, GENERATED};
+use crate::kubernetes::object::{ObjectKey, text};
 use crate::text::line;
 
 pub(super) const LONGEST_NAME: usize = 253;
@@ -12,17 +14,28 @@ pub fn check_identity(object: &Value) -> Result<(), String> {
         return Err("is not a Kubernetes object, but a list or a plain value".into());
     }
     let metadata = &object["metadata"];
-    if metadata["name"].is_null() && metadata["generateName"].is_string() {
-        return Err("has a generateName, but trueup needs a metadata.name to find the object again".into());
+    let is_generated = metadata["name"].is_null() && metadata["generateName"].is_string();
+    if is_generated && Dialect::of(object).is_none() {
+        return Err("has a generateName, but unless it is a hook, trueup needs a metadata.name to find it again".into());
     }
     check_url_segments("apiVersion", &object["apiVersion"], 2)?;
     check_url_segments("kind", &object["kind"], 1)?;
-    check_url_segments("metadata.name", &metadata["name"], 1)?;
+    let name = if is_generated { "generateName" } else { "name" };
+    check_url_segments(&format!("metadata.{name}"), &metadata[name], 1)?;
     let namespace = &metadata["namespace"];
     if !namespace.is_null() && namespace != "" {
         check_url_segments("metadata.namespace", namespace, 1)?;
     }
     Ok(())
+}
+
+/// The key of a declared object, with the namespace that it names.
+pub fn key_of(object: &Value) -> ObjectKey {
+    let mut key = ObjectKey::of(object);
+    if key.name.is_empty() {
+        key.name = format!("{}{GENERATED}", text(&object["metadata"]["generateName"]));
+    }
+    key
 }
 
 /// Requires a field to be a string that is safe in the path of a URL.

@@ -3,6 +3,7 @@
 mod annotations;
 mod content;
 mod encryption;
+mod hook;
 mod identity;
 mod list;
 mod object;
@@ -11,6 +12,7 @@ mod secret;
 pub use annotations::{keep_marks, keep_of, wave_of};
 pub use content::Content;
 pub use encryption::check_decrypted;
-pub use identity::check_identity;
+pub use hook::{DeletePolicy, Dialect, Hook, Phase, check_hook, is_helm_test};
+pub use identity::{check_identity, key_of};
 pub use list::flatten;
 pub use object::{Declaration, digest};

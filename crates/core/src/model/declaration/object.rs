@@ -5,7 +5,8 @@ use sha2::{Digest, Sha256};
 
 use super::annotations::{check_annotations, keep_of, wave_of};
 use super::encryption::{check_decrypted, has_encrypted_identity};
-use super::identity::check_identity;
+use super::hook::Dialect;
+use super::identity::{check_identity, key_of};
 use super::secret::fold_string_data;
 use crate::bundle::{Keep, RECREATE};
 use crate::kubernetes::kinds;
@@ -38,6 +39,8 @@ pub struct Declaration {
     /// Whether nothing in it protects the object.
     pub deletable: bool,
     pub recreate: bool,
+    /// Whether it is annotated as a hook. [`super::Hook::of`] reads the rest.
+    pub is_hook: bool,
     /// Why it cannot be applied.
     pub flaw: Option<String>,
 }
@@ -67,7 +70,7 @@ impl Declaration {
             checked => checked.err().map(|why| format!("it {why}")),
         };
         check_identity(&object)?;
-        let mut key = ObjectKey::of(&object);
+        let mut key = key_of(&object);
         if key.namespace.is_empty() {
             key.namespace = namespace.into();
         }
@@ -89,6 +92,7 @@ impl Declaration {
             wave,
             deletable: keep_of(&key, &object).is_none(),
             recreate: annotation(&object, RECREATE) == Some("true"),
+            is_hook: Dialect::of(&object).is_some(),
             key,
             body,
             flaw: encrypted.or(flaw),

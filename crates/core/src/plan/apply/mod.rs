@@ -56,6 +56,10 @@ pub struct History {
     pub is_healthy: bool,
     /// What the pods of a workload that is being recreated use.
     pub used_by_orphaned_pods: Option<Vec<String>>,
+    /// Whether the object is degraded, and its status will not show whether it has seen a change.
+    pub is_failure_stale: bool,
+    /// The run that the object is made for, if it is a hook.
+    pub hook: Option<String>,
     /// Whether the values of Secrets are sealed, as they are in the differ.
     pub is_sealed: bool,
 }

@@ -44,8 +44,13 @@ impl Plan<'_> {
             map_at(&mut self.declared, &["metadata", "annotations"]).insert(tracking::ANNOTATION.into(), stored);
             return;
         }
+        new.hook = self.history.hook.clone();
+        // A failure that was there before must not fail the rollout that mends it.
+        if new.hook.is_none() && !self.history.is_failure_stale {
+            new.at = Some(self.history.generation);
+        }
         let is_workload = pods::pod_spec(&self.declared).is_some();
-        if is_workload || self.crd.is_some() {
+        if (is_workload || self.crd.is_some()) && new.hook.is_none() {
             // An object that was handed over has no digest, and is new to this Bundle.
             new.since = match self.tracking {
                 Some(last) if !last.digest.is_empty() => last.since,

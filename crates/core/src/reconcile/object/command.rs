@@ -11,6 +11,7 @@ use crate::model::tracking::Tracking;
 use crate::plan::apply::Plan;
 use crate::plan::recreate;
 use crate::protocol::message::Write;
+use crate::rollout::hook_object;
 
 /// Returns nothing if the intent needs a declaration or an object, and there is none.
 pub fn write_for(intent: &Intent, key: &ObjectKey, plan: Option<&Plan>, live: Option<&Live>) -> Option<Write> {
@@ -41,6 +42,11 @@ pub fn write_for(intent: &Intent, key: &ObjectKey, plan: Option<&Plan>, live: Op
             let theirs =
                 Tracking { bundle: claimant.to_string(), uid: claimant.uid.clone(), digest: String::new(), ..ours };
             patch(retracking(live?, theirs))
+        }
+        Intent::RemoveHookFinalizer => {
+            let mut target = live?.object.clone();
+            target["metadata"]["finalizers"].as_array_mut()?.retain(|finalizer| finalizer != hook_object::FINALIZER);
+            patch(live?.patch_to(&target))
         }
         Intent::Delete => Write::Delete {
             uid: live?.uid().into(),

@@ -5,7 +5,6 @@ use super::drift::Comparer;
 use super::health::assess;
 use super::intent::{ApplyCause, Intent};
 use super::kept_fields;
-use super::observation::Observation;
 use super::settlement::Source;
 use super::state::ObjectState;
 use super::transition::{Access, Phase, Progress};
@@ -18,12 +17,13 @@ use crate::model::declaration::{Declaration, keep_of};
 use crate::model::live::Live;
 use crate::plan::apply::Scaling;
 use crate::plan::job::{self, Sighting};
-use crate::plan::order::Stage;
+use crate::plan::order::{Stage, Step};
 use crate::plan::ownership::{self, Ownership};
 use crate::plan::prune;
 use crate::plan::reason::{self, Reason};
 use crate::reconcile::status::gate::Gate;
 use crate::reconcile::status::report::{Inquiry, Role};
+use crate::rollout::permit::Permit;
 
 pub fn decide(state: &ObjectState, input: DecisionInput, object: DeclaredObject) -> (Decision, Findings) {
     let mut decider = Decider { state, input, object, findings: Findings::new(state, input) };
@@ -35,16 +35,23 @@ pub fn decide(state: &ObjectState, input: DecisionInput, object: DeclaredObject)
 pub fn decide_without_kind(declaration: &Declaration, input: DecisionInput) -> Decision {
     // The Bundle may be about to install the CRD itself.
     let crd = input.bundle.declared().crds.get(&declaration.gvk()).map(|crd| Gate::CrdNoLongerPending(crd.clone()));
-    match gate_for_new_declaration(declaration, input).or_else(|| input.first_closed(crd)) {
+    match gate_for_new_declaration(declaration, None, input).or_else(|| input.first_closed(crd)) {
         Some(gate) if input.bundle.options().writes() => Decision::Await(gate),
         _ => Decision::Rest(Reason::KindUnknown(declaration.gvk().to_string())),
     }
 }
 
 /// What a new or changed declaration still waits for.
-fn gate_for_new_declaration(declaration: &Declaration, input: DecisionInput) -> Option<Gate> {
+fn gate_for_new_declaration(declaration: &Declaration, live: Option<&Live>, input: DecisionInput) -> Option<Gate> {
     let stage = Stage::new(&declaration.key, declaration.wave);
-    input.first_closed([Gate::DependenciesReady, Gate::LowerWavesReady(stage.wave), Gate::EarlierStepsTried(stage)])
+    let is_missing_container = stage.step == Step::Containers && live.is_none();
+    let permit = if is_missing_container { Permit::Containers } else { Permit::UpToWave(stage.wave) };
+    input.first_closed([
+        Gate::DependenciesReady,
+        Gate::Rollout(permit),
+        Gate::LowerWavesReady(stage.wave),
+        Gate::EarlierStepsTried(stage),
+    ])
 }
 
 struct Decider<'a> {
@@ -76,7 +83,7 @@ impl Decider<'_> {
         let is_new = !in_force && state.progress() != Progress::Applied;
         if writes
             && is_new
-            && let Some(gate) = gate_for_new_declaration(object.declaration, input)
+            && let Some(gate) = gate_for_new_declaration(object.declaration, object.live, input)
         {
             return Decision::Await(gate);
         }
@@ -144,6 +151,9 @@ impl Decider<'_> {
             && let (Ownership::Ours(tracking), Some(live)) = (ownership, object.live)
         {
             report.unhealthy_since = tracking.since.filter(|since| *since > input.bundle.pruned_generation());
+            if report.health_reason() == HealthReason::Degraded && in_force {
+                report.degraded_since = tracking.at;
+            }
             if tracking.used.is_some() {
                 report.links_mut().needs = prune::needs(state.key(), live);
             }
@@ -197,10 +207,7 @@ impl Decider<'_> {
         if !kinds::traits(state.key()).expires {
             return false;
         }
-        let deleted = match state.observation() {
-            Observation::Deleted(last) => Live::parse(&last.object()).ok(),
-            _ => None,
-        };
+        let deleted = state.last_state();
         let sighting = match (object.live, &deleted) {
             (Some(live), _) => Sighting::Present(live),
             (None, Some(last)) => Sighting::Deleted(last),

@@ -4,6 +4,7 @@
 //! or give it up when the Bundle must go, and can never allow one.
 
 use super::decision::{Decision, DecisionInput, Findings, finalizers};
+use super::defence::BEFORE_PRUNING;
 use super::intent::Intent;
 use super::observation::Observation;
 use super::state::ObjectState;
@@ -23,6 +24,7 @@ use crate::plan::prune::{self, Leftover, Protection, Verdict};
 use crate::plan::reason::Reason;
 use crate::reconcile::status::gate::Gate;
 use crate::reconcile::status::report::{Activity, Role};
+use crate::rollout::permit::Permit;
 
 pub fn decide_undeclared(
     state: &ObjectState,
@@ -59,7 +61,11 @@ pub fn decide_undeclared(
             let stage = DeleteStage::new(key, wave, is_custom, bundle.is_own_permission(key, &live.object));
             Decider { state, input, leftover: &leftover, stage, findings: &mut findings }.decide()
         }
-        Ok(_) => Decision::Forget,
+        // It is restored by its defender for as long as it would not have been pruned.
+        Ok(_) => match input.first_closed(BEFORE_PRUNING).filter(|_| state.defender().is_some()) {
+            Some(gate) if bundle.options().writes() => Decision::Await(gate),
+            _ => Decision::Forget,
+        },
     };
     (decision, findings)
 }
@@ -115,6 +121,14 @@ impl Decider<'_> {
         }
         if options.suspend {
             return Some(Decision::Rest(Reason::Suspended));
+        }
+        if options.writes()
+            && let Some(gate) = self.input.first_closed([Gate::Rollout(Permit::Pruning)])
+        {
+            if !is_protected && leftover.claimants.is_empty() {
+                self.findings.report.role = Role::PendingDelete(self.stage);
+            }
+            return Some(Decision::Await(gate));
         }
         if let Some(until) = options.held_until(state.key(), now) {
             self.findings.wake_at(Some(until));
@@ -231,7 +245,7 @@ impl Decider<'_> {
         }
         if stage.is_own_permission()
             && input.bundle.is_deleting()
-            && let Some(gate) = input.first_closed([Gate::OthersDone])
+            && let Some(gate) = input.first_closed([Gate::Rollout(Permit::Everything), Gate::OthersDone])
         {
             return Some(Decision::Await(gate));
         }

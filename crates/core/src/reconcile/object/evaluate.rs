@@ -4,11 +4,13 @@ use jiff::Timestamp;
 
 use super::command::write_for;
 use super::decide::{decide, decide_without_kind};
+use super::decide_hook::decide_hook;
 use super::decide_undeclared::decide_undeclared;
 use super::decision::{Decision, DecisionInput, DeclaredObject, Findings};
+use super::defence;
 use super::intent::Intent;
 use super::observation::Observation;
-use super::planner::Planner;
+use super::planner::{Planner, kind_of};
 use super::review::review;
 use super::state::{ObjectState, RetryAt};
 use super::transition::{FirstLook, Retry, Transition};
@@ -26,6 +28,8 @@ use crate::reconcile::status::report::{Activity, Report, Role};
 
 pub struct Evaluation {
     pub next: Next,
+    /// The same for its defender.
+    pub defence: Next,
     pub report: Report,
     pub wake: Option<Timestamp>,
     pub remembered: Remembered,
@@ -53,16 +57,42 @@ pub fn evaluate(state: &mut ObjectState, input: DecisionInput, capacity: &mut Ca
         // Its last report stands until the outcome comes.
         let Findings { report, remembered, .. } = Findings::new(state, input);
         let report = input.reports.report(state.key()).cloned().unwrap_or(report);
-        return Evaluation { next: Next::Rest, report, wake: None, remembered };
+        return Evaluation { next: Next::Rest, defence: Next::Rest, report, wake: None, remembered };
     }
     let supersedes = &input.bundle.options().supersedes;
     let live = state.take_live().map(|live| live.map(|live| live.superseding(supersedes)));
+    let readable = live.as_ref().ok().and_then(Option::as_ref);
+    if !state.is_defender() {
+        if let Some((decision, findings)) = decide_hook(state, input, readable) {
+            state.apply(Transition::DefenceEnded);
+            let kind = input.bundle.listed_kind(&state.key().group_kind());
+            return Evaluator { state, input, capacity }.carry_out(
+                decision,
+                findings,
+                Subject { kind, plan: None, live: readable },
+            );
+        }
+        if let Some(transition) = defence::review(state, input, readable) {
+            state.apply(transition);
+        }
+    }
     let declaration = state.declaration().cloned();
     let evaluator = Evaluator { state, input, capacity };
-    match declaration {
-        Some(declaration) => evaluator.declared(&declaration, live),
-        None => evaluator.undeclared(live),
+    let mut evaluation = match declaration {
+        Some(declaration) => evaluator.declared(&declaration, &live),
+        None => evaluator.undeclared(&live),
+    };
+    let is_waiting = matches!(evaluation.next, Next::Rest | Next::AwaitGate(_));
+    if is_waiting && state.defender().is_some() && defence::is_due(state, &evaluation.report, readable) {
+        let is_absent = state.declaration().is_none() && input.bundle.knows_all_of(&state.key().group_kind());
+        if let Some(defended) = state.defend(is_absent, |defender| evaluate(defender, input, capacity)) {
+            evaluation.defence = defended.next;
+            evaluation.wake = evaluation.wake.into_iter().chain(defended.wake).min();
+        }
+    } else if is_waiting && evaluation.wake.is_none() && state.defender().is_some() {
+        state.apply(Transition::Rested);
     }
+    evaluation
 }
 
 struct Evaluator<'a> {
@@ -72,12 +102,12 @@ struct Evaluator<'a> {
 }
 
 impl Evaluator<'_> {
-    fn declared(self, declaration: &Declaration, live: Result<Option<Live>, String>) -> Evaluation {
+    fn declared(self, declaration: &Declaration, live: &Result<Option<Live>, String>) -> Evaluation {
         let bundle = self.input.bundle;
         if let Some(flaw) = &declaration.flaw {
             return self.without_plan(Decision::Rest(Reason::Flawed(flaw.clone())), None);
         }
-        let kind = match bundle.kind(&declaration.gvk()) {
+        let kind = match kind_of(self.state, declaration, bundle) {
             KindState::Listed(kind) if *self.state.observation() != Observation::Unknown => kind,
             KindState::Listed(_) | KindState::Pending => return self.without_plan(Decision::AwaitWatcher, None),
             KindState::Failing(error) => {
@@ -91,7 +121,7 @@ impl Evaluator<'_> {
                 return self.without_plan(decision, None);
             }
         };
-        let live = match &live {
+        let live = match live {
             // It has not been seen yet in the version in which it is declared.
             Ok(Some(live)) if live.object["apiVersion"] != declaration.gvk().api_version() => {
                 return self.without_plan(Decision::AwaitWatcher, None);
@@ -118,9 +148,9 @@ impl Evaluator<'_> {
         self.carry_out(decision, findings, Subject { kind: Some(kind), plan: Some(&plan), live })
     }
 
-    fn undeclared(self, live: Result<Option<Live>, String>) -> Evaluation {
+    fn undeclared(self, live: &Result<Option<Live>, String>) -> Evaluation {
         let kind = self.input.bundle.listed_kind(&self.state.key().group_kind());
-        let (decision, findings) = decide_undeclared(self.state, self.input, kind, &live);
+        let (decision, findings) = decide_undeclared(self.state, self.input, kind, live);
         let live = live.as_ref().ok().and_then(Option::as_ref);
         self.carry_out(decision, findings, Subject { kind, plan: None, live })
     }
@@ -166,10 +196,11 @@ impl Evaluator<'_> {
                 }
             }
         };
-        if matches!(next, Next::Rest) && findings.wake.is_none() {
+        if matches!(next, Next::Rest) && findings.wake.is_none() && self.state.defender().is_none() {
             self.state.apply(Transition::Rested);
         }
-        Evaluation { next, report: findings.report, wake: findings.wake, remembered: findings.remembered }
+        let Findings { report, wake, remembered, .. } = findings;
+        Evaluation { next, defence: Next::Rest, report, wake, remembered }
     }
 
     fn report_attempt(&self, intent: &Intent, report: &mut Report) {
@@ -213,11 +244,14 @@ impl Evaluator<'_> {
             dry_run: intent.is_dry_run(),
             fingerprint: subject.live.filter(|_| self.state.is_outpaced()).map(Live::fingerprint),
         };
-        let writer = match &intent {
-            Intent::CheckClaim(claimant) => claimant,
-            _ => bundle.id(),
+        let command = match &intent {
+            Intent::CheckClaim(claimant) => bundle.command(claimant, action, now),
+            Intent::RemoveHookFinalizer => bundle.command_by_status(action, now),
+            _ => bundle.command(bundle.id(), action, now),
         };
-        let command = bundle.command(writer, action, now);
+        if matches!(intent, Intent::Delete | Intent::Disown | Intent::HandOver(_)) {
+            self.state.apply(Transition::DefenceEnded);
+        }
         let blame = intent.drift().map(Blame::of);
         let origin = self.state.start_command(intent, subject.live.cloned(), now);
         Next::Send(Box::new(Dispatch { target: CommandTarget::Object(key), lane, command, origin, blame }))

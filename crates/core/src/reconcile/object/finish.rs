@@ -6,7 +6,7 @@ use super::conclusion::Sent;
 use super::intent::Intent;
 use super::on_error::on_error;
 use super::on_success::{on_deleted, on_success};
-use super::planner::Planner;
+use super::planner::{Planner, kind_of};
 use super::state::ObjectState;
 use super::transition::{Phase, Retry, Transition};
 use crate::bundle::Facts;
@@ -25,6 +25,9 @@ pub fn finish(
     facts: &Facts,
     now: Timestamp,
 ) -> Option<Event> {
+    if state.is_defender_sending() {
+        return state.finish_defence(|defender| finish(defender, outcome, bundle, facts, now));
+    }
     let command = state.take_command()?;
     let is_delete = matches!(command.intent, Intent::Delete);
 
@@ -48,7 +51,7 @@ pub fn finish(
     }
 
     let live = command.live.as_ref();
-    let kind = match state.declaration().map(|declaration| bundle.kind(&declaration.gvk())) {
+    let kind = match state.declaration().map(|declaration| kind_of(state, declaration, bundle)) {
         Some(KindState::Listed(kind)) => Some(kind),
         _ => None,
     };

@@ -47,6 +47,7 @@ pub enum Intent {
     /// Gives up the ownership of fields: to orphan the object, or to adopt it without removing any.
     Disown,
     HandOver(BundleId),
+    RemoveHookFinalizer,
     Delete,
 }
 
@@ -89,6 +90,7 @@ impl Intent {
             | Self::RecordIgnored(_)
             | Self::Disown
             | Self::HandOver(_)
+            | Self::RemoveHookFinalizer
             | Self::Delete => false,
         }
     }

@@ -113,7 +113,11 @@ fn refused(intent: Intent, error: ApiError, sent: Sent) -> Conclusion {
         (Category::Invalid | Category::Denied, intent)
             if !matches!(
                 intent,
-                Intent::Validate(_) | Intent::Disown | Intent::MigrateVersions | Intent::RecordIgnored(_)
+                Intent::Validate(_)
+                    | Intent::Disown
+                    | Intent::MigrateVersions
+                    | Intent::RecordIgnored(_)
+                    | Intent::RemoveHookFinalizer
             ) && let (Some(plan), Some(live)) = (sent.plan, sent.live) =>
         {
             on_refused_update(intent, error, plan, live, sent)

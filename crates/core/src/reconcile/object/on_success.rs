@@ -33,7 +33,7 @@ pub fn on_success(intent: Intent, reply: &Live, sent: Sent) -> Conclusion {
     }
     let accepted = Accepted { sent, reply };
     in_any_case.then(match intent {
-        Intent::CheckAccess | Intent::Delete => Conclusion::default(),
+        Intent::CheckAccess | Intent::Delete | Intent::RemoveHookFinalizer => Conclusion::default(),
         Intent::CheckClaim(claimant) => Conclusion::of(Transition::ClaimConfirmed(claimant)),
         Intent::Settle => accepted.settle(Source::DryRun),
         Intent::Apply(cause) => accepted.applied(cause),
@@ -93,7 +93,8 @@ impl Accepted<'_> {
             }
             (ApplyCause::NewDeclaration, Some(live)) => {
                 let from = live.owners.iter().filter_map(|owner| kinds::tool_of(&owner.manager)).collect();
-                applied.with_event(Event::Adopted { from })
+                let changed = Blame::of(&live.blame(live.changed_in(self.reply))).paths;
+                applied.with_event(Event::Adopted { from, changed })
             }
         }
     }
@@ -167,7 +168,8 @@ impl Accepted<'_> {
         if self.reply.tracked_by(&self.sent.bundle.id().uid).is_some() {
             return self.sent.fail(Reason::TrackingRestored, Retry::WithBackoff);
         }
-        Conclusion::default().with_event(Event::Released)
+        let is_hook = self.sent.live.and_then(|live| live.tracking.as_ref()).is_some_and(|it| it.hook.is_some());
+        Conclusion { event: (!is_hook).then_some(Event::Released), ..Conclusion::default() }
     }
 
     /// A write that changed nothing is no repair. It counts as contention, so that it cannot be repeated without end.

@@ -32,7 +32,7 @@ pub fn review(state: &ObjectState, input: DecisionInput, object: DeclaredObject)
     }
 
     if state.first_look() == FirstLook::Due {
-        transitions.push(first_look(input, object));
+        transitions.push(first_look(state, input, object));
     }
     if let Some(settlement) = state.settlement() {
         if settlement.uid != object.live.map_or("", Live::uid) {
@@ -48,9 +48,11 @@ pub fn review(state: &ObjectState, input: DecisionInput, object: DeclaredObject)
 }
 
 /// An earlier differ has settled what it has reported on. Unless that has changed since, it needs no dry run again.
-fn first_look(input: DecisionInput, object: DeclaredObject) -> Transition {
+fn first_look(state: &ObjectState, input: DecisionInput, object: DeclaredObject) -> Transition {
     match object.live {
-        Some(live) if object.plan.is_current && input.bundle.had_no_problem_with(&object.declaration.key) => {
+        Some(live)
+            if object.plan.is_current && (state.is_defender() || input.bundle.had_no_problem_with(state.key())) =>
+        {
             match Settlement::unchanged(object.plan, live) {
                 Some(settlement) => Transition::Settled(Box::new(settlement), input.now),
                 None => Transition::FirstLook(FirstLook::Drifted),

@@ -10,6 +10,7 @@ use crate::model::live::Live;
 use crate::plan::apply::Plan;
 use crate::plan::reason::Reason;
 
+#[derive(Clone)]
 pub struct Settlement {
     pub settled: CompactSettled,
     /// The object for which it holds; empty for one that does not exist.
@@ -31,6 +32,7 @@ pub struct Settlement {
 }
 
 /// Drift that the server refuses to undo. It is left alone for as long as it has this value.
+#[derive(Clone)]
 pub struct Unrestorable {
     pub path: Path,
     pub value: Option<Value>,

@@ -45,6 +45,7 @@ pub struct ObjectState {
     carryover: Option<Box<Carryover>>,
     /// How the last declaration protected it.
     last_keep: Option<Keep>,
+    defence: Defence,
 
     observation: Observation,
     /// The resourceVersion at which the watcher last spoke of it, which a reply can be ahead of.
@@ -68,6 +69,18 @@ pub struct ObjectState {
     origin: Option<Arc<Origin>>,
     /// The origin of a write that another change has overtaken, which the next try keeps.
     overtaken: Option<Arc<Origin>>,
+}
+
+/// See `defence.rs`.
+#[derive(Default)]
+enum Defence {
+    #[default]
+    None,
+    By(Box<ObjectState>),
+    /// A command is in flight for the defender, or for one that has gone since.
+    Sending(Option<Box<ObjectState>>),
+    /// This state is itself a defender.
+    IsDefender,
 }
 
 /// What is kept from before the current declaration or options, until the next apply.
@@ -140,6 +153,7 @@ impl ObjectState {
             previous_fields: None,
             carryover: None,
             last_keep: None,
+            defence: Defence::None,
             observation: Observation::Unknown,
             watched_version: String::new(),
             parsed: None,
@@ -200,6 +214,11 @@ impl ObjectState {
                     settlement.source = Source::Applied;
                 }
             }
+            Transition::DefenceBegan(declaration) => {
+                self.set_defender(Some(self.new_defender(&declaration, None)));
+                self.carryover.get_or_insert_default().previous.get_or_insert(*declaration);
+            }
+            Transition::DefenceEnded => self.set_defender(None),
             Transition::FirstLook(look) => self.first_look = look,
             Transition::DriftConfirmed(paths) => {
                 if let Some(settlement) = &mut self.settlement {
@@ -243,6 +262,7 @@ impl ObjectState {
                 self.progress = Progress::Applied;
                 self.previous_fields = None;
                 self.carryover = None;
+                self.set_defender(None);
             }
             Transition::Repaired(drift, now) => {
                 for (path, manager) in drift {
@@ -272,6 +292,77 @@ impl ObjectState {
         }
     }
 
+    /// Takes in what has happened to the Bundle or to the kind, which concerns a defender too.
+    pub fn apply_to_all(&mut self, transition: impl Fn() -> Transition) {
+        self.apply(transition());
+        if let Some(defender) = self.defender_mut() {
+            defender.apply(transition());
+        }
+    }
+
+    fn new_defender(&self, declaration: &Declaration, settlement: Option<Box<Settlement>>) -> Box<Self> {
+        Box::new(Self {
+            declaration: Some(Declaration { recreate: false, ..declaration.clone() }),
+            progress: Progress::Applied,
+            first_look: if settlement.is_some() { FirstLook::Over } else { FirstLook::Due },
+            settlement,
+            access: self.access,
+            defence: Defence::IsDefender,
+            ..Self::new(self.key.clone())
+        })
+    }
+
+    fn set_defender(&mut self, defender: Option<Box<Self>>) {
+        match &mut self.defence {
+            Defence::IsDefender => {}
+            Defence::Sending(current) => *current = defender,
+            defence => *defence = defender.map_or(Defence::None, Defence::By),
+        }
+    }
+
+    fn defender_mut(&mut self) -> Option<&mut Self> {
+        match &mut self.defence {
+            Defence::By(defender) | Defence::Sending(Some(defender)) => Some(defender),
+            Defence::None | Defence::Sending(None) | Defence::IsDefender => None,
+        }
+    }
+
+    /// Has the defender act on the object as it is now. `is_absent` holds where the watcher would not say so.
+    pub fn defend<T>(&mut self, is_absent: bool, act: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let Defence::By(mut defender) = std::mem::take(&mut self.defence) else { return None };
+        match &self.observation {
+            Observation::Unknown if is_absent && defender.observation == Observation::Unknown => {
+                defender.advance(Observation::Absent { as_of: String::new() })
+            }
+            Observation::Unknown => false,
+            known => defender.advance(known.clone()),
+        };
+        defender.watched_version.clone_from(&self.watched_version);
+        defender.origin = self.origin.take().or(defender.origin.take());
+        let result = act(&mut defender);
+        self.defence =
+            if defender.has_command_in_flight() { Defence::Sending(Some(defender)) } else { Defence::By(defender) };
+        Some(result)
+    }
+
+    pub fn is_defender_sending(&self) -> bool {
+        matches!(self.defence, Defence::Sending(_))
+    }
+
+    /// Hands the outcome of a defender's command to it, and takes over what it has seen by that.
+    pub fn finish_defence<T>(&mut self, finish: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let Defence::Sending(Some(mut defender)) = std::mem::take(&mut self.defence) else { return None };
+        if self.observation != Observation::Unknown {
+            defender.advance(self.observation.clone());
+        }
+        let result = finish(&mut defender);
+        if self.observation != Observation::Unknown && defender.observation.is_present() {
+            self.advance(defender.observation.clone());
+        }
+        self.defence = Defence::By(defender);
+        result
+    }
+
     /// Takes in a declaration, or its absence, and says whether that is new.
     pub fn declare(&mut self, declaration: Option<Declaration>) -> bool {
         let is_same = match (&self.declaration, &declaration) {
@@ -285,7 +376,9 @@ impl ObjectState {
             self.last_keep = last.keep();
             let was_applied = self.settlement().is_some_and(|settlement| settlement.source == Source::Applied);
             if was_applied || self.progress != Progress::New {
+                let defender = self.new_defender(last, self.settlement.clone().filter(|_| was_applied));
                 self.carryover.get_or_insert_default().previous = Some(last.clone());
+                self.set_defender(Some(defender));
             }
         }
         // The watcher speaks of it again if the Bundle tracks it, which the object itself cannot show.
@@ -505,7 +598,43 @@ impl ObjectState {
     }
 
     pub fn has_command_in_flight(&self) -> bool {
-        self.in_flight.is_some()
+        self.in_flight.is_some() || self.is_defender_sending()
+    }
+
+    pub fn defender(&self) -> Option<&Self> {
+        match &self.defence {
+            Defence::By(defender) | Defence::Sending(Some(defender)) => Some(defender),
+            Defence::None | Defence::Sending(None) | Defence::IsDefender => None,
+        }
+    }
+
+    pub fn is_defender(&self) -> bool {
+        matches!(self.defence, Defence::IsDefender)
+    }
+
+    pub fn has_new_declaration(&self) -> bool {
+        self.progress == Progress::New
+    }
+
+    pub fn is_observed(&self) -> bool {
+        self.observation != Observation::Unknown
+    }
+
+    pub fn is_present(&self) -> bool {
+        self.observation.is_present()
+    }
+
+    /// The object, if it is present and can be read.
+    pub fn live(&self) -> Option<Live> {
+        self.observation.parse().ok().flatten()
+    }
+
+    /// The object as it was deleted, if that was seen.
+    pub fn last_state(&self) -> Option<Live> {
+        match &self.observation {
+            Observation::Deleted(last) => Live::parse(&last.object()).ok(),
+            _ => None,
+        }
     }
 
     pub fn failure(&self) -> Option<&LastFailure> {

@@ -12,6 +12,7 @@ use crate::diff::Path;
 use crate::kubernetes::api_error::ApiError;
 use crate::model::bundle_id::BundleId;
 use crate::model::compact::CompactSettled;
+use crate::model::declaration::Declaration;
 use crate::model::live::Drift;
 use crate::plan::apply::Concessions;
 use crate::plan::conflict_search::ConflictSearch;
@@ -105,6 +106,9 @@ pub enum Transition {
     TrackingSeen,
     /// Its tracking names the current declaration.
     DeclarationSeen,
+    /// It has this earlier declaration, or had it when it went.
+    DefenceBegan(Box<Declaration>),
+    DefenceEnded,
     FirstLook(FirstLook),
     DriftConfirmed(Vec<Path>),
     ContentionReviewed(Contention),

@@ -10,11 +10,18 @@ use crate::health::Reported;
 use crate::kubernetes::object::ObjectKey;
 use crate::plan::reason::{InvalidRule, Reason, UnlistedKind};
 use crate::reconcile::bundle_state::BundleState;
+use crate::rollout::account::Account;
 use crate::text::{counted, line};
 
 const MOST_PATHS: usize = 10;
 
-pub fn conditions(bundle: &BundleState, index: &StatusIndex, stored: &BundleStatus, now: Timestamp) -> Vec<Condition> {
+pub fn conditions(
+    bundle: &BundleState,
+    index: &StatusIndex,
+    rollout: Account,
+    stored: &BundleStatus,
+    now: Timestamp,
+) -> Vec<Condition> {
     let condition = |name: &str, holds: bool, reason: String, message: &str| {
         let status = if holds { "True" } else { "False" };
         let unchanged = stored.condition(name).filter(|old| old.status == status);
@@ -28,11 +35,14 @@ pub fn conditions(bundle: &BundleState, index: &StatusIndex, stored: &BundleStat
                 .map_or(Timestamp::from_second(now.as_second()).unwrap_or(now), |old| old.last_transition_time),
         }
     };
-    let (sync, sync_message) = synced(bundle, index);
+    let (sync, sync_message) = synced(bundle, index, &rollout);
     let (health, health_message) = healthy(bundle, index);
     let is_synced = sync == SyncReason::InSync;
     let is_healthy = health == HealthReason::Healthy;
     let ready = match (is_synced, is_healthy) {
+        (true, _) if bundle.rollout().current().is_some_and(|current| current.undoes.is_some()) => {
+            condition(READY, false, rollout.reason.to_string(), &rollout.message)
+        }
         (true, true) => condition(READY, true, READY.into(), "every object is in sync and healthy"),
         (true, false) => condition(READY, false, health.to_string(), &health_message),
         (false, _) => {
@@ -48,9 +58,11 @@ pub fn conditions(bundle: &BundleState, index: &StatusIndex, stored: &BundleStat
         ready,
         condition(SYNCED, is_synced, sync.to_string(), &sync_message),
         condition(HEALTHY, is_healthy, health.to_string(), &health_message),
+        condition(ROLLED_OUT, rollout.reason == RolloutReason::Complete, rollout.reason.to_string(), &rollout.message),
     ];
     // Conditions of other types are another writer's.
-    let others = stored.conditions.iter().filter(|other| ![READY, SYNCED, HEALTHY].contains(&other.name.as_str()));
+    let others =
+        stored.conditions.iter().filter(|other| ![READY, SYNCED, HEALTHY, ROLLED_OUT].contains(&other.name.as_str()));
     conditions.extend(others.cloned());
     conditions
 }
@@ -63,7 +75,7 @@ fn is_health_worse(sync: SyncReason, health: HealthReason, index: &StatusIndex) 
 }
 
 /// The worst of the Bundle's own reasons and its objects'.
-fn synced(bundle: &BundleState, index: &StatusIndex) -> (SyncReason, String) {
+fn synced(bundle: &BundleState, index: &StatusIndex, rollout: &Account) -> (SyncReason, String) {
     let worded = |reason: Reason| (reason.sync(), reason.to_string());
     let mut problems = Vec::new();
     if bundle.options().suspend {
@@ -83,8 +95,11 @@ fn synced(bundle: &BundleState, index: &StatusIndex) -> (SyncReason, String) {
     if let Err(error) = bundle.reporter() {
         problems.push(worded(Reason::ReportInvalid(error.clone())));
     }
+    problems.extend(bundle.dependencies().problem().filter(|_| !bundle.is_deleting()).map(worded));
+    // The rollout says better than an object what that waits for.
     if let Some((key, report)) = index.least_synced()
         && report.reason.sync() != SyncReason::InSync
+        && (report.reason != Reason::AwaitingRollout || rollout.sync.is_none())
     {
         let sync = report.reason.sync();
         let more = match index.sums().by_sync[sync as usize] - 1 {
@@ -93,6 +108,7 @@ fn synced(bundle: &BundleState, index: &StatusIndex) -> (SyncReason, String) {
         };
         problems.push((sync, format!("{key}{more}: {}", sync_message(report, index))));
     }
+    problems.extend(rollout.sync.map(|sync| (sync, rollout.message.clone())));
     if let Some((kind, failure)) = bundle.unlisted_kinds().next() {
         let unlisted = UnlistedKind { kind: kind.kind.clone(), failure: failure.map(Into::into) };
         problems.push(worded(Reason::KindNotListed(Box::new(unlisted))));

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::bundle::{BundleStatus, HEALTHY, READY, SYNCED, SyncReason};
+use crate::bundle::{BundleStatus, HEALTHY, READY, ROLLED_OUT, SYNCED, SyncReason};
 use crate::text::line;
 
 const TOO_LARGE: &str = "the Bundle is too large to hold its whole status; declare it with `trueup apply` instead";
@@ -10,7 +10,10 @@ const TOO_LARGE: &str = "the Bundle is too large to hold its whole status; decla
 /// The stored status with nothing claimed to be true, unless it claims nothing anyway.
 pub fn blind(stored: &BundleStatus, why: &str, now: Timestamp) -> Option<BundleStatus> {
     let mut status = stored.clone();
-    let ours = status.conditions.iter_mut().filter(|condition| [READY, SYNCED, HEALTHY].contains(&&*condition.name));
+    let ours = status
+        .conditions
+        .iter_mut()
+        .filter(|condition| [READY, SYNCED, HEALTHY, ROLLED_OUT].contains(&&*condition.name));
     for condition in ours.filter(|condition| condition.status == "True") {
         condition.status = "False".into();
         condition.reason = SyncReason::Progressing.to_string();
@@ -23,6 +26,7 @@ pub fn blind(stored: &BundleStatus, why: &str, now: Timestamp) -> Option<BundleS
 /// Leaves out all that is only for people to read, apart from the start of each condition's message.
 pub fn shorten(status: &mut BundleStatus) {
     status.objects.clear();
+    status.adoptions.clear();
     status.repairs.recent.clear();
     status.warnings = vec![TOO_LARGE.into()];
     for condition in &mut status.conditions {

@@ -4,10 +4,14 @@ use std::sync::Arc;
 
 use crate::kubernetes::object::ObjectKey;
 use crate::plan::order::{DeleteStage, Stage};
+use crate::rollout::permit::Permit;
 
 /// Each is named for what holds once it is open.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Gate {
+    /// The rollout permits this much.
+    Rollout(Permit),
+
     // Before a new declaration is applied.
     /// The Bundles in `dependsOn` are Ready.
     DependenciesReady,

@@ -33,6 +33,8 @@ pub struct Sums {
     pub by_sync: [usize; SyncReason::ALL.len()],
     pub by_health: [usize; HealthReason::ALL.len()],
     pub counts: Counts,
+    /// Objects that are held, and have their declaration.
+    pub held: usize,
     pub checking: usize,
     pub writing: usize,
     /// Undeclared objects for which something remains to be done.
@@ -57,8 +59,11 @@ pub struct StatusIndex {
     unapplied: BTreeSet<Key>,
     /// Unhealthy workloads and custom objects, by the generation at which they were created.
     newcomers: BTreeSet<(i64, Key)>,
+    /// Degraded objects, by the generation at which they got their declaration.
+    degraded: BTreeSet<(i64, Key)>,
     pending_deletes: BTreeSet<(DeleteStage, Key)>,
     retained: BTreeSet<Key>,
+    hooks: BTreeSet<Key>,
     links: LinkIndex,
     sums: Sums,
     version: u64,
@@ -105,6 +110,17 @@ impl StatusIndex {
     fn edit(&mut self, edit: Edit, key: &Key, report: &Report) {
         let sync = report.reason.sync();
         let health = report.health_reason();
+        if report.inquiry.is_some() {
+            edit.set(&mut self.inquiries, (health, key.clone()));
+        }
+        match report.activity {
+            Activity::Idle => {}
+            Activity::Checking => edit.count(&mut self.sums.checking),
+            Activity::Writing => edit.count(&mut self.sums.writing),
+        }
+        if report.role == Role::Hook {
+            return edit.set(&mut self.hooks, key.clone());
+        }
         let has_nothing_to_show =
             report.added.is_empty() && report.yielded.is_empty() && report.reported.is_none() && report.is_declared();
         let awaits_gate = report.gate.is_some() && sync != SyncReason::InSync;
@@ -115,19 +131,11 @@ impl StatusIndex {
         };
         let rank = Rank { sync, awaits_gate, health, has_nothing_to_show, key: key.clone() };
         edit.set(&mut self.ranked[urgency as usize], rank);
-        if report.inquiry.is_some() {
-            edit.set(&mut self.inquiries, (health, key.clone()));
-        }
         if health != HealthReason::Healthy {
             edit.set(&mut self.unhealthy, (health, sync != SyncReason::InSync, key.clone()));
         }
         edit.count(&mut self.sums.by_sync[sync as usize]);
         edit.count(&mut self.sums.by_health[health as usize]);
-        match report.activity {
-            Activity::Idle => {}
-            Activity::Checking => edit.count(&mut self.sums.checking),
-            Activity::Writing => edit.count(&mut self.sums.writing),
-        }
         match (edit, &report.links) {
             (Edit::Add, Some(links)) => self.links.add(key, links),
             (Edit::Remove, Some(links)) => self.links.remove(key, links),
@@ -150,7 +158,15 @@ impl StatusIndex {
         if is_healthy {
             edit.count(&mut self.sums.counts.healthy);
         }
-        if !is_synced || !is_healthy {
+        // A hot fix holds up nothing else.
+        let is_held = report.reason.sync() == SyncReason::Held && report.role == Role::Applied;
+        if is_held {
+            edit.count(&mut self.sums.held);
+        }
+        if let Some(generation) = report.degraded_since {
+            edit.set(&mut self.degraded, (generation, key.clone()));
+        }
+        if !(is_synced || is_held) || !is_healthy {
             edit.set(&mut self.unready, (report.stage.wave, key.clone()));
         }
         if report.stage.step != Step::Admission && report.activity != Activity::Idle {
@@ -172,7 +188,7 @@ impl StatusIndex {
             Role::Leftover => edit.count(&mut self.sums.leftovers),
             Role::PendingDelete(stage) => edit.set(&mut self.pending_deletes, (stage, key.clone())),
             Role::Retained => edit.set(&mut self.retained, key.clone()),
-            Role::Abandoned | Role::Unapplied | Role::Applied => return,
+            Role::Abandoned | Role::Unapplied | Role::Applied | Role::Hook => return,
         }
         edit.count(&mut self.sums.unfinished);
     }
@@ -204,6 +220,21 @@ impl StatusIndex {
         (*lowest < wave).then_some(key)
     }
 
+    pub fn lowest_unready_wave(&self) -> Option<i64> {
+        self.unready.first().map(|(wave, _)| *wave)
+    }
+
+    /// A degraded object that got its declaration at this generation or later.
+    pub fn degraded_since(&self, generation: i64) -> Option<&ObjectKey> {
+        let (newest, key) = self.degraded.last()?;
+        (*newest >= generation).then_some(key)
+    }
+
+    /// Whether all is deleted or let go, but what gives the Bundle's ServiceAccount its permissions.
+    pub fn has_only_own_permissions_left(&self) -> bool {
+        self.sums.leftovers == 0 && self.pending_deletes.first().is_none_or(|(stage, _)| stage.is_own_permission())
+    }
+
     pub fn busy_before(&self, stage: Stage) -> Option<&ObjectKey> {
         let (earliest, key) = self.busy.first()?;
         (*earliest < stage).then_some(key)
@@ -212,6 +243,10 @@ impl StatusIndex {
     pub fn unhealthy_created_after(&self, generation: i64) -> Option<&ObjectKey> {
         let (newest, key) = self.newcomers.last()?;
         (*newest > generation).then_some(key)
+    }
+
+    pub fn hooks(&self) -> Vec<ObjectKey> {
+        self.hooks.iter().map(|key| ObjectKey::clone(key)).collect()
     }
 
     pub fn first_retained(&self) -> Option<&ObjectKey> {

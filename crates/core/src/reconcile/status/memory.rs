@@ -75,6 +75,10 @@ impl Memory {
         });
     }
 
+    pub fn scaled_objects(&self) -> Vec<ObjectKey> {
+        self.0.iter().filter(|(_, remembered)| remembered.facts.scaled).map(|(key, _)| key.clone()).collect()
+    }
+
     pub fn jobs(&self) -> Vec<JobRecord> {
         self.0.values().filter_map(|remembered| remembered.job.clone()).collect()
     }

@@ -25,6 +25,8 @@ pub struct Report {
     pub added: Vec<Path>,
     /// For a workload or custom object that is not healthy, the generation at which it was created or adopted.
     pub unhealthy_since: Option<i64>,
+    /// For one that is degraded, the generation at which it got its declaration.
+    pub degraded_since: Option<i64>,
     pub links: Option<Box<Links>>,
     pub reported: Option<Box<Reported>>,
     pub inquiry: Option<Box<Inquiry>>,
@@ -66,6 +68,8 @@ pub enum Role {
     Retained,
     /// It is undeclared, and the Bundle will do no more for it.
     Abandoned,
+    /// It is a hook's, and counts towards nothing.
+    Hook,
 }
 
 /// Whether something is about to change a report, which is then not worth writing yet.
@@ -91,6 +95,7 @@ impl Report {
             yielded: Vec::new(),
             added: Vec::new(),
             unhealthy_since: None,
+            degraded_since: None,
             links: None,
             reported: None,
             inquiry: None,

@@ -15,9 +15,11 @@ use crate::protocol::message::{Action, Outcome};
 use crate::reconcile::after;
 use crate::reconcile::bundle_state::BundleState;
 use crate::reconcile::dispatch::Event;
+use crate::rollout::permit::Permit;
 
 const MOST_OBJECTS: usize = 100;
 const MOST_REPAIRS: usize = 10;
+const MOST_ADOPTIONS: usize = 20;
 
 /// The least time between writes that change no condition's reason.
 const COALESCE: Duration = Duration::from_millis(250);
@@ -32,6 +34,7 @@ const WORTH_A_WRITE: usize = 100;
 pub struct StatusWriter {
     generation: i64,
     changes: Changes,
+    adoptions: Vec<Adoption>,
     repairs: Repairs,
     memory: Memory,
     /// Whether a fact about an object has changed since a status was last made.
@@ -57,6 +60,7 @@ impl StatusWriter {
         self.memory = Memory::of(stored);
         self.generation = stored.observed_generation;
         self.changes = stored.changes.clone();
+        self.adoptions = stored.adoptions.clone();
         self.is_short = fallback::is_short(stored);
         self.start_catching_up();
     }
@@ -83,6 +87,14 @@ impl StatusWriter {
         self.memory.get(key)
     }
 
+    pub fn scaled_objects(&self) -> Vec<ObjectKey> {
+        self.memory.scaled_objects()
+    }
+
+    pub fn is_writing(&self) -> bool {
+        self.in_flight.is_some()
+    }
+
     pub fn remember(&mut self, key: &ObjectKey, remembered: Remembered) {
         if remembered.facts != self.memory.get(key).facts {
             self.has_unstored_facts = true;
@@ -92,14 +104,20 @@ impl StatusWriter {
         }
     }
 
-    pub fn note(&mut self, event: &Event, generation: i64) {
+    pub fn note(&mut self, event: &Event, key: &ObjectKey, generation: i64) {
         self.start_generation(generation);
         self.reported = None;
         match event {
             Event::Created => self.changes.created = self.changes.created.saturating_add(1),
             Event::Changed => self.changes.changed = self.changes.changed.saturating_add(1),
             Event::Pruned => self.changes.pruned = self.changes.pruned.saturating_add(1),
-            Event::Adopted { from } => {
+            Event::Adopted { from, changed } => {
+                if !changed.is_empty() {
+                    self.changes.changed = self.changes.changed.saturating_add(1);
+                    self.adoptions
+                        .push(Adoption { object: key.into(), paths: changed.iter().take(5).cloned().collect() });
+                    self.adoptions.truncate(MOST_ADOPTIONS);
+                }
                 self.changes.adopted = self.changes.adopted.saturating_add(1);
                 self.changes.adopted_from.extend(from.iter().map(ToString::to_string));
                 self.changes.adopted_from.sort();
@@ -118,6 +136,7 @@ impl StatusWriter {
         if self.generation != generation {
             self.generation = generation;
             self.changes = Changes::default();
+            self.adoptions.clear();
             self.is_short = false;
             self.busy_since = None;
         }
@@ -152,12 +171,14 @@ impl StatusWriter {
         &mut self,
         bundle: &BundleState,
         index: &StatusIndex,
+        is_rollout_busy: bool,
         kinds: impl FnOnce() -> Vec<GroupKind>,
         now: Timestamp,
     ) -> Option<Action> {
         self.wake = None;
         self.start_generation(bundle.generation());
-        if index.sums().checking + index.sums().writing > 0 || bundle.is_listing() {
+        let is_checking = is_rollout_busy || bundle.is_listing() || bundle.dependencies().is_checking();
+        if index.sums().checking + index.sums().writing > 0 || is_checking {
             self.busy_since.get_or_insert(now);
         } else {
             self.busy_since = None;
@@ -245,11 +266,14 @@ impl StatusWriter {
         kinds: impl FnOnce() -> Vec<GroupKind>,
         now: Timestamp,
     ) -> Option<Box<BundleStatus>> {
-        let conditions = conditions(bundle, index, stored, now);
+        let hook = bundle.rollout().current().and_then(|rollout| rollout.running_hooks().next());
+        let cause = hook.and_then(|run| self.memory.get(&(&run.object).into()).facts.cause);
+        let conditions = conditions(bundle, index, bundle.account(cause.as_deref()), stored, now);
         let same_generation = stored.observed_generation == self.generation;
         let same_reasons = conditions.iter().map(|new| &new.reason).eq(stored.conditions.iter().map(|old| &old.reason));
         let due = match self.busy_since {
             _ if !bundle.kinds_are_stored() || bundle.was_told_to_orphan() != stored.orphaning => now,
+            _ if bundle.rollout().awaits_storing() => now,
             Some(since) if self.may_be_as_stored(index, stored) || self.may_have_same_problem(index, stored) => {
                 after(since, WHILE_CHECKING)
             }
@@ -275,6 +299,8 @@ impl StatusWriter {
             conditions,
             counts: index.sums().counts,
             changes: self.changes.clone(),
+            adoptions: self.adoptions.clone(),
+            rollout: bundle.rollout().to_store(),
             objects: index.ranked().take(MOST_OBJECTS).map(|(key, report)| object_status(key, report, index)).collect(),
             warnings: bundle.declared().warnings.clone(),
             repairs: self.repairs.clone(),
@@ -308,7 +334,7 @@ fn new_finalizers(bundle: &BundleState, index: &StatusIndex, stored: &[String]) 
     }
     let may_skip = |failure: Option<&str>| !bundle.options().writes() || (failure.is_some() && bundle.must_go());
     let is_done = index.sums().unfinished == 0 && bundle.unlisted_kinds().all(|(_, failure)| may_skip(failure));
-    if is_done && bundle.has_finalizer() {
+    if is_done && bundle.permit() == Permit::Everything && bundle.has_finalizer() {
         return Some(stored.iter().filter(|finalizer| *finalizer != FINALIZER).cloned().collect());
     }
     None

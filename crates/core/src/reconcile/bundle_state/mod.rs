@@ -1,5 +1,7 @@
 //! What is known of the Bundle as a whole.
 
+mod rollouts;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
@@ -7,6 +9,8 @@ use jiff::Timestamp;
 use super::after;
 use super::declared::{Declared, LastDeclared};
 use super::dispatch::DEADLINE;
+use super::earlier::Earlier;
+use super::rollout::{Dependencies, RolloutRecord};
 use crate::bundle::{BundleStatus, FINALIZER, ORPHAN_FINALIZER, Options};
 use crate::health::{Reporter, Rule};
 use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey, is_older};
@@ -17,6 +21,7 @@ use crate::plan::order;
 use crate::plan::prune::Occasion;
 use crate::plan::warnings;
 use crate::protocol::message::{Action, BundleMeta, Command, Desired, KindState};
+use crate::rollout::permit::Permit;
 
 pub(super) struct BundleState {
     id: BundleId,
@@ -34,6 +39,10 @@ pub(super) struct BundleState {
     pruned_generation: i64,
     health_rules: Vec<CompiledRule>,
     reporter: Result<Reporter, String>,
+    rollout: RolloutRecord,
+    permit: Permit,
+    earlier: Earlier,
+    dependencies: Dependencies,
 }
 
 /// What the watcher has sent since the last replay began.
@@ -80,6 +89,10 @@ impl BundleState {
             pruned_generation: 0,
             health_rules: Vec::new(),
             reporter: Ok(Reporter::default()),
+            rollout: RolloutRecord::default(),
+            permit: Permit::Nothing,
+            earlier: Earlier::default(),
+            dependencies: Dependencies::default(),
         }
     }
 
@@ -88,7 +101,7 @@ impl BundleState {
         self.kinds.clear();
     }
 
-    pub fn set_desired(&mut self, desired: Desired, declarations: &[Declaration]) -> SpecChange {
+    pub fn set_desired(&mut self, mut desired: Desired, declarations: &[Declaration]) -> SpecChange {
         let change = if self.options().service_account_name != desired.options.service_account_name {
             SpecChange::ServiceAccount
         } else if *self.options() != desired.options {
@@ -96,6 +109,13 @@ impl BundleState {
         } else {
             SpecChange::SameOptions
         };
+        if change == SpecChange::ServiceAccount || self.options().depends_on != desired.options.depends_on {
+            self.dependencies.declare(&desired.options.depends_on, &self.id.namespace);
+        }
+        if !desired.earlier.is_empty() {
+            self.earlier.replace(std::mem::take(&mut desired.earlier));
+        }
+        self.earlier.add_hooks(&desired.content.digest, declarations);
         if self.options().health != desired.options.health {
             self.health_rules.clear();
             for source in &desired.options.health {
@@ -134,6 +154,7 @@ impl BundleState {
         self.pruned_generation = self.pruned_generation.max(new.status.pruned_generation);
         if let Some(old) = self.meta.take() {
             concerns_objects |= old.unready != new.unready
+                || old.cycle != new.cycle
                 || old.namespace_terminating != new.namespace_terminating
                 || old.uninstalling != new.uninstalling;
             // The reply to our own write can be ahead of the watch.
@@ -145,6 +166,7 @@ impl BundleState {
                 new.status = old.status;
             }
         }
+        self.dependencies.observe(&new);
         self.meta = Some(new);
         self.received.meta = true;
         concerns_objects
@@ -160,7 +182,7 @@ impl BundleState {
         match action {
             Action::Status { status, .. } => meta.status = *status,
             Action::Finalizers { finalizers, .. } => meta.finalizers = finalizers,
-            Action::Object { .. } | Action::Event { .. } | Action::Inquiry(_) => {}
+            _ => {}
         }
     }
 
@@ -250,7 +272,7 @@ impl BundleState {
     }
 
     pub fn unready_dependencies(&self) -> &[String] {
-        self.meta().map_or(&[], |meta| &meta.unready)
+        self.dependencies.unready()
     }
 
     pub fn is_deleting(&self) -> bool {
@@ -329,6 +351,13 @@ impl BundleState {
         })
     }
 
+    pub fn has_failing_kind(&self) -> bool {
+        let is_failing = |(gvk, state): (&Gvk, &KindState)| {
+            matches!(state, KindState::Failing(_)) && self.declared.kinds.contains(&gvk.group_kind())
+        };
+        self.kinds.iter().any(is_failing)
+    }
+
     /// Whether the list of such a kind is under way, and has not failed.
     pub fn is_listing(&self) -> bool {
         self.unlisted_kinds().any(|(_, error)| error.is_none())
@@ -358,6 +387,12 @@ impl BundleState {
     pub fn command(&self, bundle: &BundleId, action: Action, now: Timestamp) -> Command {
         // A dry run is valid at any generation, and another Bundle's is not known here.
         let generation = if *bundle == self.id { self.generation() } else { 0 };
-        Command { bundle: bundle.clone(), generation, deadline: after(now, DEADLINE), action }
+        Command { bundle: bundle.clone(), generation, deadline: after(now, DEADLINE), bundle_version: None, action }
+    }
+
+    /// A command that holds only while the status is as it was last seen.
+    pub fn command_by_status(&self, action: Action, now: Timestamp) -> Command {
+        let bundle_version = self.meta().map(|meta| meta.resource_version.clone());
+        Command { bundle_version, ..self.command(&self.id, action, now) }
     }
 }

@@ -3,14 +3,14 @@
 //! A merge patch leaves alone the fields of a map that it does not name, but replaces a list whole. So each entry that
 //! stays in a list is copied from the stored JSON, and never from its typed form.
 
+use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use trueup_core::bundle::Revision;
-use trueup_core::kubernetes::object::{as_map, items};
-use trueup_core::model::revision;
 
-use crate::Bundle;
+use super::revision;
+use crate::bundle::{BundleStatus, Packed, Revision};
+use crate::kubernetes::object::{as_map, items};
 
 /// The list of `wanted` entries. One that equals a stored entry in every known field is that stored entry.
 pub fn list<T: PartialEq + Serialize + DeserializeOwned>(stored: &[Value], wanted: &[T]) -> Value {
@@ -31,12 +31,14 @@ pub fn list<T: PartialEq + Serialize + DeserializeOwned>(stored: &[Value], wante
 /// The current revision's fields lie directly in `packed`, so an unknown field there may belong to either. It both
 /// stays in `packed` and goes with the revision into `earlier`, where the server drops it unless its schema has it.
 /// A rollback brings the unknown fields of the revision that it restores back into `packed`.
-pub fn next_revision(bundle: Option<&Bundle>, new: Revision) -> anyhow::Result<Value> {
-    let next = revision::advance(bundle.and_then(|bundle| bundle.spec.packed.as_ref()), new);
-    let Some(bundle) = bundle.filter(|bundle| bundle.spec.packed.is_some()) else {
+pub fn next_revision(stored_spec: &Value, status: &BundleStatus, new: Revision) -> serde_json::Result<Value> {
+    let mut stored_current = stored_spec["packed"].clone();
+    let packed: Option<Packed> = serde_json::from_value(stored_current.clone())?;
+    let needed = status.rollouts().map(|rollouts| rollouts.needed_revisions()).unwrap_or_default();
+    let next = revision::advance(packed.as_ref(), new, &needed);
+    if packed.is_none() {
         return Ok(json!({"resources": null, "packed": next}));
-    };
-    let mut stored_current = bundle.stored_spec()?["packed"].take();
+    }
     let stored_earlier = as_map(&mut stored_current).remove("earlier").unwrap_or_default();
     let mut stored = vec![stored_current.clone()];
     stored.extend_from_slice(items(&stored_earlier));
@@ -56,6 +58,14 @@ pub fn next_revision(bundle: Option<&Bundle>, new: Revision) -> anyhow::Result<V
     Ok(json!({"resources": null, "packed": packed}))
 }
 
+/// The patch of a spec that declares one of its revisions again, if it keeps that.
+pub fn restoring(stored_spec: &Value, status: &BundleStatus, number: u64, now: Timestamp) -> Option<Value> {
+    let packed: Packed = serde_json::from_value(stored_spec["packed"].clone()).ok()?;
+    let restored = packed.revisions().find(|kept| kept.revision == number)?.clone();
+    let created_at = now.round(jiff::Unit::Second).ok()?;
+    next_revision(stored_spec, status, Revision { created_at, restores: Some(number), ..restored }).ok()
+}
+
 /// The merge patch that turns `old` into exactly `new`.
 fn replacement(old: &Value, new: &Value) -> Value {
     let (Value::Object(old_fields), Value::Object(new_fields)) = (old, new) else { return new.clone() };
@@ -72,10 +82,9 @@ fn replacement(old: &Value, new: &Value) -> Value {
 #[cfg(test)]
 mod tests {
     use serde::Deserialize;
-    use trueup_core::bundle::Dependency;
 
     use super::*;
-    use crate::bundle::tests::bundle;
+    use crate::bundle::Dependency;
 
     fn stored_revision(number: u64, mut more: Value) -> Value {
         let mut known = json!({
@@ -89,7 +98,7 @@ mod tests {
     fn after_publishing(packed: &Value, restores: Option<u64>) -> Value {
         let mut spec = json!({"packed": packed});
         let new = Revision { restores, ..Revision::deserialize(stored_revision(0, json!({}))).unwrap() };
-        let patch = next_revision(Some(&bundle(spec.clone(), Value::Null)), new).unwrap();
+        let patch = next_revision(&spec, &BundleStatus::default(), new).unwrap();
         json_patch::merge(&mut spec, &patch);
         spec["packed"].take()
     }

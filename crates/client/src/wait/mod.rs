@@ -1,13 +1,17 @@
 //! Follows a Bundle until it reaches a goal, and reports what is in the way meanwhile.
 
+mod outcome;
+
 use std::fmt;
 use std::time::Duration;
 
 use anyhow::bail;
+use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 use trueup_core::bundle::{Condition, HEALTHY, HealthReason, ObjectRef, ObjectStatus, READY, SYNCED, SyncReason};
 use trueup_runtime::cluster::{Event, explain_bundle_error};
 
+use self::outcome::outcome;
 use crate::{Bundle, Handle, actions};
 
 /// After this long with no status from the services, they may not be running.
@@ -19,6 +23,8 @@ const REPORT_PROGRESS_AFTER: Duration = Duration::from_millis(700);
 pub enum Goal {
     /// The services have seen the spec.
     Observed,
+    /// They have decided whether its rollout may go on.
+    Checked,
     Synced,
     Ready,
     Deleted,
@@ -43,7 +49,9 @@ pub enum Failure {
     Deleted,
     /// Another revision has replaced the one that was awaited.
     Superseded,
-    /// Synced has a reason that only another declaration can end.
+    /// The rollout has failed, or needs a person. With the condition RolledOut.
+    Stopped(Condition),
+    /// Synced has a reason that waiting cannot end.
     Refused(Condition),
     /// An object has such a reason, and Synced names another.
     ObjectRefused(Box<ObjectStatus>),
@@ -67,7 +75,8 @@ pub struct Problem<'a> {
     pub message: &'a str,
 }
 
-/// Waits for the write that returned `written` to take effect. `on_obstacle` may get the same obstacle many times.
+/// Waits for the write that returned `written` to take effect. `on_status` gets each state of the Bundle, with
+/// what is in the way once that is worth telling.
 ///
 /// A status that was there before may be that of services which have stopped since, so they are asked to confirm it.
 pub async fn wait(
@@ -75,16 +84,18 @@ pub async fn wait(
     written: Bundle,
     goal: Goal,
     timeout: Duration,
-    mut on_obstacle: impl FnMut(&Bundle, &Obstacle),
+    mut on_status: impl FnMut(&Bundle, Option<&Obstacle>),
 ) -> anyhow::Result<Waited> {
     let started = Instant::now();
+    let deadline = Timestamp::now().checked_add(timeout).unwrap_or(Timestamp::MAX);
     let needs_confirming = goal != Goal::Deleted && written.is_observed() && written.pending_refresh().is_none();
     let written = if needs_confirming { confirming(handle, written).await? } else { written };
     let mut watch = handle.watch();
     let mut bundle = written.clone();
     let mut is_in_list = true;
     loop {
-        if let Some(outcome) = outcome(&written, &bundle, goal).filter(|_| is_confirmed(&written, &bundle)) {
+        if let Some(outcome) = outcome(&written, &bundle, goal, deadline).filter(|_| is_confirmed(&written, &bundle)) {
+            on_status(&bundle, None);
             return Ok(Waited { bundle, failure: outcome.err() });
         }
         let obstacle = match obstacle(&bundle, goal) {
@@ -92,9 +103,7 @@ pub async fn wait(
             obstacle if is_confirmed(&written, &bundle) || obstacle.is_progress() => obstacle,
             _ => Obstacle::NoStatus,
         };
-        if started.elapsed() >= obstacle.report_after() {
-            on_obstacle(&bundle, &obstacle);
-        }
+        on_status(&bundle, (started.elapsed() >= obstacle.report_after()).then_some(&obstacle));
         if started.elapsed() >= timeout {
             return Ok(Waited { bundle, failure: Some(Failure::TimedOut { after: timeout, obstacle }) });
         }
@@ -111,7 +120,7 @@ pub async fn wait(
             Event::Failing(error) => match error.code() {
                 Some(404) => break,
                 Some(401 | 403) => bail!(explain_bundle_error(&error)),
-                _ => on_obstacle(&bundle, &Obstacle::WatchFailed(error.to_string())),
+                _ => on_status(&bundle, Some(&Obstacle::WatchFailed(error.to_string()))),
             },
             Event::Found(_) | Event::Changed(_) | Event::Listed(_) | Event::Resumed => {}
         }
@@ -123,7 +132,7 @@ pub async fn wait(
 
 /// The Bundle with a request to confirm its status. If another write has come between, it is still the first that is awaited.
 async fn confirming(handle: &Handle, written: Bundle) -> anyhow::Result<Bundle> {
-    let mut asked = actions::refresh(handle, &written).await?;
+    let mut asked = actions::confirm(handle, &written).await?;
     asked.spec = written.spec;
     Ok(asked)
 }
@@ -131,36 +140,6 @@ async fn confirming(handle: &Handle, written: Bundle) -> anyhow::Result<Bundle> 
 /// Whether a service has written the status since the write. Somebody else's later refresh serves as well as this one.
 fn is_confirmed(written: &Bundle, bundle: &Bundle) -> bool {
     !written.is_observed() || bundle.pending_refresh().is_none()
-}
-
-/// How the wait ends, if it ends with the Bundle as it is now.
-fn outcome(written: &Bundle, bundle: &Bundle, goal: Goal) -> Option<Result<(), Failure>> {
-    let condition = match goal {
-        Goal::Observed if bundle.status.observed_generation >= written.metadata.generation => return Some(Ok(())),
-        Goal::Observed | Goal::Deleted => return None,
-        Goal::Synced => SYNCED,
-        Goal::Ready => READY,
-    };
-    if bundle.revision().map(|current| &current.digest) != written.revision().map(|current| &current.digest) {
-        return Some(Err(Failure::Superseded));
-    }
-    if bundle.is(condition) {
-        return Some(Ok(()));
-    }
-    if !bundle.is_observed() {
-        return None;
-    }
-    if let Some(synced) = bundle.status.condition(SYNCED)
-        && SyncReason::named(&synced.reason).is_some_and(is_final)
-    {
-        return Some(Err(Failure::Refused(synced.clone())));
-    }
-    let refused = bundle.status.objects.iter().find(|object| is_final(object.sync))?;
-    Some(Err(Failure::ObjectRefused(Box::new(refused.clone()))))
-}
-
-fn is_final(reason: SyncReason) -> bool {
-    matches!(reason, SyncReason::Invalid | SyncReason::Immutable)
 }
 
 fn obstacle(bundle: &Bundle, goal: Goal) -> Obstacle {
@@ -200,7 +179,10 @@ impl Waited {
         let failed = self.failed_object();
         let mut problems = Vec::new();
         for listed in &self.bundle.status.objects {
-            if failed == Some(&listed.object) {
+            // What only waits for a rollout that has stopped says nothing new.
+            let is_behind = matches!(self.failure, Some(Failure::Stopped(_) | Failure::Refused(_)))
+                && listed.sync == SyncReason::Waiting;
+            if failed == Some(&listed.object) || (is_behind && !listed.health.is_some_and(HealthReason::is_problem)) {
                 continue;
             }
             let reason = if listed.sync != SyncReason::InSync {
@@ -220,6 +202,7 @@ impl Waited {
     fn failed_object(&self) -> Option<&ObjectRef> {
         let condition = match self.failure.as_ref()? {
             Failure::ObjectRefused(refused) => return Some(&refused.object),
+            Failure::Stopped(_) => return self.bundle.rollout()?.failure.as_ref()?.object.as_ref(),
             Failure::Refused(condition) | Failure::TimedOut { obstacle: Obstacle::Condition(condition), .. } => {
                 condition
             }
@@ -262,7 +245,9 @@ impl fmt::Display for Failure {
             Self::Superseded => {
                 f.write_str("somebody else has declared a newer revision meanwhile; `trueup history` lists them")
             }
-            Self::Refused(condition) => write!(f, "{}: {}", condition.reason, condition.message),
+            Self::Stopped(condition) | Self::Refused(condition) => {
+                write!(f, "{}: {}", condition.reason, condition.message)
+            }
             Self::ObjectRefused(refused) => write!(f, "{}: {}: {}", refused.sync, refused.object, refused.message),
             Self::TimedOut { after, obstacle } => write!(f, "timed out after {after:?}: {obstacle}"),
         }
@@ -307,7 +292,8 @@ mod tests {
         ];
         for (goal, synced, object, expected) in table {
             let bundle = observed([synced, "Progressing", "Progressing"], &[["a", object, "Progressing"]]);
-            let found = outcome(&bundle, &bundle, goal).map(|ended| ended.map_err(|failure| failure.to_string()));
+            let found = outcome(&bundle, &bundle, goal, Timestamp::MAX)
+                .map(|ended| ended.map_err(|failure| failure.to_string()));
             assert_eq!(found, expected, "{goal:?} {synced}");
         }
     }
