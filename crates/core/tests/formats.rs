@@ -36,6 +36,7 @@ fn what_protects_an_object_keeps_its_stored_form() {
     let stored = json!({
         "v": 1, "bundle": "shop/app", "uid": "1", "object": "apps/Deployment/shop/web", "digest": "2", "keep": "OnPrune",
         "since": 3, "used": ["ConfigMap/old"], "owners": ["4"], "carried": ["/spec/replicas"], "ignored": ["/spec/a"],
+        "at": 5, "hook": "pre-upgrade/5-0123456789/0",
     });
     assert_eq!(json!(serde_json::from_value::<Tracking>(stored.clone()).unwrap()), stored);
 
@@ -43,6 +44,18 @@ fn what_protects_an_object_keeps_its_stored_form() {
     let stored = json!({"records": [record], "prunedGeneration": 3, "orphaning": true});
     let status: BundleStatus = serde_json::from_value(stored.clone()).unwrap();
     assert_eq!((json!(status.records), status.pruned_generation, status.orphaning), (json!([record]), 3, true));
+}
+
+#[test]
+fn the_record_of_rollouts_opens_whole_and_a_later_format_is_kept() {
+    let mut stored = fixture(include_str!("formats/rollout-1.json"));
+    let status: BundleStatus = serde_json::from_value(json!({"rollout": stored})).unwrap();
+    assert_eq!(json!(status.rollouts().unwrap()), stored);
+
+    stored["format"] = 2.into();
+    stored["new"] = true.into();
+    let status: BundleStatus = serde_json::from_value(json!({"rollout": stored})).unwrap();
+    assert_eq!((status.rollouts(), &json!(status)["rollout"]), (None, &stored));
 }
 
 #[test]

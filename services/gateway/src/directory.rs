@@ -8,7 +8,9 @@ use serde::Serialize;
 use tokio::sync::{broadcast, watch};
 use tonic::Status;
 use trueup_client::Bundle;
-use trueup_core::bundle::{Condition, Counts, HealthReason, Mode, ObjectStatus, READY, SyncReason};
+use trueup_core::bundle::{
+    Condition, Counts, HealthReason, Mode, ObjectStatus, READY, ROLLED_OUT, RolloutReason, SyncReason,
+};
 use trueup_core::events::{BundleName, Record};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_runtime::Readiness;
@@ -38,6 +40,9 @@ impl State {
 
 /// A reason that this version does not know is a problem if it keeps the Bundle from being Ready.
 fn is_problem(condition: &Condition) -> bool {
+    if condition.name == ROLLED_OUT {
+        return RolloutReason::named(&condition.reason).is_some_and(RolloutReason::is_problem);
+    }
     match (SyncReason::named(&condition.reason), HealthReason::named(&condition.reason)) {
         (Some(sync), _) => sync.is_problem(),
         (None, Some(health)) => health.is_problem(),

@@ -36,8 +36,9 @@ export function time(stamp) {
  * @param {string} reason
  */
 export function tone(reason) {
-  if (["InSync", "Healthy", "Ready"].includes(reason)) return "ready";
-  return ["Progressing", "Waiting", "NoStatusYet", "Held", "Suspended"].includes(reason) ? "progressing" : "problem";
+  if (["InSync", "Healthy", "Ready", "Complete"].includes(reason)) return "ready";
+  const passing = ["Progressing", "Waiting", "Checking", "NoStatusYet", "Held", "Suspended"];
+  return passing.includes(reason) ? "progressing" : "problem";
 }
 
 /** @param {string} label @param {string} colour */
@@ -50,6 +51,8 @@ export function stateBadge(bundle) {
   // Ready gives the reason of Synced first, although an object that has failed matters more than one that waits.
   const health = bundle.conditions?.find(({ type }) => type === "Healthy")?.reason ?? "Healthy";
   if (tone(health) === "problem" && (tone(reason) === "progressing" || reason === "Drifted")) return badge(health);
+  const rollout = bundle.conditions?.find(({ type }) => type === "RolledOut")?.reason ?? "Complete";
+  if (tone(rollout) === "problem" && tone(reason) === "progressing") return badge(rollout);
   // The conditions may still describe an earlier generation.
   return badge(tone(reason) === "ready" ? "Pending" : reason, bundle.state);
 }

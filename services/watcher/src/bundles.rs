@@ -73,7 +73,8 @@ struct Bundles {
 struct Known {
     /// The hash of the source whose content the index has.
     fingerprint: Option<u64>,
-    is_indexed: bool,
+    /// Whether the index has all that the Bundle has declared lately. A failed read leaves a gap.
+    has_history: bool,
     charge: Option<Charge>,
     backoff: Backoff,
     loading: Option<Loading>,
@@ -185,7 +186,7 @@ impl Bundles {
         let known = self.known.entry(stored.id.clone()).or_default();
         // The index remembers what a Bundle has declared while this watcher ran.
         let earlier = match &source {
-            Source::Packed(packed) if !known.is_indexed => earlier::to_read(packed, &stored.status, stored.generation),
+            Source::Packed(packed) if !known.has_history => earlier::to_read(packed, &stored.status, stored.generation),
             _ => Vec::new(),
         };
         if known.fingerprint != Some(fingerprint) {
@@ -209,9 +210,9 @@ impl Bundles {
     fn complete(&mut self, Load { item, mut stored, fingerprint, loaded }: Load) -> (StoredBundle, Option<Item>) {
         let known = self.known.entry(stored.id.clone()).or_default();
         known.fingerprint = Some(fingerprint);
-        known.is_indexed = true;
+        known.has_history = !loaded.may_change && !stored.earlier.iter().any(|content| content.is_outage);
         known.charge = loaded.charge;
-        if loaded.may_change {
+        if !known.has_history {
             self.retries.insert(stored.id.clone(), Retry { due: Instant::now() + known.backoff.next_delay(), item });
         }
         stored.content = Some(loaded.content);

@@ -1,6 +1,7 @@
 //! Holds today's programs to what each release offered and stored. `tests/releases/README.md` has the overview.
 
 mod flags;
+mod hooks;
 mod metrics;
 mod output;
 mod releases;

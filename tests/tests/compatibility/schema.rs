@@ -21,7 +21,9 @@ fn expect_no_stricter(path: &str, released: &Value, today: &Value) -> Result<()>
         let new = &today[keyword];
         let is_fine = match keyword.as_str() {
             "description" | "properties" | "items" => true,
-            "required" | "x-kubernetes-validations" => items(new).iter().all(|demand| has_demand(old, demand)),
+            "required" | "x-kubernetes-validations" => {
+                items(new).iter().all(|demand| has_demand(old, demand) || is_only_about_new_field(demand, released))
+            }
             // These only limit what is accepted, so they may go.
             "enum" | "format" | "pattern" if new.is_null() => true,
             "enum" => !old.is_null() && items(old).iter().all(|value| items(new).contains(value)),
@@ -46,9 +48,19 @@ fn has_demand(demands: &Value, demand: &Value) -> bool {
     items(demands).iter().any(|known| known == demand || (demand.is_object() && known["rule"] == demand["rule"]))
 }
 
+/// Whether a validation rule holds for any value that lacks a field which `released` did not have.
+fn is_only_about_new_field(demand: &Value, released: &Value) -> bool {
+    let parts = text(&demand["rule"]).strip_prefix("!has(self.").and_then(|rest| rest.split_once(") || "));
+    parts.is_some_and(|(field, rest)| {
+        field.chars().all(char::is_alphanumeric) && released["properties"][field].is_null() && !rest.contains('?')
+    })
+}
+
 #[test]
 fn a_schema_that_takes_less_is_noticed() {
     let released = json!({"properties": {"a": {"type": "string", "enum": ["x", "y"], "maxLength": 2}}});
+    let with_rule =
+        |rule| json!({"properties": {"a": {"type": "string"}}, "x-kubernetes-validations": [{"rule": rule}]});
     let table = [
         (json!({"properties": {"a": {"type": "string"}, "b": {"type": "integer"}}}), true),
         (json!({"properties": {"a": {"type": "string", "enum": ["x", "y", "z"], "maxLength": 3}}}), true),
@@ -60,7 +72,9 @@ fn a_schema_that_takes_less_is_noticed() {
         (json!({"properties": {"a": {"type": "string", "pattern": "x"}}}), false),
         (json!({"properties": {"a": {"type": "string", "default": "x"}}}), false),
         (json!({"properties": {"a": {"type": "string"}}, "required": ["a"]}), false),
-        (json!({"properties": {"a": {"type": "string"}}, "x-kubernetes-validations": [{"rule": "false"}]}), false),
+        (with_rule("false"), false),
+        (with_rule("!has(self.a) || false"), false),
+        (with_rule("!has(self.b) || false"), true),
     ];
     for (today, is_fine) in table {
         assert_eq!(expect_no_stricter("", &released, &today).is_ok(), is_fine, "{today}");

@@ -75,9 +75,12 @@ async fn the_page_shows_a_repair_as_it_happens_and_markup_as_text() -> Result<()
     browser.act("#filter", "value", "flag-00").await?;
     browser.shows("[data-object='ConfigMap/flag-009']", &[]).await?;
     assert_eq!(browser.evaluate("document.querySelectorAll('[data-object]').length").await?, 10);
+    browser.shows("[data-condition=RolledOut] .badge.ready", &["Complete"]).await?;
     browser.screenshots("objects").await?;
 
     browser.evaluate("location.hash = '#/'").await?;
+    shop.trueup("apply feature-flags -f - --approval Manual").objects(&flags[1..]).exits(1).await?;
+    browser.shows("[data-bundle='shop/feature-flags'] .badge.problem", &["AwaitingApproval"]).await?;
     data.trueup("hold pipeline/orders --for 1h").ok().await?;
     browser.shows("[data-bundle='data/orders'] .message", &["Failed is True", "Also, "]).await?;
     browser.shows("[data-bundle='data/orders'] .badge", &["Degraded"]).await?;

@@ -19,7 +19,7 @@ pub(crate) const INLINE_ROLLBACK: &str = "rollout.onFailure: Rollback needs earl
     "rule": "has(self.resources) != has(self.packed)",
     "message": "set exactly one of resources and packed; to declare nothing, write resources: []",
 }, {
-    "rule": "!has(self.resources) || !has(self.rollout) || !has(self.rollout.onFailure) || self.rollout.onFailure != 'Rollback'",
+    "rule": "!has(self.rollout) || !has(self.resources) || !has(self.rollout.onFailure) || self.rollout.onFailure != 'Rollback'",
     "message": INLINE_ROLLBACK,
 }]))]
 #[non_exhaustive]

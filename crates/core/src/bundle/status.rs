@@ -355,6 +355,13 @@ impl SyncReason {
     }
 }
 
+impl RolloutReason {
+    /// Whether it needs a person, as opposed to passing by itself.
+    pub fn is_problem(self) -> bool {
+        !matches!(self, Self::Checking | Self::Progressing | Self::Complete)
+    }
+}
+
 impl HealthReason {
     /// Whether it needs a person, as opposed to passing by itself.
     pub fn is_problem(self) -> bool {

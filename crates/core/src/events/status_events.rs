@@ -70,9 +70,8 @@ impl StatusEvents {
             record(EventType::Problem, None, &flaw.reason, &flaw.message);
         }
 
-        let needs_person = |reason: &RolloutReason| {
-            matches!(reason, RolloutReason::AwaitingApproval | RolloutReason::Failed | RolloutReason::RolledBack)
-        };
+        // A refusal is reported as `Invalid`.
+        let needs_person = |reason: &RolloutReason| reason.is_problem() && *reason != RolloutReason::Refused;
         let rolled_out = status.condition(ROLLED_OUT);
         let reason = rolled_out.and_then(|condition| RolloutReason::named(&condition.reason)).filter(needs_person);
         let id = status.rollouts().and_then(|rollouts| Some(rollouts.current.as_ref()?.id.clone()));

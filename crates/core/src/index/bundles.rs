@@ -21,6 +21,8 @@ pub(super) struct IndexedBundle {
     content: Content,
     /// What it declared before, while some objects may still have that.
     earlier: Vec<Content>,
+    /// Whether some of that was read only later, so that no differ can remember it.
+    has_unsent_earlier: bool,
     /// The objects that it claims. A Bundle that is being deleted has none.
     pub declared: Declared,
     pub declared_at: Moment,
@@ -42,6 +44,7 @@ impl IndexedBundle {
         Self {
             content,
             earlier,
+            has_unsent_earlier: false,
             orphaning: is_orphaning(&stored),
             stored,
             declared: Declared::new(),
@@ -56,6 +59,12 @@ impl IndexedBundle {
     /// Takes a newer state of the Bundle. Returns whether what it desires has changed.
     fn replace(&mut self, mut stored: StoredBundle) -> bool {
         let mut changed = stored.generation != self.stored.generation || stored.deleting != self.stored.deleting;
+        stored.earlier.retain(|read| !read.digest.is_empty() && self.earlier.iter().all(|it| it.digest != read.digest));
+        if !stored.earlier.is_empty() {
+            self.earlier.splice(..0, std::mem::take(&mut stored.earlier));
+            self.has_unsent_earlier = true;
+            changed = true;
+        }
         if let Some(content) = stored.content.take()
             && content != self.content
         {
@@ -187,8 +196,10 @@ impl Index {
     /// Updates a Bundle's claims, and queues its spec and every object whose claims have changed.
     pub(super) fn refresh_desired(&mut self, uid: &BundleUid) {
         // A differ that has followed the Bundle remembers what was declared before, unless the scope of a kind is new.
-        let has_earlier =
-            self.bundles.get(uid).is_some_and(|bundle| bundle.sent_generation == bundle.stored.generation);
+        let has_earlier = self
+            .bundles
+            .get(uid)
+            .is_some_and(|bundle| bundle.has_unsent_earlier || bundle.sent_generation == bundle.stored.generation);
         let Some(desired) = self.desired(uid, has_earlier) else { return };
         let Some(bundle) = self.bundles.get_mut(uid) else { return };
         let declared = claims_of(&desired, &bundle.declared);
@@ -197,6 +208,7 @@ impl Index {
         bundle.declared = declared;
         bundle.declared_at = self.loading.now();
         bundle.sent_generation = bundle.stored.generation;
+        bundle.has_unsent_earlier = false;
         let id = bundle.id().clone();
         self.drop_unclaimed_content(&changed);
 

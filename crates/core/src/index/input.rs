@@ -50,7 +50,7 @@ pub struct StoredBundle {
     pub status: BundleStatus,
     /// `None` if it is the same as before.
     pub content: Option<Content>,
-    /// When a watcher first reads it: what [`crate::model::earlier::to_read`] names.
+    /// When a watcher first reads it, and after a failed read: what [`crate::model::earlier::to_read`] names.
     pub earlier: Vec<Content>,
 }
 

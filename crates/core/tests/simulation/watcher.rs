@@ -243,7 +243,7 @@ impl Simulation {
             && let Some(position) = watcher.cursors[&Watch::Bundles].position
             && let Some(bundle) = self.server.bundle_history[position].named[slot].clone()
         {
-            let stored = self.read_bundle(which, &bundle);
+            let stored = self.read_bundle(which, &bundle, false);
             self.feed_index(which, vec![Input::Bundle(Box::new(stored))]);
         }
     }
@@ -252,7 +252,7 @@ impl Simulation {
         let bundles = self.server.bundles().clone();
         self.watchers[which].unreadable = Default::default();
         Input::BundlesListed {
-            read: bundles.iter().map(|bundle| self.read_bundle(which, bundle)).collect(),
+            read: bundles.iter().map(|bundle| self.read_bundle(which, bundle, true)).collect(),
             existing: bundles.iter().map(|bundle| bundle.id.clone()).collect(),
         }
     }
@@ -265,14 +265,15 @@ impl Simulation {
             return Input::BundleDeleted(before.unwrap().id.clone());
         };
         let has_same_content = before.is_some_and(|before| Rc::ptr_eq(&before.spec, &bundle.spec));
-        let stored = if has_same_content { stored_bundle(&bundle, None) } else { self.read_bundle(which, &bundle) };
+        let stored =
+            if has_same_content { stored_bundle(&bundle, None) } else { self.read_bundle(which, &bundle, false) };
         Input::Bundle(Box::new(stored))
     }
 
     /// A Bundle with its revision, or with the failure to read that.
-    fn read_bundle(&mut self, which: usize, bundle: &Bundle) -> StoredBundle {
+    fn read_bundle(&mut self, which: usize, bundle: &Bundle, is_listed: bool) -> StoredBundle {
         let failure = self.failing_reads.revisions[slot(&bundle.id)];
-        self.watchers[which].unreadable[slot(&bundle.id)] = failure;
+        let has_failed = std::mem::replace(&mut self.watchers[which].unreadable[slot(&bundle.id)], failure).is_some();
         let content = match failure {
             None => bundle.spec.content.clone(),
             Some(failure) => {
@@ -280,9 +281,9 @@ impl Simulation {
             }
         };
         let mut stored = stored_bundle(bundle, Some(content));
-        // The index takes these only of a Bundle that is new to it.
-        for revision in bundle.spec.packed.iter().flat_map(|it| earlier::to_read(it, &bundle.status, bundle.generation))
-        {
+        let reads_earlier = (is_listed || has_failed) && failure != Some(RevisionFailure::Outage);
+        let packed = bundle.spec.packed.iter().filter(|_| reads_earlier);
+        for revision in packed.flat_map(|it| earlier::to_read(it, &bundle.status, bundle.generation)) {
             stored.earlier.push(bundle.spec.earlier[&revision.revision].content.clone());
         }
         stored

@@ -11,6 +11,7 @@ use super::survey::awaits_pruning;
 use crate::bundle::SyncReason;
 use crate::bundle::rollout_status::{Rollout, Stage};
 use crate::kubernetes::api_error::{ApiError, Category};
+use crate::kubernetes::kinds;
 use crate::kubernetes::object::{Document, ObjectKey, map_at};
 use crate::model::declaration::{Declaration, Hook};
 use crate::model::kind::Kind;
@@ -179,7 +180,8 @@ impl Preflight {
             KindState::Unknown => return refused(Reason::KindUnknown(gvk.to_string())),
             KindState::Unwatchable => return refused(Reason::KindUnwatchable(gvk.to_string())),
             // The revision may be what mends the conversion webhook.
-            KindState::Failing(_) => return Step::Ended(None),
+            KindState::Failing(_) if !kinds::is_built_in(&key.group) => return Step::Ended(None),
+            KindState::Failing(why) => return Step::Ended(Some(Setback::Unanswered(why.clone()))),
         };
         match method {
             Method::Hook(hook, mark) => match hook_object::body(hook, mark, bundle.id(), kind, None) {

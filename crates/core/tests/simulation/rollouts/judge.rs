@@ -22,6 +22,8 @@ pub struct RolloutJudge {
     ever_written: BTreeSet<u64>,
     /// The revisions that automatic rollbacks have made.
     automatic: BTreeSet<u64>,
+    /// The uids of objects that somebody deleted, and that were put back by the revision that drops them.
+    restored: BTreeSet<u64>,
 }
 
 struct Run {
@@ -31,6 +33,7 @@ struct Run {
     uid: u64,
     has_succeeded: Option<bool>,
     created_at: Time,
+    ended_at: Option<Time>,
 }
 
 fn has_extra(spec: &Spec, word: &str) -> bool {
@@ -42,8 +45,11 @@ impl RolloutJudge {
         self.approved.insert(bundle.revision());
     }
 
-    pub fn note_finished(&mut self, uid: u64, has_succeeded: bool) {
-        self.runs.iter_mut().filter(|run| run.uid == uid).for_each(|run| run.has_succeeded = Some(has_succeeded));
+    pub fn note_finished(&mut self, uid: u64, has_succeeded: bool, now: Time) {
+        for run in self.runs.iter_mut().filter(|run| run.uid == uid) {
+            run.has_succeeded = Some(has_succeeded);
+            run.ended_at = Some(now);
+        }
     }
 
     fn has_succeeded(&self, name: Name, revision: u64) -> bool {
@@ -73,8 +79,13 @@ impl RolloutJudge {
         let Some(name) = target(&command.action).filter(|_| command.writes_object()) else { return Ok(()) };
         match (is_hook(name), is_delete(command), server.get(name)) {
             (true, false, Some(job)) if before.is_none() => self.judge_run(task, bundle, name, job, now),
-            (false, true, _) => self.judge_delete(bundle, name),
-            (false, false, Some(after)) => self.judge_write(bundle, name, &after.object.fields),
+            (false, true, _) => self.judge_delete(bundle, name, before),
+            (false, false, Some(after)) => {
+                if before.is_none() && !bundle.spec.declared.contains_key(&name) {
+                    self.restored.insert(after.object.uid);
+                }
+                self.judge_write(bundle, name, &after.object.fields)
+            }
             _ => Ok(()),
         }
     }
@@ -98,17 +109,25 @@ impl RolloutJudge {
 
         // After `trueup sync`, a hook that has not succeeded runs again, and so do the failure hooks.
         let may_repeat = |run: &Run| {
-            let is_late = task.read_at < run.created_at;
+            // Kubernetes has no precondition for a create, so nothing stops one that is on its way for a whole run.
+            let is_late = task.read_at < run.ended_at.unwrap_or(run.created_at);
             let was_synced = job.tracking.as_ref().is_some_and(|it| !it.hook.as_ref().unwrap().ends_with("/0"));
             is_late || (was_synced && (run.has_succeeded != Some(true) || name == super::ON_FAILURE))
         };
         let is_first = self.runs.iter().filter(|run| run.name == name && run.revision == revision).all(may_repeat);
         Promise::RunsHooksOnce.require(is_first, || format!("the hook {name:?} of {revision} runs again"))?;
-        self.runs.push(Run { name, revision, uid: job.object.uid, has_succeeded: None, created_at: now });
+        self.runs.push(Run {
+            name,
+            revision,
+            uid: job.object.uid,
+            has_succeeded: None,
+            created_at: now,
+            ended_at: None,
+        });
         Ok(())
     }
 
-    fn judge_delete(&mut self, bundle: &Bundle, name: Name) -> Result<(), Breach> {
+    fn judge_delete(&mut self, bundle: &Bundle, name: Name, before: Option<&Stored>) -> Result<(), Breach> {
         let (hook, revision) = if bundle.deleting { (PRE_DELETE, u64::MAX) } else { (PRE, bundle.revision()) };
         let needs_approval = bundle.spec.options.rollout.prune_limit.is_some()
             && bundle.spec.packed.as_ref().unwrap().current.restores.is_none();
@@ -120,7 +139,8 @@ impl RolloutJudge {
             .iter()
             .rfind(|(number, _)| **number > 0)
             .is_some_and(|(_, spec)| !spec.declared.contains_key(&name));
-        let is_uncounted = self.is_allowed(&bundle.spec) && was_dropped;
+        let was_restored = before.is_some_and(|stored| self.restored.contains(&stored.object.uid));
+        let is_uncounted = self.is_allowed(&bundle.spec) && (was_dropped || was_restored);
         Promise::WaitsForApproval
             .require(bundle.deleting || is_allowed || is_uncounted, || format!("{revision} prunes {name:?}"))?;
         self.require_hook(bundle, hook, revision)

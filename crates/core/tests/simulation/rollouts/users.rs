@@ -161,7 +161,7 @@ impl Simulation {
         }
         let has_succeeded = job.fields.get(&Field::Extra).is_none_or(|extra| extra != BROKEN);
         self.note(|| format!("* the Job {} finishes; succeeded: {has_succeeded}", name.1));
-        self.rollout_judge.note_finished(uid, has_succeeded);
+        self.rollout_judge.note_finished(uid, has_succeeded, self.now);
         let job = Object { has_succeeded: Some(has_succeeded), ..job };
         self.server.put(name, job.clone());
         if job.fields.contains_key(&Field::TimeToLive) {
