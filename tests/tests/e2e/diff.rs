@@ -190,7 +190,7 @@ async fn a_delete_that_waits_says_for_what() -> Result<()> {
     diff(&space, &second).exits(1).await?.says(&[&format!("{waiting}while old pods of Deployment shop/web")])?;
     assert_eq!(said(&diff_json(&space, &second).exits(1).await?.json()?, "first")?, ("delete", "deletedLater"));
     let blocked = [web("second"), config_map("second", json!({"not a key": ""}))];
-    diff(&space, &blocked).exits(1).await?.says(&[&format!("{waiting}until every declared object is applied")])?;
+    diff(&space, &blocked).exits(2).await?.says(&[&format!("{waiting}until every declared object is applied")])?;
 
     apply(&space, "app", &second).await?;
     space.get("configmap/first").await?;
@@ -241,7 +241,7 @@ async fn only_a_changed_declaration_is_shown_to_recreate_a_secret() -> Result<()
     apply(&space, "app", &secret("first")).await?;
     space.edit("secret/key", json!({"immutable": true, "stringData": {"word": "edited"}})).await?;
     space.reports("app", "Synced", "Immutable").await?;
-    diff(&space, &secret("first")).exits(1).await?.says(&["the declaration has not changed"])?.hides(&["anew"])?;
+    diff(&space, &secret("first")).exits(2).await?.says(&["the declaration has not changed"])?.hides(&["anew"])?;
     diff(&space, &secret("second")).exits(1).await?.says(&["(delete, and create anew)"])?;
     Ok(())
 }
@@ -253,7 +253,7 @@ async fn an_object_whose_declared_owner_is_gone_is_not_shown_as_created() -> Res
     let mut child = map("child");
     child["metadata"]["ownerReferences"] =
         json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "parent", "uid": "1"}]);
-    diff(&space, &[child]).exits(1).await?.says(&["declared owner ConfigMap parent is gone", "0 to create"])?;
+    diff(&space, &[child]).exits(2).await?.says(&["declared owner ConfigMap parent is gone", "0 to create"])?;
     Ok(())
 }
 

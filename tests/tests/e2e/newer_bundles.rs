@@ -133,7 +133,7 @@ async fn every_reader_shows_an_unknown_reason_by_its_name() -> Result<()> {
     space.trueup("status").ok().await?.says(&["Quarantined", "Flapping"])?;
     let detail = space.trueup("status web").ok().await?;
     detail
-        .says(&["Synced:  Quarantined", "Fetched: Unreachable", "Embargoed     Flapping"])?
+        .says(&["Synced:    Quarantined", "Fetched:   Unreachable", "Embargoed     Flapping"])?
         .hides(&["Progressing"])?;
     assert_eq!(space.trueup("status web -o json").ok().await?.json()?["status"], status);
     let confirm = eventually(async || {

@@ -127,7 +127,7 @@ async fn the_preview_of_a_refused_change_agrees_with_the_apply() -> Result<()> {
         (shop.clone(), &["! Deployment", "spec.selector"], 1),
     ];
     for (objects, texts, applied) in table {
-        space.trueup("diff shop -f -").objects(&objects).exits(1).await?.says(texts)?.hides(&["cpu"])?;
+        space.trueup("diff shop -f -").objects(&objects).exits(1 + applied).await?.says(texts)?.hides(&["cpu"])?;
         space.trueup("apply shop -f -").objects(&objects).exits(applied).await?;
     }
 
@@ -142,11 +142,11 @@ async fn the_preview_of_a_refused_change_agrees_with_the_apply() -> Result<()> {
     space.trueup("diff door -f -").objects(&service("10.96.0.51")).exits(1).await?.says(&["create anew"])?;
     space.trueup("apply door -f -").objects(&service("10.96.0.51")).ok().await?;
     space.kubectl("annotate service door trueup.dev/prune=false").ok().await?;
-    for verb in ["diff", "apply"] {
+    for (verb, code) in [("diff", 2), ("apply", 1)] {
         space
             .trueup(&format!("{verb} door -f -"))
             .objects(&service("10.96.0.52"))
-            .exits(1)
+            .exits(code)
             .await?
             .says(&["protected from deletion"])?;
     }

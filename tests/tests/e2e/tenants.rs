@@ -96,7 +96,7 @@ async fn a_secret_value_is_on_no_bus_in_no_log_and_in_no_status() -> Result<()> 
     space.has("bundles.trueup.dev/vault", "/status/objects/name=adopted/sync", "Immutable").await?;
     let status = space.reports("vault", "Synced", "Invalid").await?.to_string();
     let shown =
-        space.trueup("diff vault").exits(1).await?.stdout + &space.trueup("status vault -o json").ok().await?.stdout;
+        space.trueup("diff vault").exits(2).await?.stdout + &space.trueup("status vault -o json").ok().await?.stdout;
     let events = space.kubectl("get events -o json").ok().await?.says(&["Repaired", "Invalid"])?.stdout;
     let heard = heard.lock().unwrap().clone();
     ensure!(heard.contains("adopted"), "the bus was not overheard");

@@ -45,7 +45,7 @@ pub struct Rollouts {
     /// The last revision that was allowed to write.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub admitted: Option<Milestone>,
-    /// Whether the installation was overtaken before its post-install hooks started.
+    /// Whether the installation was overtaken before its post-install hooks started, or after one failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub owes_post_install: bool,
     /// How the rollouts of the earlier revisions that are kept have ended, oldest first.

@@ -3,11 +3,9 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use serde::Deserialize;
-
 use crate::kubernetes::kinds::{CRD_GROUP, CRD_KIND};
 use crate::kubernetes::object::{GroupKind, Gvk, ObjectKey};
-use crate::model::declaration::Declaration;
+use crate::model::declaration::{Declaration, served_kinds};
 use crate::plan::order;
 use crate::plan::scalers::Scalers;
 
@@ -54,32 +52,4 @@ impl LastDeclared {
             own_roles: order::bound_roles(declarations, namespace, service_account),
         }
     }
-}
-
-/// It builds no tree of the schemas, which are most of a CRD.
-fn served_kinds(crd: &Declaration) -> Vec<Gvk> {
-    #[derive(Deserialize)]
-    struct Crd {
-        spec: Spec,
-    }
-    #[derive(Deserialize)]
-    struct Spec {
-        group: String,
-        names: Names,
-        versions: Vec<Version>,
-    }
-    #[derive(Deserialize)]
-    struct Names {
-        kind: String,
-    }
-    #[derive(Deserialize)]
-    struct Version {
-        name: String,
-        served: bool,
-    }
-    let Ok(Crd { spec }) = serde_json::from_slice(&crd.body.0) else { return Vec::new() };
-    let served = spec.versions.into_iter().filter(|version| version.served);
-    served
-        .map(|version| Gvk { group: spec.group.clone(), kind: spec.names.kind.clone(), version: version.name })
-        .collect()
 }

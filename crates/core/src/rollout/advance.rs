@@ -43,7 +43,10 @@ fn next_step(rollout: &mut Rollout, past: &Rollouts, facts: Facts) -> Next {
         _ if rollout.is_restoring() => return Next::Stay(None),
         Step::Check => return after_check(rollout, past, facts),
         Step::Approve => (Step::PreHooks, is_approved && facts.options.writes()),
-        Step::PreHooks => (Step::Apply, has_run(Stage::Pre)),
+        Step::PreHooks => {
+            let may_run_hooks = !facts.hooks.is_empty() && rollout.trigger != Trigger::Unchanged;
+            (Step::Apply, has_run(Stage::Pre) && (facts.are_dependencies_ready || !may_run_hooks))
+        }
         Step::Apply if is_deletion => (Step::PostHooks, objects.are_gone),
         Step::Apply => (Step::Settle, objects.are_applied && facts.flaws.is_empty() && has_run(Stage::Sync)),
         // Pruning that is stuck, or a contested field, must not keep a healthy revision open to a rollback for ever.
@@ -75,7 +78,8 @@ fn after_check(rollout: &mut Rollout, past: &Rollouts, facts: Facts) -> Next {
 fn enter(step: Step, rollout: &mut Rollout, rollouts: &mut Rollouts, facts: Facts) {
     rollout.step = step;
     // It has gone on after all, and has its whole time for the rest.
-    if rollout.failure.take().is_some() || step == Step::Done {
+    let has_waited_out = step == Step::PostHooks && failure::is_overdue(rollout, facts);
+    if rollout.failure.take().is_some() || has_waited_out || step == Step::Done {
         rollout.clock = Clock::default();
     }
     if rollout.trigger == Trigger::Deletion {
@@ -98,7 +102,9 @@ fn enter(step: Step, rollout: &mut Rollout, rollouts: &mut Rollouts, facts: Fact
             rollouts.written = Written::All;
             rollouts.in_force = milestone(false);
         }
-        Step::PostHooks => rollouts.owes_post_install = false,
+        Step::PostHooks => {
+            rollouts.owes_post_install &= matches!(rollout.trigger, Trigger::Rollback | Trigger::AutomaticRollback)
+        }
         Step::Done => {
             rollouts.admitted = milestone(true);
             rollouts.in_force = milestone(true);

@@ -2,7 +2,9 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::bundle::rollout_status::{Clock, Ending, Milestone, PastRollout, Rollout, Rollouts, Step, Trigger, Written};
+use crate::bundle::rollout_status::{
+    Clock, Ending, HookState, Milestone, Operation, PastRollout, Rollout, Rollouts, Stage, Step, Trigger, Written,
+};
 use crate::bundle::{BundleStatus, SYNCED, SyncReason};
 use crate::protocol::message::Revisions;
 
@@ -108,6 +110,9 @@ fn begin(rollouts: &mut Rollouts, declared: Declared) {
 
 /// Notes how the last rollout has ended, and the revisions that came and went unseen.
 fn close(rollouts: &mut Rollouts, last: &Rollout, declared: Declared) {
+    let has_failed_after = last.hooks.iter().any(|run| run.stage == Stage::Post && run.state == HookState::Failed);
+    rollouts.owes_post_install |=
+        has_failed_after && matches!(last.operation, Some(Operation::Install | Operation::FinishInstall));
     let has_gap = match (last.revision, declared.revision()) {
         _ if declared.is_deleting => false,
         (Some(before), Some(now)) => before.checked_add(1) != Some(now),

@@ -12,6 +12,7 @@ use crate::model::bundle_id::BundleId;
 use crate::model::declaration::{DeletePolicy, Dialect, Hook, keep_of};
 use crate::model::kind::Kind;
 use crate::model::live::Live;
+use crate::model::tracking::Tracking;
 use crate::plan::apply::{History, Plan};
 
 /// It keeps a Job with a time to live until its outcome is stored. Otherwise it could vanish unseen, and run twice.
@@ -162,9 +163,11 @@ pub fn namesake(hook: &Hook, live: &Live, bundle: &BundleId) -> Namesake {
     if live.is_terminating() {
         return Namesake::AwaitDeletion;
     }
-    if let Some(tracking) = live.tracking.as_ref().filter(|tracking| !is_ours && tracking.hook.is_none()) {
+    // A hook may be left from an earlier Bundle of this name.
+    let is_foreign = |it: &&Tracking| !is_ours && (it.hook.is_none() || it.bundle != bundle.to_string());
+    if let Some(tracking) = live.tracking.as_ref().filter(is_foreign) {
         return Namesake::Refuse(format!(
-            "the Bundle {} has an object of that name; rename one of the two",
+            "the Bundle {} has an object of that name; rename one of the two, or delete it if that Bundle is gone",
             tracking.bundle
         ));
     }

@@ -195,12 +195,13 @@ impl Hooks {
             .map(|(hook, run)| Task::CleanUp(hook, run))
     }
 
-    /// The hook that has failed goes first, and then those before it, in their order.
+    /// The hook that has failed goes first, and then those before it, in their order. Argo CD's stay for a retry.
     fn clean_up_failure<'a>(&'a self, rollout: &'a Rollout, stage: Stage) -> Option<Task<'a>> {
         let mut runs = [HookState::Failed, HookState::Succeeded]
             .into_iter()
             .flat_map(|state| self.deletable(rollout, stage, state));
-        runs.next().map(|(hook, run)| Task::CleanUp(hook, run))
+        runs.find(|(hook, run)| hook.dialect != Dialect::ArgoCd || run.state == HookState::Failed)
+            .map(|(hook, run)| Task::CleanUp(hook, run))
     }
 
     /// What is to be done next for any hook.

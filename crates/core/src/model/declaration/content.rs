@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::containers;
 use super::hook::GENERATED;
 use super::list::flatten;
 use super::object::Declaration;
@@ -94,6 +95,7 @@ impl Content {
                 Some(first) => first.flaw = Some("it is declared twice, differently; remove one of the two".into()),
             }
         }
+        containers::move_to_first_use(&mut declarations);
         Self { declarations, flaws: self.flaws.clone(), is_outage: self.is_outage, digest: self.digest.clone() }
     }
 }

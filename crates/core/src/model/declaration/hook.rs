@@ -153,7 +153,7 @@ impl Hook {
         let dialect = Dialect::of(&object)?;
         let number = |name| annotation(&object, name).map(|number| number.trim().parse().unwrap_or_default());
         let weight = match dialect {
-            Dialect::Helm => number(HELM_WEIGHT),
+            Dialect::Helm => number(HELM_WEIGHT).or(number(ARGO_WAVE)),
             Dialect::Trueup | Dialect::ArgoCd => number(ARGO_WAVE).or(number(HELM_WEIGHT)),
         };
         let phases = dialect.phases(&object);

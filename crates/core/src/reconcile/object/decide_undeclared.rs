@@ -124,9 +124,11 @@ impl Decider<'_> {
         }
         if options.writes()
             && let Some(gate) = self.input.first_closed([Gate::Rollout(Permit::Pruning)])
+            && !(matches!(bundle.permit(), Permit::UpToWave(_)) && self.blocks_a_write())
         {
             if !is_protected && leftover.claimants.is_empty() {
                 self.findings.report.role = Role::PendingDelete(self.stage);
+                self.await_blame();
             }
             return Some(Decision::Await(gate));
         }
@@ -189,8 +191,19 @@ impl Decider<'_> {
         self.state.claims().confirmed.as_ref() == Some(other)
     }
 
+    /// An object that a refusal points at goes first, since the rest may be waiting for just that.
+    fn blocks_a_write(&self) -> bool {
+        let aliases = culprit::aliases(self.leftover.key, &self.leftover.live.object);
+        self.input.reports.links().is_blamed(self.state.key(), &aliases)
+    }
+
+    /// Has it looked at again if a refusal points at it.
+    fn await_blame(&mut self) {
+        self.findings.report.links_mut().aliases = culprit::aliases(self.leftover.key, &self.leftover.live.object);
+    }
+
     fn delete(&mut self, before_pruning: Option<Gate>) -> Decision {
-        let Self { state, input, leftover: &Leftover { key, live, .. }, .. } = *self;
+        let Self { state, input, leftover: &Leftover { live, .. }, .. } = *self;
         self.findings.report.role = Role::PendingDelete(self.stage);
         // The last declaration of a Bundle that is being deleted may protect the object.
         if input.bundle.has_outage()
@@ -199,14 +212,11 @@ impl Decider<'_> {
         {
             return Decision::Await(gate);
         }
-        // An object that a refusal points at goes first, since the rest may be waiting for just that.
-        let aliases = culprit::aliases(key, &live.object);
-        let blocks_a_write = input.reports.links().is_blamed(state.key(), &aliases);
-        if !blocks_a_write
+        if !self.blocks_a_write()
             && !input.bundle.must_go()
             && let Some(wait) = before_pruning.map(Decision::Await).or_else(|| self.await_turn())
         {
-            self.findings.report.links_mut().aliases = aliases;
+            self.await_blame();
             return wait;
         }
         // The watcher says who else declares an object only once it has seen that this Bundle tracks it.

@@ -12,9 +12,9 @@ use crate::bundle::SyncReason;
 use crate::bundle::rollout_status::{Rollout, Stage};
 use crate::kubernetes::api_error::{ApiError, Category};
 use crate::kubernetes::kinds;
+use crate::kubernetes::object::Resource;
 use crate::kubernetes::object::{Document, ObjectKey, map_at};
 use crate::model::declaration::{Declaration, Hook};
-use crate::model::kind::Kind;
 use crate::model::live::Live;
 use crate::plan::reason::Reason;
 use crate::protocol::message::{Action, KindState, Outcome, Write};
@@ -59,7 +59,7 @@ enum Setback {
 }
 
 enum Step {
-    Send(Kind, ObjectKey, Write),
+    Send(Box<Resource>, ObjectKey, Write),
     Ended(Option<Setback>),
     AwaitWatcher,
 }
@@ -147,9 +147,16 @@ impl Preflight {
             let step = self.next_step(candidate, bundle, view);
             let Some(candidate) = self.queue.pop_front_if(|_| !matches!(step, Step::AwaitWatcher)) else { return };
             match step {
-                Step::Send(Kind { resource, .. }, ObjectKey { namespace, name, .. }, write) => {
+                Step::Send(resource, ObjectKey { namespace, name, .. }, write) => {
                     let key = Arc::new(candidate.declaration.key.clone());
-                    let action = Action::Object { resource, namespace, name, write, dry_run: true, fingerprint: None };
+                    let action = Action::Object {
+                        resource: *resource,
+                        namespace,
+                        name,
+                        write,
+                        dry_run: true,
+                        fingerprint: None,
+                    };
                     outbox.push(
                         CommandTarget::Trial(key.clone(), bundle.generation()),
                         bundle.command(bundle.id(), action, outbox.now),
@@ -187,7 +194,11 @@ impl Preflight {
             Method::Hook(hook, mark) => match hook_object::body(hook, mark, bundle.id(), kind, None) {
                 Ok(mut body) => {
                     map_at(&mut body, &["metadata"]).remove("resourceVersion");
-                    Step::Send(kind.clone(), hook_object::key_for(hook, mark), Write::Create(Document::new(&body)))
+                    Step::Send(
+                        kind.resource.clone().into(),
+                        hook_object::key_for(hook, mark),
+                        Write::Create(Document::new(&body)),
+                    )
                 }
                 Err(error) => refused(Reason::DeclarationUnreadable(error.to_string())),
             },
@@ -200,7 +211,7 @@ impl Preflight {
                     with_subject(state, bundle, &facts, kind, trial, |subject| match subject.plan.explain_pruned() {
                         Some(explanation) if !self.pending.defines(key) => refused(Reason::FieldsPruned(explanation)),
                         _ if subject.live.is_some_and(Live::is_terminating) => Step::Ended(None),
-                        _ => Step::Send(kind.clone(), key.clone(), trial.write(subject)),
+                        _ => Step::Send(kind.resource.clone().into(), key.clone(), trial.write(subject)),
                     });
                 step.unwrap_or(Step::Ended(None))
             }

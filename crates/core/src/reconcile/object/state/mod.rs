@@ -286,7 +286,7 @@ impl ObjectState {
     /// Takes in a declaration, or its absence, and says whether that is new.
     pub fn declare(&mut self, declaration: Option<Declaration>) -> bool {
         let is_same = match (&self.declaration, &declaration) {
-            (Some(old), Some(new)) => old.digest == new.digest && old.flaw == new.flaw,
+            (Some(old), Some(new)) => old.digest == new.digest && old.flaw == new.flaw && old.wave == new.wave,
             (old, new) => old.is_none() && new.is_none(),
         };
         if is_same {
