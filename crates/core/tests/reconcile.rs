@@ -57,19 +57,16 @@ fn absent(name: &str, as_of: u64) -> Update {
     observed(name, Presence::Absent { as_of: as_of.to_string() })
 }
 
-fn started() -> Reconciler {
+fn meta() -> Update {
     let mut status = BundleStatus::default();
     status.kinds = vec![GroupKind { group: String::new(), kind: "ConfigMap".into() }];
+    let finalizers = vec![FINALIZER.into()];
+    Update::BundleMeta(BundleMeta { resource_version: "1".into(), finalizers, status, ..BundleMeta::default() })
+}
+
+fn started() -> Reconciler {
     let mut reconciler = Reconciler::new(BundleId { namespace: "ns".into(), name: "app".into(), uid: "bundle".into() });
-    reconciler.update(
-        Update::BundleMeta(BundleMeta {
-            resource_version: "1".into(),
-            finalizers: vec![FINALIZER.into()],
-            status,
-            ..BundleMeta::default()
-        }),
-        None,
-    );
+    reconciler.update(meta(), None);
     reconciler
 }
 
@@ -170,6 +167,24 @@ fn a_late_reply_does_not_bring_back_what_a_new_list_lacked() {
     writes(&mut reconciler, [desired(&[], false), Update::Kind(gvk(), KindState::Pending), listed()]);
     reconciler.finish(target, Ok(snapshot(body.parse().unwrap(), 10)), Timestamp::UNIX_EPOCH);
     assert_eq!(writes(&mut reconciler, []), []);
+}
+
+#[test]
+fn what_a_restore_of_etcd_has_undone_is_not_defended() {
+    let mut reconciler = started();
+    let sent = writes(&mut reconciler, [desired(&[map("undone", json!({}))], false), listed(), absent("undone", 5)]);
+    let [(target, Write::Apply(body))] = &sent[..] else { panic!("it should be created: {sent:?}") };
+    reconciler.finish(target, Ok(snapshot(body.parse().unwrap(), 10)), Timestamp::UNIX_EPOCH);
+    assert_eq!(writes(&mut reconciler, []), []);
+
+    // A new revision has come since the restore, so the generation does not show it.
+    reconciler.forget_observations();
+    let Update::Desired(saved) = desired(&[map("saved", json!({}))], false) else { unreachable!() };
+    let sent = writes(
+        &mut reconciler,
+        [Update::Desired(Desired { generation: 2, ..saved }), meta(), listed(), absent("saved", 3)],
+    );
+    assert!(matches!(&sent[..], [(CommandTarget::Object(key), _)] if key.name == "saved"), "{sent:?}");
 }
 
 #[test]

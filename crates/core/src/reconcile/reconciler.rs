@@ -313,6 +313,7 @@ impl Reconciler {
         let mut declarations = std::mem::take(&mut desired.content.declarations);
         let scalers = self.bundle.declared().scalers.clone();
         let is_replay_of_earlier = !desired.earlier.is_empty();
+        let has_lost_track = self.bundle.has_lost_track(&desired);
         let change = self.bundle.set_desired(desired, &declarations);
         self.status.bundle_changed();
         self.rollout.forget_survey();
@@ -338,6 +339,10 @@ impl Reconciler {
             let is_declared = declared.contains(&key);
             if !is_declared {
                 self.state_of(&key).declare(None);
+            }
+            // What is to be defended then follows from the tracking and the record, as after a restart.
+            if has_lost_track {
+                self.transition(&key, || Transition::DefenceEnded);
             }
             if change != SpecChange::SameOptions {
                 self.transition(&key, || Transition::PlansOutdated);

@@ -101,6 +101,12 @@ impl BundleState {
         self.kinds.clear();
     }
 
+    /// Whether a replay brings another spec than the last that was seen. That one may have been undone by a restore.
+    pub fn has_lost_track(&self, desired: &Desired) -> bool {
+        let is_same = desired.generation == self.generation() && desired.content.digest == self.desired.content.digest;
+        !self.received.desired && !is_same
+    }
+
     pub fn set_desired(&mut self, mut desired: Desired, declarations: &[Declaration]) -> SpecChange {
         let change = if self.options().service_account_name != desired.options.service_account_name {
             SpecChange::ServiceAccount
