@@ -1,4 +1,4 @@
-//! `status.rollout`: all that rollouts must remember. `crate::rollout` says how it changes.
+//! `status.rollout`: all that rollouts must remember. The module `rollout` says how it changes.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
