@@ -48,6 +48,9 @@ pub mod subject {
     /// Carries, as text, the id of a trace in which something has been done.
     pub const TRACED: &str = "trueup.traced";
 
+    /// Passes a call of the hook to the active fetcher. It carries the repository as text, or nothing for all.
+    pub const HOOK: &str = "trueup.hook";
+
     pub fn presence(service: &str) -> String {
         format!("trueup.presence.{service}")
     }

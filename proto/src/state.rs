@@ -90,6 +90,7 @@ impl From<Update> for v1::Update {
                 refresh,
                 approved,
                 cycle,
+                source,
             }) => {
                 let status = Document::new(&status).0;
                 update::Update::Standing(v1::Standing {
@@ -103,6 +104,7 @@ impl From<Update> for v1::Update {
                     refresh,
                     approved,
                     cycle,
+                    source: source.map(|source| Document::new(&source).0),
                 })
             }
             Update::Kind(gvk, state) => {
@@ -204,6 +206,7 @@ fn read_update(update: v1::Update) -> Result<Update, Malformed> {
             refresh,
             approved,
             cycle,
+            source,
         }) => {
             let status = serde_json::from_slice(&status)?;
             Update::BundleMeta(BundleMeta {
@@ -217,6 +220,7 @@ fn read_update(update: v1::Update) -> Result<Update, Malformed> {
                 refresh,
                 approved,
                 cycle,
+                source: source.map(|source| serde_json::from_slice(&source)).transpose()?,
             })
         }
         update::Update::Kind(v1::Kind { gvk, state }) => {

@@ -95,6 +95,7 @@ fn news_of_a_bundle_opens() {
     for (name, uninstalling) in [("state-standing-terminating", false), ("state-standing-uninstalling", true)] {
         let standing = BundleMeta {
             approved: None,
+            source: None,
             cycle: Vec::new(),
             orphaning: false,
             refresh: None,

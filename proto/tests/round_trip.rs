@@ -4,6 +4,7 @@ use trueup_core::kubernetes::object::{Document, Gvk, Resource};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::declaration::Content;
 use trueup_core::protocol::message::*;
+use trueup_core::source::state::Stored;
 use trueup_proto::{Body, State, Wire};
 
 fn bundle(name: &str) -> BundleId {
@@ -36,6 +37,7 @@ fn what_holds_back_a_delete_reaches_the_differ() {
         }),
         Update::BundleMeta(BundleMeta {
             approved: Some("2-a".into()),
+            source: Some(Box::new(Stored::new(&Default::default(), None, Default::default()).state())),
             cycle: vec!["ns/a".into()],
             ..BundleMeta::default()
         }),

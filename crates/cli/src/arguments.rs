@@ -22,7 +22,7 @@ macro_rules! example {
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show drift and four well-known faults being dealt with, on a throwaway cluster
+    /// Show drift and four well-known faults being dealt with, and a push arriving, on a throwaway cluster
     #[command(after_help = example!("trueup demo --stay"))]
     Demo {
         /// Keep the cluster and the web page running afterwards, until Ctrl-C
@@ -39,7 +39,7 @@ pub enum Command {
         #[arg(short, long)]
         yes: bool,
     },
-    /// Run the watcher, the differ, the applier and the gateway in one process
+    /// Run all services in one process
     ///
     /// Without --nats-url it starts a private nats-server on loopback.
     #[command(after_help = example!("trueup run --admin-addr 127.0.0.1:8080"))]
@@ -47,18 +47,23 @@ pub enum Command {
     /// Create the ServiceAccount as which a namespace's Bundles write, and grant it RBAC permissions
     #[command(after_help = example!("trueup grant -n shop", "trueup grant -n platform --cluster"))]
     Grant(grant::Arguments),
-    /// Declare objects as a Bundle, and wait until they are in sync
+    /// Declare objects as a Bundle, or have it follow a Git repository, and wait until they are in sync
     ///
     /// The input is all that the Bundle holds: what an earlier apply had and this one lacks is pruned. Options that
     /// are not given stay as they are.
-    #[command(after_help = example!("trueup apply shop -f manifests/", "helm template shop ./chart | trueup apply shop -f - --wait=ready"))]
+    #[command(after_help = example!("trueup apply shop -f manifests/", "trueup apply shop --git https://git.example.com/acme/deploy --path apps/shop", "helm template shop ./chart | trueup apply shop -f - --wait=ready"))]
     Apply(Box<apply::Arguments>),
     /// Show what would change in the cluster, deletions included
     ///
     /// Without input it compares the cluster with what the Bundle declares now. It exits with 2 where `apply` would
     /// fail at once.
-    #[command(after_help = example!("trueup diff shop -f manifests/", "trueup diff shop -k overlays/prod -o markdown"))]
+    #[command(after_help = example!("trueup diff shop -f manifests/", "trueup diff shop -k overlays/prod -o markdown", "trueup diff shop --checkout ."))]
     Diff(Box<diff::Arguments>),
+    /// Print the objects that a Bundle's source gives, as YAML, with the values of Secrets
+    ///
+    /// It needs a cluster only for the Secrets and ConfigMaps that the source names, and for the types of variables.
+    #[command(after_help = example!("trueup render -f clusters/prod/shop.yaml --checkout ."))]
+    Render(render::Arguments),
     /// Compare any two JSON or YAML files, with no cluster
     ///
     /// With -o json it prints the RFC 6902 patch that turns ACTUAL into DESIRED.
@@ -92,12 +97,12 @@ pub enum Command {
     /// For a Bundle that is being deleted, it gives up the remaining hooks.
     #[command(after_help = example!("trueup approve shop --revision 4"))]
     Approve(approve::Arguments),
-    /// Run a failed hook again, try at once whatever is being put off, and wait as `apply` does
+    /// Poll and render the source, run a failed hook again, try at once whatever is being put off, and wait as `apply` does
     ///
     /// It succeeds only on a status that the running services have confirmed.
     #[command(after_help = example!("trueup sync shop --wait=ready"))]
     Sync(sync::Arguments),
-    /// Declare an earlier revision again
+    /// Declare an earlier revision again, and pin a Bundle that has a source
     #[command(after_help = example!("trueup rollback shop --to-revision 3"))]
     Rollback(rollback::Arguments),
     /// Stop writing to one object for a while, to protect a hot fix
@@ -108,7 +113,7 @@ pub enum Command {
     /// Stop writing to all objects of a Bundle
     #[command(after_help = example!("trueup suspend shop"))]
     Suspend(suspend::Arguments),
-    /// End a suspension
+    /// End a suspension, and have a pinned Bundle follow its source again
     #[command(after_help = example!("trueup resume shop"))]
     Resume(suspend::Arguments),
     /// Delete a Bundle and, unless they are to be orphaned, its objects

@@ -49,6 +49,7 @@ async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<Ex
         Command::Grant(arguments) => grant::run(&global, arguments).await,
         Command::Apply(arguments) => traced("apply", apply::run(&global, *arguments)).await,
         Command::Diff(arguments) => diff::run(&global, *arguments).await,
+        Command::Render(arguments) => render::run(&global, arguments).await,
         Command::Compare(arguments) => compare::run(&global, &arguments),
         Command::Doctor(arguments) => doctor::run(&global, arguments).await,
         Command::Status(arguments) => status::run(&global, arguments).await,

@@ -7,10 +7,12 @@ use serde_json::{Map, Value, json};
 use trueup_core::bundle::rollout_status::Rollout;
 use trueup_core::bundle::{
     BundleStatus, DeletionPolicy, Mode, ObjectStatus, Options, Packed, ROLLED_OUT, Revision, RolloutReason, SYNCED,
-    SyncReason, read_options,
+    Source, SyncReason, read_options,
 };
 use trueup_core::kubernetes::object::{Document, as_map};
 use trueup_core::model::bundle_id::BundleId;
+use trueup_core::model::origins::Origins;
+use trueup_core::source::state::Stored;
 use trueup_runtime::cluster::Item;
 
 pub(crate) const UNREADABLE: &str = "a Bundle cannot be read; look at it with `kubectl get bundles.trueup.dev`";
@@ -40,6 +42,7 @@ pub struct Metadata {
 pub struct Spec {
     pub options: Options,
     pub packed: Option<Packed>,
+    pub source: Option<Source>,
 }
 
 /// Why deleting a Bundle deletes none of its objects.
@@ -68,20 +71,21 @@ impl Bundle {
     pub fn read(item: &Item) -> anyhow::Result<Self> {
         let (spec, status) = item.spec_and_status();
         let options = serde_json::from_str(spec).context(UNREADABLE)?;
-        let packed = read_packed(spec).context(UNREADABLE)?;
+        let content = serde_json::from_str(spec).context(UNREADABLE)?;
         let status: Option<BundleStatus> = serde_json::from_str(status).context(UNREADABLE)?;
-        Ok(Self::new(item, Spec { options, packed }, status.unwrap_or_default()))
+        Ok(Self::new(item, options, content, status.unwrap_or_default()))
     }
 
     /// Takes a malformed part as empty, so that the Bundle can still be listed. Never base a write on the result.
     pub fn read_for_display(item: &Item) -> Self {
         let (spec, status) = item.spec_and_status();
         let options = serde_json::from_str(spec).unwrap_or_else(|_| read_mode_and_suspend(spec));
-        let packed = read_packed(spec).unwrap_or_default();
-        Self::new(item, Spec { options, packed }, serde_json::from_str(status).unwrap_or_default())
+        let content = serde_json::from_str(spec).unwrap_or_default();
+        Self::new(item, options, content, serde_json::from_str(status).unwrap_or_default())
     }
 
-    fn new(item: &Item, spec: Spec, status: BundleStatus) -> Self {
+    fn new(item: &Item, options: Options, Content { packed, source }: Content, status: BundleStatus) -> Self {
+        let spec = Spec { options: if source.is_some() { options.with_source() } else { options }, packed, source };
         let BundleId { namespace, name, uid } = item.bundle_id();
         let created = item.metadata.creation_timestamp.as_deref().and_then(|time| time.parse().ok());
         let metadata = Metadata {
@@ -130,8 +134,27 @@ impl Bundle {
         self.status.objects.iter().filter(|listed| listed.sync == SyncReason::Held)
     }
 
-    pub(crate) fn origins(&self) -> Option<&str> {
-        self.stored.origins()
+    pub fn origins(&self) -> Origins {
+        Origins::read(self.stored.origins())
+    }
+
+    /// All that is stored of its source.
+    pub fn followed(&self) -> Option<Stored> {
+        Some(self.followed_as(self.spec.source.as_ref()?))
+    }
+
+    pub fn followed_as(&self, source: &Source) -> Stored {
+        Stored::new(source, self.spec.packed.clone(), self.stored.source_annotations())
+    }
+
+    /// The trace that its author has started for this very generation.
+    pub fn traceparent(&self) -> Option<&str> {
+        self.stored.traceparent()
+    }
+
+    /// The value of its annotation `trueup.dev/refresh`.
+    pub fn refresh(&self) -> Option<&str> {
+        self.stored.refresh()
     }
 
     /// The last request to refresh it, unless the status has answered that.
@@ -170,14 +193,23 @@ impl Bundle {
         if let Ok(stored) = serde_json::from_str::<Map<String, Value>>(self.stored.spec_and_status().1) {
             as_map(&mut status).extend(stored);
         }
-        json!({
+        let mut summary = json!({
             "namespace": self.metadata.namespace,
             "name": self.metadata.name,
             "generation": self.metadata.generation,
             "revision": self.revision().map(|current| current.revision),
             "options": self.spec.options,
             "status": status,
-        })
+        });
+        if let Some(source) = self.source_description() {
+            summary["source"] = source.into();
+        }
+        summary
+    }
+
+    /// Its repository, reference and path, with nothing that may be secret.
+    pub fn source_description(&self) -> Option<String> {
+        self.spec.source.as_ref().map(crate::source::describe)
     }
 
     /// The spec with the fields that this version does not know.
@@ -191,12 +223,11 @@ impl Bundle {
     }
 }
 
-fn read_packed(spec: &str) -> serde_json::Result<Option<Packed>> {
-    #[derive(Deserialize)]
-    struct Part {
-        packed: Option<Packed>,
-    }
-    serde_json::from_str::<Part>(spec).map(|part| part.packed)
+/// The parts of a spec that say where its objects are.
+#[derive(Default, Deserialize)]
+struct Content {
+    packed: Option<Packed>,
+    source: Option<Source>,
 }
 
 fn read_mode_and_suspend(spec: &str) -> Options {
@@ -234,7 +265,7 @@ pub(crate) mod tests {
             "counts": {"objects": 1, "synced": 0, "healthy": 0, "quarantined": 1},
             "objects": [{"kind": "Job", "name": "a", "sync": "Quarantined"}],
             "jobs": [{"kind": "Job", "name": "a", "digest": "d", "health": "Flapping"}],
-            "source": {"commit": "abc"},
+            "fleet": {"cluster": "abc"},
         });
         let summary = bundle(json!({"resources": [{"data": "hunter2"}]}), status.clone()).summary();
         for (field, stored) in status.as_object().unwrap() {

@@ -30,6 +30,20 @@ pub(crate) struct Written {
     pub after: Bundle,
 }
 
+/// Why a write has failed.
+#[derive(Debug)]
+pub(crate) struct Unwritten {
+    /// Otherwise it may have happened all the same, or may happen yet.
+    pub is_refused: bool,
+    why: String,
+}
+
+impl std::fmt::Display for Unwritten {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.why)
+    }
+}
+
 /// A merge patch of a Bundle.
 pub(crate) struct Change {
     pub spec: Value,
@@ -90,7 +104,7 @@ impl Handle {
         self.find().await?.with_context(|| self.not_found())
     }
 
-    fn not_found(&self) -> String {
+    pub(crate) fn not_found(&self) -> String {
         format!("there is no Bundle {self}; `trueup status -A` lists them")
     }
 
@@ -101,7 +115,7 @@ impl Handle {
     ) -> anyhow::Result<Written> {
         for _ in 0..MOST_ATTEMPTS {
             let before = self.find().await?;
-            let request = self.write_request(before.as_ref(), patch(before.as_ref())?);
+            let request = self.write_request(before.as_ref(), patch(before.as_ref())?).manager(MANAGER);
             if let Some(after) = self.send_write(before.as_ref(), request).await? {
                 return Ok(Written { before, after });
             }
@@ -119,32 +133,33 @@ impl Handle {
 
     /// Fails if the server would refuse this write for another reason than a conflict.
     pub(crate) async fn dry_run(&self, seen: Option<&Bundle>, patch: Change) -> anyhow::Result<()> {
-        self.send_write(seen, self.write_request(seen, patch).dry_run()).await?;
+        self.send_write(seen, self.write_request(seen, patch).manager(MANAGER).dry_run()).await?;
         Ok(())
     }
 
     /// A merge patch of the Bundle if it is still as `seen`, or a create if there was none.
-    fn write_request(&self, seen: Option<&Bundle>, Change { spec, annotations }: Change) -> Request {
+    pub(crate) fn write_request(&self, seen: Option<&Bundle>, Change { spec, annotations }: Change) -> Request {
         let mut metadata = match seen {
             Some(seen) => json!({"resourceVersion": seen.metadata.resource_version}),
             None => json!({"name": self.name}),
         };
         metadata["annotations"] = annotations;
-        if let Some(traceparent) = TraceContext::current().traceparent() {
+        if let Some(traceparent) = TraceContext::current().traceparent().filter(|_| spec != json!({})) {
             // The generation keeps a later change by other means out of this trace.
             let generation = seen.map_or(1, |seen| seen.metadata.generation + 1);
             metadata["annotations"][TRACE] = format!("{generation} {traceparent}").into();
         }
         let body = json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "spec": spec});
-        let request = match seen {
-            Some(_) => Request::merge_patch(self.url(), &body),
-            None => Request::create(Url::bundles(&self.namespace), Document::new(&body)),
-        };
-        request.manager(MANAGER)
+        if seen.is_some() {
+            return Request::merge_patch(self.url(), &body);
+        }
+        let mut created = json!({});
+        json_patch::merge(&mut created, &body);
+        Request::create(Url::bundles(&self.namespace), Document::new(&created))
     }
 
     /// Returns nothing if somebody else has created, changed or deleted the Bundle since it was `seen`.
-    async fn send_write(&self, seen: Option<&Bundle>, request: Request) -> anyhow::Result<Option<Bundle>> {
+    pub(crate) async fn send_write(&self, seen: Option<&Bundle>, request: Request) -> anyhow::Result<Option<Bundle>> {
         match self.cluster.send(request).await {
             Ok(json) => Bundle::read(&Item::new(json).context(UNREADABLE)?).map(Some),
             Err(error) if error.code() == Some(409) => Ok(None),
@@ -153,7 +168,11 @@ impl Handle {
                 self.namespace
             ),
             Err(error) if error.code() == Some(404) && seen.is_some() => Ok(None),
-            Err(error) => Err(anyhow!(explain_bundle_error(&error)).context(format!("cannot write the Bundle {self}"))),
+            Err(error) => {
+                let refusal =
+                    Unwritten { is_refused: matches!(error.code(), Some(400..500)), why: explain_bundle_error(&error) };
+                Err(anyhow!(refusal).context(format!("cannot write the Bundle {self}")))
+            }
         }
     }
 }

@@ -10,6 +10,7 @@
 //! | [`publish`] | Stores them as a Bundle's next revision. |
 //! | [`revisions`] | Lists and reads a Bundle's revisions, and keeps their Secrets. |
 //! | [`origin`] | Keeps who has made each revision, and from what. |
+//! | [`source`] | Gives a Bundle a source, reads what that names, and stores what it gives. |
 //! | [`logs`] | Reads the log of a container that has failed. |
 //! | [`actions`] | Approves, holds, suspends, resumes, rolls back and deletes. |
 //! | [`wait`] | Follows a Bundle until a change has taken effect. |
@@ -34,6 +35,7 @@ pub mod origin;
 pub mod preview;
 pub mod publish;
 pub mod revisions;
+pub mod source;
 pub mod strays;
 pub mod upgrades;
 pub mod wait;

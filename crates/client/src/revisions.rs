@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use trueup_core::bundle::rollout_status::Ending;
 use trueup_core::bundle::{API_VERSION, KIND, Packed, Revision};
 use trueup_core::kubernetes::object::{Document, annotation, items, text};
-use trueup_core::model::revision::{BUNDLE_ANNOTATION, SECRET_TYPE, Upload};
+use trueup_core::model::revision::{BUNDLE_ANNOTATION, SECRET_TYPE, Upload, part_of};
 use trueup_runtime::cluster::{Error, Request, Url};
 
 use crate::{Bundle, Handle, MANAGER, Warning};
@@ -26,8 +26,9 @@ pub type Objects = Result<Vec<Document>, String>;
 
 /// The revisions that a Bundle keeps. Fails for one that lists its objects inline.
 pub fn history(bundle: &Bundle) -> anyhow::Result<&Packed> {
-    bundle.spec.packed.as_ref().with_context(|| {
-        format!("the Bundle {} lists its objects inline; only `trueup apply` keeps revisions", bundle.id())
+    bundle.spec.packed.as_ref().with_context(|| match bundle.spec.source {
+        Some(_) => format!("the source of {} has given no revision yet; `trueup status` says why", bundle.id()),
+        None => format!("the Bundle {} lists its objects inline; only `trueup apply` keeps revisions", bundle.id()),
     })
 }
 
@@ -50,6 +51,9 @@ pub async fn objects_of(handle: &Handle, bundle: &Bundle, number: Option<u64>) -
             read(handle, find(bundle, number)?).await?.map_err(|why| anyhow!("revision {number} cannot be read: {why}"))
         }
         None => {
+            if bundle.spec.source.is_some() {
+                history(bundle)?;
+            }
             read_current(handle, bundle).await?.map_err(|why| anyhow!("what {handle} declares cannot be read: {why}"))
         }
     }
@@ -160,7 +164,7 @@ pub(crate) async fn set_owner(handle: &Handle, secrets: &[String], owner: &Bundl
 }
 
 /// A failure is ignored, since a later [`delete_unused_secrets`] finds what is left.
-async fn delete_secrets(handle: &Handle, names: Vec<String>) {
+pub(crate) async fn delete_secrets(handle: &Handle, names: Vec<String>) {
     let delete =
         |name: String| handle.cluster.send(Request::delete(Url::secrets(&handle.namespace).join(&name), json!({})));
     let mut replies = stream::iter(names).map(delete).buffer_unordered(AT_ONCE);
@@ -202,6 +206,18 @@ pub(crate) async fn delete_unused_secrets(
     }
     delete_secrets(handle, unused).await;
     set_owner(handle, &unowned, after).await
+}
+
+/// Deletes only the Secrets of revisions that `before` kept and `after` does not. That takes no list.
+pub(crate) async fn delete_dropped_secrets(handle: &Handle, before: &Bundle, after: &Bundle) -> anyhow::Result<()> {
+    for name in secret_names(before).difference(&secret_names(after)) {
+        // A Bundle could name any Secret.
+        let secret = handle.cluster.find(Url::secrets(&handle.namespace).join(name)).await?;
+        if secret.is_some_and(|secret| part_of(&secret, &handle.name).is_some()) {
+            delete_secrets(handle, vec![name.clone()]).await;
+        }
+    }
+    Ok(())
 }
 
 fn secret_names(bundle: &Bundle) -> HashSet<String> {

@@ -42,4 +42,6 @@ pub mod rollout;
 #[doc(hidden)]
 pub mod scheduler;
 #[doc(hidden)]
+pub mod source;
+#[doc(hidden)]
 pub mod text;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 /// From the bottom up. A module may use only those before it.
-const LAYERS: [&str; 15] = [
+const LAYERS: [&str; 16] = [
     "text",
     "kubernetes",
     "bundle",
@@ -12,6 +12,7 @@ const LAYERS: [&str; 15] = [
     "health",
     "manifest",
     "model",
+    "source",
     "events",
     "protocol",
     "plan",

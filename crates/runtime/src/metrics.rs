@@ -37,6 +37,12 @@ metrics! {
     REPAIR_DURATION: histogram("trueup_repair_duration_seconds") "Time from seeing drift to the server's taking its repair.";
     FIGHTS: counter("trueup_fights_total") "Times that repairs of an object began to back off.";
     EVENTS: counter("trueup_kubernetes_events_total", "result") "Kubernetes Events: written, limited or failed.";
+    FETCHER_ACTIVE: gauge("trueup_fetcher_active") "1 on the fetcher that is active.";
+    SOURCE_POLLS: counter("trueup_source_polls_total", "result") "Polls of a repository: ok or failed.";
+    SOURCE_PUBLISHES: counter("trueup_source_publishes_total") "Revisions that sources have given.";
+    GIT_COMMANDS: counter("trueup_git_commands_total", "command") "Times that git has asked a server: ls-remote or fetch.";
+    RENDERS: counter("trueup_renders_total", "result") "Requests to render: objects, unchanged or failed.";
+    RENDER_DURATION: histogram("trueup_render_duration_seconds") "Time to answer a request to render.";
     GATEWAY_REQUESTS: counter("trueup_gateway_requests_total", "method", "code") "Calls to the gateway, by gRPC code.";
 }
 

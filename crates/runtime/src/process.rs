@@ -17,11 +17,18 @@ use crate::telemetry::{self, LogFormat};
 /// How long a service may take to finish its work after it is told to stop.
 const GRACE: Duration = Duration::from_secs(8);
 
-/// The flags that every service takes.
+/// The flags of a service that is on the bus.
 #[derive(Debug, Clone, clap::Args)]
 pub struct Settings {
     #[command(flatten)]
     pub bus: bus::Settings,
+    #[command(flatten)]
+    pub admin: AdminSettings,
+}
+
+/// The flags that every service takes.
+#[derive(Debug, Clone, clap::Args)]
+pub struct AdminSettings {
     /// Where to serve /healthz, /readyz and /metrics. Port 0 picks a free one, which is logged
     #[arg(long, env = "TRUEUP_ADMIN_ADDR", default_value = "127.0.0.1:0", value_name = "HOST:PORT")]
     pub admin_addr: SocketAddr,
@@ -73,6 +80,17 @@ pub fn serve(
     settings: &Settings,
     service: impl AsyncFnOnce(Process) -> anyhow::Result<()>,
 ) -> ExitCode {
+    serve_without_bus(name, &settings.admin, async |readiness, stop| {
+        service(Process::new(name, &settings.bus, readiness, stop).await?).await
+    })
+}
+
+/// The same for a service that is not on the bus. It is given its readiness, and the token that tells it to stop.
+pub fn serve_without_bus(
+    name: &'static str,
+    settings: &AdminSettings,
+    service: impl AsyncFnOnce(Readiness, CancellationToken) -> anyhow::Result<()>,
+) -> ExitCode {
     let run = || -> anyhow::Result<()> {
         let runtime = tokio::runtime::Runtime::new()?;
         let _entered = runtime.enter();
@@ -81,8 +99,7 @@ pub fn serve(
             let stop = stop_signal()?;
             let readiness = Readiness::default();
             let _admin = AbortOnDropHandle::new(readiness.serve(settings.admin_addr, stop.clone()).await?);
-            let process = Process::new(name, &settings.bus, readiness, stop.clone()).await?;
-            with_grace(&stop, service(process)).await
+            with_grace(&stop, service(readiness, stop.clone())).await
         })
     };
     match run() {

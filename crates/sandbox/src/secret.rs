@@ -1,5 +1,5 @@
 //! The passwords and tokens of the throwaway servers.
 
-pub(crate) fn random_secret() -> String {
+pub fn random_secret() -> String {
     hex::encode(rand::random::<[u8; 16]>())
 }

@@ -224,7 +224,8 @@ impl Applier {
         if required_version.is_empty() {
             return Err(stale("a write to a Bundle has no guard"));
         }
-        match self.send(request.manager(MANAGER).metadata_only()).await {
+        // Under MANAGER, a Bundle that declares this one would take the finalizer and the revisions for its own fields.
+        match self.send(request.manager(crate::NAME).metadata_only()).await {
             Ok(reply) => {
                 let resource_version =
                     Item::new(reply.body).map(|item| item.metadata.resource_version).unwrap_or_default();

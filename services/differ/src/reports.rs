@@ -1,7 +1,7 @@
 //! Turns the scheduler's reports into log lines and metrics.
 
 use jiff::Timestamp;
-use trueup_core::bundle::{HEALTHY, HealthReason, SYNCED, SyncReason};
+use trueup_core::bundle::{HEALTHY, HealthReason, SOURCE_READY, SYNCED, SourceReason, SyncReason};
 use trueup_core::kubernetes::object::ObjectKey;
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::protocol::message::Origin;
@@ -73,6 +73,7 @@ pub struct Gauges {
     partitions: Share,
     bundles_by_sync: Vec<Share>,
     bundles_by_health: Vec<Share>,
+    bundles_by_source: Vec<Share>,
     objects_by_sync: Vec<Share>,
     objects_by_health: Vec<Share>,
     queued: [Share; 2],
@@ -84,10 +85,12 @@ impl Gauges {
             |gauge| SyncReason::ALL.iter().map(|reason| Share::new(gauge, &[SYNCED, reason.name()], 0)).collect();
         let by_health =
             |gauge| HealthReason::ALL.iter().map(|reason| Share::new(gauge, &[HEALTHY, reason.name()], 0)).collect();
+        let of_source = |reason: &SourceReason| Share::new(&metrics::BUNDLES, &[SOURCE_READY, reason.name()], 0);
         Self {
             partitions: Share::new(&metrics::PARTITIONS, PLAIN, 0),
             bundles_by_sync: by_sync(&metrics::BUNDLES),
             bundles_by_health: by_health(&metrics::BUNDLES),
+            bundles_by_source: SourceReason::ALL.iter().map(of_source).collect(),
             objects_by_sync: by_sync(&metrics::OBJECTS),
             objects_by_health: by_health(&metrics::OBJECTS),
             queued: ["repair_objects", "bulk_objects"].map(|queue| Share::new(&metrics::QUEUE_DEPTH, &[queue], 0)),
@@ -98,6 +101,7 @@ impl Gauges {
         self.partitions.set(usize::from(is_following));
         set_each(&mut self.bundles_by_sync, &stats.bundles_by_sync);
         set_each(&mut self.bundles_by_health, &stats.bundles_by_health);
+        set_each(&mut self.bundles_by_source, &stats.bundles_by_source);
         set_each(&mut self.objects_by_sync, &stats.objects_by_sync);
         set_each(&mut self.objects_by_health, &stats.objects_by_health);
         set_each(&mut self.queued, &stats.queued);

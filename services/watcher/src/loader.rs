@@ -12,7 +12,9 @@ use trueup_core::model::bundle_id::BundleId;
 use trueup_core::model::declaration::Content;
 use trueup_core::model::revision;
 use trueup_core::model::seal::SealingKey;
+use trueup_runtime::WeakMap;
 use trueup_runtime::cluster::Cluster;
+use trueup_runtime::compute::size_of;
 
 use crate::Settings;
 use crate::spec::Source;
@@ -26,7 +28,7 @@ pub struct Loader {
     sealing_key: SealingKey,
     settings: Settings,
     fetches: Semaphore,
-    namespaces: Mutex<HashMap<String, Weak<Namespace>>>,
+    namespaces: WeakMap<String, Namespace>,
 }
 
 struct Namespace {
@@ -64,14 +66,14 @@ impl Loaded {
 
 impl Loader {
     pub fn new(cluster: Cluster, sealing_key: SealingKey, settings: Settings) -> Self {
-        Self { cluster, sealing_key, settings, fetches: Semaphore::new(ALL_FETCHES), namespaces: Mutex::default() }
+        Self { cluster, sealing_key, settings, fetches: Semaphore::new(ALL_FETCHES), namespaces: WeakMap::default() }
     }
 
     pub async fn load(&self, id: &BundleId, source: Source) -> Loaded {
         let namespace = self.namespace(&id.namespace);
         let _turn = namespace.fetches.acquire().await;
         match source {
-            Source::Malformed(why) => Loaded::unreadable(why, false),
+            Source::Unknown(why) => Loaded::unreadable(why, false),
             Source::Inline(entries) => self
                 .parse(id, &namespace, |room| Ok(Some(entries).filter(|entries| size_of(entries) <= room)))
                 .await
@@ -148,18 +150,11 @@ impl Loader {
     }
 
     fn namespace(&self, name: &str) -> Arc<Namespace> {
-        let mut namespaces = self.namespaces.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(namespace) = namespaces.get(name).and_then(Weak::upgrade) {
-            return namespace;
-        }
-        namespaces.retain(|_, namespace| namespace.strong_count() > 0);
-        let namespace = Arc::new(Namespace {
+        self.namespaces.get_or_make(name.into(), || Namespace {
             fetches: Semaphore::new(FETCHES_PER_NAMESPACE),
             parsing: Default::default(),
             charges: Mutex::default(),
-        });
-        namespaces.insert(name.into(), Arc::downgrade(&namespace));
-        namespace
+        })
     }
 }
 
@@ -174,8 +169,4 @@ impl Namespace {
             .map(|bytes| *bytes)
             .sum()
     }
-}
-
-fn size_of(entries: &[Document]) -> usize {
-    entries.iter().map(|entry| entry.0.len()).sum()
 }

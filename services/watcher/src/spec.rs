@@ -5,16 +5,18 @@ use std::hash::{BuildHasher, RandomState};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use trueup_core::bundle::{BundleStatus, Options, Packed, read_options};
+use trueup_core::bundle::{self, BundleStatus, Options, Packed, read_options};
 use trueup_core::index::StoredBundle;
 use trueup_core::kubernetes::object::Document;
+use trueup_core::source::state::{SourceState, Stored};
 use trueup_runtime::cluster::Item;
 
 /// Where a Bundle's spec says that its objects are.
 pub enum Source {
     Inline(Vec<Document>),
     Packed(Packed),
-    Malformed(String),
+    /// Why that cannot be told.
+    Unknown(String),
 }
 
 impl Source {
@@ -24,7 +26,7 @@ impl Source {
             Self::Packed(Packed { current, .. }) => {
                 hasher.hash_one((&current.digest, &current.secrets, current.objects))
             }
-            Self::Malformed(why) => hasher.hash_one(why),
+            Self::Unknown(why) => hasher.hash_one(why),
         }
     }
 }
@@ -32,7 +34,8 @@ impl Source {
 /// The Bundle without its content, and where that is.
 pub fn read(item: &Item) -> (StoredBundle, Source) {
     let (spec, status) = item.spec_and_status();
-    let (options, source) = read_spec(item, spec).unwrap_or_else(|why| (Options::inert(), Source::Malformed(why)));
+    let (options, source, followed) =
+        read_spec(item, spec).unwrap_or_else(|why| (Options::inert(), Source::Unknown(why), None));
     let stored = StoredBundle {
         id: item.bundle_id(),
         generation: item.metadata.generation,
@@ -41,6 +44,7 @@ pub fn read(item: &Item) -> (StoredBundle, Source) {
         finalizers: item.metadata.finalizers.clone().unwrap_or_default(),
         refresh: item.refresh().map(Into::into),
         approved: item.approved().map(Into::into),
+        source: followed.map(Box::new),
         options,
         revisions: if let Source::Packed(packed) = &source { Some(packed.into()) } else { None },
         status: read_status(status),
@@ -50,23 +54,31 @@ pub fn read(item: &Item) -> (StoredBundle, Source) {
     (stored, source)
 }
 
-fn read_spec(item: &Item, spec: &str) -> Result<(Options, Source), String> {
+fn read_spec(item: &Item, spec: &str) -> Result<(Options, Source, Option<SourceState>), String> {
     #[derive(Deserialize)]
     struct Sources<'a> {
         #[serde(borrow)]
         resources: Option<Vec<&'a RawValue>>,
         packed: Option<Packed>,
+        source: Option<bundle::Source>,
     }
     let malformed = |why: &str| format!("the spec cannot be read: {}; correct it", trueup_core::text::line(why, 200));
     let options = read_options(spec).map_err(|error| error.to_string())?;
-    let source = match serde_json::from_str(spec).map_err(|error| malformed(&error.to_string()))? {
-        Sources { resources: Some(entries), packed: None } => {
+    let sources: Sources = serde_json::from_str(spec).map_err(|error| malformed(&error.to_string()))?;
+    let followed = (sources.source.as_ref())
+        .map(|source| Stored::new(source, sources.packed.clone(), item.source_annotations()).state());
+    let source = match sources {
+        Sources { resources: Some(entries), packed: None, source: None } => {
             Source::Inline(entries.iter().map(|entry| Document(item.json.slice_ref(entry.get().as_bytes()))).collect())
         }
-        Sources { resources: None, packed: Some(packed) } => Source::Packed(packed),
-        _ => return Err(malformed("it must have exactly one of resources and packed")),
+        Sources { resources: None, packed: Some(packed), .. } => Source::Packed(packed),
+        // It does not declare nothing: a Bundle that has had inline resources keeps them.
+        Sources { resources: None, packed: None, source: Some(_) } => {
+            Source::Unknown("its source has not been fetched".into())
+        }
+        _ => return Err(malformed("it must have exactly one of resources and packed, or else source")),
     };
-    Ok((options, source))
+    Ok((options, source, followed))
 }
 
 /// Of a status that cannot be read, the parts that cannot be worked out again are kept if they can be.

@@ -1,5 +1,7 @@
 //! `trueup diff`.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, ensure};
 use serde_json::json;
 use trueup_client::preview::{self, Loss, Previews};
@@ -8,6 +10,7 @@ use trueup_core::kubernetes::object::Document;
 use trueup_core::model::declaration::Content;
 use trueup_core::text::some_of;
 
+use super::render;
 use crate::exit::Exit;
 use crate::flags::{Format, Global, InputFlags, OptionFlags};
 use crate::output;
@@ -19,6 +22,9 @@ pub struct Arguments {
     name: String,
     #[command(flatten)]
     input: InputFlags,
+    /// For a Bundle with a source: the root of a working tree to read in its place, with its uncommitted files
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["files", "kustomize", "detach"])]
+    checkout: Option<PathBuf>,
     /// Compare with this revision: the input if there is one, and else the cluster, as a rollback would
     #[arg(long, value_name = "NUMBER")]
     revision: Option<u64>,
@@ -34,6 +40,9 @@ pub struct Arguments {
     /// Do not fail on values of Secrets that Helm wrote, as for `apply`
     #[arg(long)]
     overwrite_secrets: bool,
+    /// Do not fail on a Bundle that has a source, as for `apply`
+    #[arg(long)]
+    detach: bool,
     #[command(flatten)]
     options: OptionFlags,
 }
@@ -51,6 +60,14 @@ pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> 
     );
     let handle = global.bundle(&arguments.name).await?;
     let bundle = handle.find().await?;
+    if let Some(root) = &arguments.checkout {
+        let source = bundle.as_ref().and_then(|bundle| bundle.spec.source.clone());
+        let mut source = source
+            .with_context(|| format!("--checkout needs a Bundle with a source, and {handle} is none; use -f or -k"))?;
+        source.allow_empty |= arguments.allow_empty;
+        let account = bundle.as_ref().map(|bundle| bundle.spec.options.service_account_name.as_str());
+        given = Some(render::objects_of(&source, &handle.namespace, Some(&handle.cluster), account, Some(root)).await?);
+    }
     let declared = async || {
         let missing = || format!("there is no Bundle {handle}; to preview a new one, give its objects with -f alone");
         revisions::objects_of(&handle, bundle.as_ref().with_context(missing)?, arguments.revision).await
@@ -113,11 +130,15 @@ async fn against_cluster(
     arguments: &Arguments,
 ) -> anyhow::Result<(Previews, Option<String>)> {
     let content = read(objects, handle)?;
-    let options = arguments.options.changes(handle, objects).await?;
+    let mut options = arguments.options.changes(handle, objects).await?;
+    options.detach = arguments.detach;
     let previews = preview::preview(handle, bundle, &content, &options, arguments.revision.is_some()).await?;
     output::warn(&previews.warnings);
     output::warn(&trueup_client::upgrades::warnings(&handle.cluster, objects).await);
     output::warn(&Warning::without_effect(&previews.options, objects, &handle.namespace));
+    if let Some(error) = publish::check_detached(bundle, &options).err().filter(|_| !arguments.input.is_empty()) {
+        return Ok((previews, Some(error.to_string())));
+    }
     if arguments.overwrite_secrets || arguments.input.is_empty() {
         return Ok((previews, None));
     }

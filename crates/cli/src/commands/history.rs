@@ -5,7 +5,7 @@ use trueup_client::Bundle;
 use trueup_client::origin::Origin;
 use trueup_client::revisions::{ending, history};
 use trueup_core::bundle::rollout_status::Ending;
-use trueup_core::bundle::{ROLLED_OUT, Revision};
+use trueup_core::bundle::{ROLLED_OUT, Resolved, Revision};
 
 use crate::exit::Exit;
 use crate::flags::Global;
@@ -19,7 +19,7 @@ pub async fn run(global: &Global, name: &str) -> anyhow::Result<Exit> {
     let is_current = |revision: &Revision| revision.revision == packed.current.revision;
     if global.is_json() {
         let entry = |kept: &&Revision| {
-            json!({
+            let mut entry = json!({
                 "revision": kept.revision,
                 "createdAt": kept.created_at,
                 "objects": kept.objects,
@@ -27,13 +27,21 @@ pub async fn run(global: &Global, name: &str) -> anyhow::Result<Exit> {
                 "current": is_current(kept),
                 "outcome": outcome(&bundle, kept),
                 "origin": origin(&bundle, kept),
-            })
+            });
+            if let Some(resolved) = resolved(&bundle, kept) {
+                entry["source"] = json!(resolved);
+            }
+            entry
         };
         output::json(&revisions.iter().map(entry).collect::<Vec<_>>());
         return Ok(Exit::Success);
     }
     let row = |kept: &Revision| {
-        let restores = kept.restores.map(|number| format!("(restores {number})")).unwrap_or_default();
+        let restores = kept.restores.map(|number| format!("restores {number}"));
+        let made_by = origin(&bundle, kept).and_then(|origin| origin.source);
+        let also = resolved(&bundle, kept).filter(|resolved| made_by.as_ref() != Some(resolved));
+        let notes: Vec<String> = restores.into_iter().chain(also.map(|it| format!("the content of {it}"))).collect();
+        let restores = if notes.is_empty() { String::new() } else { format!("({})", notes.join(", ")) };
         let marker = if is_current(kept) { styled(good(), "current ") } else { plain("") };
         vec![
             plain(kept.revision),
@@ -56,10 +64,16 @@ fn outcome(bundle: &Bundle, revision: &Revision) -> Option<String> {
     ending(bundle, revision.revision).map(|ending| format!("{ending:?}"))
 }
 
-/// The services note no origin. Of rollbacks that have none, theirs are those that follow a failure.
+/// The commit whose content a revision has.
+fn resolved(bundle: &Bundle, revision: &Revision) -> Option<Resolved> {
+    let followed = bundle.followed().filter(|_| bundle.revision() == Some(revision));
+    followed.and_then(|it| it.resolved().cloned()).or_else(|| bundle.origins().source_of(revision).cloned())
+}
+
+/// The applier notes no origin. Of rollbacks that have none, theirs are those that follow a failure.
 fn origin(bundle: &Bundle, revision: &Revision) -> Option<Origin> {
     let before = revision.revision.checked_sub(1).and_then(|before| ending(bundle, before));
     let is_automatic = revision.restores.is_some() && before == Some(Ending::Failed);
-    let automatic = || Origin { from: "automatic rollback".into(), by: String::new() };
-    Origin::of(bundle, revision).or_else(|| is_automatic.then(automatic))
+    let automatic = || Origin { from: "automatic rollback".into(), ..Origin::default() };
+    bundle.origins().of(revision).cloned().or_else(|| is_automatic.then(automatic))
 }

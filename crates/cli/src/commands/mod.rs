@@ -12,6 +12,7 @@ pub mod history;
 pub mod hold;
 pub mod install;
 pub mod probe;
+pub mod render;
 pub mod rollback;
 pub mod run;
 pub mod show;

@@ -5,7 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
+use trueup_fetcher::{Hook, RendererSettings};
 use trueup_gateway::Server;
+use trueup_renderer::{Renderer, ServerSettings};
 use trueup_runtime::cluster::{Cluster, Request, Url, explain_bundle_error};
 use trueup_runtime::telemetry::{self, LogFormat};
 use trueup_runtime::{Process, Readiness, Settings, bus, stop_signal};
@@ -24,17 +26,37 @@ pub struct Arguments {
     watcher: trueup_watcher::Settings,
     #[command(flatten)]
     gateway: trueup_gateway::Settings,
+    #[command(flatten)]
+    fetcher: trueup_fetcher::Settings,
+    #[command(flatten)]
+    renderer: trueup_renderer::Settings,
 }
 
-pub async fn run(global: &Global, Arguments { mut settings, watcher, gateway }: Arguments) -> anyhow::Result<Exit> {
+/// The settings of each service, and the ports that are open for it.
+pub struct Services {
+    pub watcher: trueup_watcher::Settings,
+    pub gateway: Server,
+    pub fetcher: trueup_fetcher::Settings,
+    pub hook: Option<Hook>,
+    pub renderer: trueup_renderer::Settings,
+}
+
+pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> {
+    let Arguments { mut settings, watcher, gateway, fetcher, renderer } = arguments;
     let first_bundle = Request::get(Url::bundles("")).with("limit", "1").metadata_list();
     let cluster = global.connect().await?;
     cluster.send(first_bundle).await.map_err(|error| anyhow!(explain_bundle_error(&error)))?;
     let _telemetry =
-        telemetry::start("trueup", if global.is_json() { LogFormat::Json } else { settings.log_format }, "info");
+        telemetry::start("trueup", if global.is_json() { LogFormat::Json } else { settings.admin.log_format }, "info");
     let stop = stop_signal()?;
     let readiness = Readiness::default();
-    let gateway = Server::bind(gateway).await?;
+    let all = Services {
+        watcher,
+        gateway: Server::bind(gateway).await?,
+        hook: Hook::bind(&fetcher).await?,
+        fetcher,
+        renderer,
+    };
     let mut nats = None;
     if settings.bus.nats_url.as_ref().is_none_or(String::is_empty) {
         let private =
@@ -42,7 +64,7 @@ pub async fn run(global: &Global, Arguments { mut settings, watcher, gateway }: 
         settings.bus = bus::Settings { nats_url: Some(private.url.clone()), ..Default::default() };
     }
     readiness.needs("the services");
-    let _admin = AbortOnDropHandle::new(readiness.serve(settings.admin_addr, stop.clone()).await?);
+    let _admin = AbortOnDropHandle::new(readiness.serve(settings.admin.admin_addr, stop.clone()).await?);
     let supervise = async {
         let mut checks = tokio::time::interval(Duration::from_secs(1));
         loop {
@@ -57,7 +79,7 @@ pub async fn run(global: &Global, Arguments { mut settings, watcher, gateway }: 
         }
     };
     tokio::select! {
-        ended = services(&cluster, &settings.bus, watcher, gateway, &readiness, &stop) => ended.map(|()| Exit::Success),
+        ended = services(&cluster, &settings.bus, all, &readiness, &stop) => ended.map(|()| Exit::Success),
         failed = supervise => failed,
     }
 }
@@ -66,16 +88,18 @@ pub async fn run(global: &Global, Arguments { mut settings, watcher, gateway }: 
 pub async fn services(
     cluster: &Cluster,
     bus: &bus::Settings,
-    watcher_settings: trueup_watcher::Settings,
-    server: Server,
+    all: Services,
     readiness: &Readiness,
     stop: &CancellationToken,
 ) -> anyhow::Result<()> {
     let process = |name| Process::new(name, bus, readiness.scoped(name), stop.clone());
     let (watcher, differ, applier) =
         tokio::try_join!(process(trueup_watcher::NAME), process(trueup_differ::NAME), process(trueup_applier::NAME))?;
-    let gateway = process(trueup_gateway::NAME).await?;
-    let url = server.url().to_owned();
+    let (gateway, fetcher) = tokio::try_join!(process(trueup_gateway::NAME), process(trueup_fetcher::NAME))?;
+    let url = all.gateway.url().to_owned();
+    let private = ServerSettings::private();
+    let renderer = trueup_renderer::Server::bind(private.clone()).await?;
+    let to_renderer = RendererSettings { renderer_url: renderer.url()?, renderer_token: private.renderer_token };
     let connection = differ.bus.clone();
     let announce = async {
         let _ = stop.run_until_cancelled(tokio::time::timeout(BUS_TIMEOUT, connection.connected())).await;
@@ -91,10 +115,12 @@ pub async fn services(
     };
     let services = async {
         tokio::try_join!(
-            trueup_watcher::run(watcher, cluster.clone(), watcher_settings),
+            trueup_watcher::run(watcher, cluster.clone(), all.watcher),
             trueup_differ::run(differ),
             trueup_applier::run(applier, cluster.clone()),
-            trueup_gateway::run(gateway, cluster.clone(), server),
+            trueup_gateway::run(gateway, cluster.clone(), all.gateway),
+            trueup_fetcher::run(fetcher, cluster.clone(), all.fetcher, to_renderer, all.hook),
+            renderer.run(Renderer::new(all.renderer)?, stop.clone()),
             announce
         )?;
         Ok(())

@@ -5,7 +5,9 @@ use std::io::IsTerminal;
 
 use anyhow::bail;
 use trueup_client::Bundle;
-use trueup_core::bundle::{BundleStatus, Condition, HEALTHY, ObjectStatus, READY, Repair, SYNCED};
+use trueup_core::bundle::{
+    BundleStatus, Condition, HEALTHY, ObjectStatus, READY, Repair, Resolved, SOURCE_READY, SYNCED,
+};
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::text::counted;
 use trueup_runtime::cluster::{Event, Item, Url, Watch, explain_bundle_error};
@@ -139,9 +141,11 @@ fn condition(bundle: &Bundle, name: &str) -> Line {
 }
 
 fn print_table(bundles: &[&Bundle], with_namespace: bool, with_header: bool) {
-    let first_column = if with_namespace { 0 } else { 1 };
+    let has_sources = bundles.iter().any(|bundle| bundle.spec.source.is_some());
+    let columns = usize::from(!with_namespace)..if has_sources { 11 } else { 9 };
     let row = |bundle: &&Bundle| {
         let Bundle { metadata, status, .. } = bundle;
+        let no_revision = if bundle.spec.source.is_some() { "-" } else { "inline" };
         let cells = [
             plain(&metadata.namespace),
             plain(&metadata.name),
@@ -149,14 +153,28 @@ fn print_table(bundles: &[&Bundle], with_namespace: bool, with_header: bool) {
             condition(bundle, SYNCED),
             condition(bundle, HEALTHY),
             plain(status.counts.objects),
-            plain(bundle.revision().map_or("inline".into(), |current| current.revision.to_string())),
+            plain(bundle.revision().map_or(no_revision.into(), |current| current.revision.to_string())),
             plain(status.repairs.count),
             plain(age(metadata.creation_timestamp)),
+            condition(bundle, SOURCE_READY),
+            plain(status.source.as_ref().map_or("-".into(), |it| it.resolved.chars().take(12).collect::<String>())),
         ];
-        cells[first_column..].to_vec()
+        cells[columns.clone()].to_vec()
     };
-    let header = ["NAMESPACE", "NAME", "READY", "SYNCED", "HEALTHY", "OBJECTS", "REVISION", "REPAIRS", "AGE"];
-    output::table_with(&header[first_column..], with_header, bundles.iter().map(row).collect());
+    let header = [
+        "NAMESPACE",
+        "NAME",
+        "READY",
+        "SYNCED",
+        "HEALTHY",
+        "OBJECTS",
+        "REVISION",
+        "REPAIRS",
+        "AGE",
+        "SOURCE",
+        "COMMIT",
+    ];
+    output::table_with(&header[columns.clone()], with_header, bundles.iter().map(row).collect());
 }
 
 fn print_detail(bundle: &Bundle) {
@@ -170,6 +188,13 @@ fn print_detail(bundle: &Bundle) {
         counts.healthy
     );
     styled(bold(), format_args!("Bundle {}", bundle.id())).plain(format_args!(": {totals}")).print();
+    let width = if bundle.spec.source.is_some() { 12 } else { 10 };
+    if let Some(source) = bundle.source_description() {
+        plain(format_args!("{:width$} {source}", "Source:")).print();
+    }
+    if let Some(Resolved { resolved, author, subject, .. }) = status.source.as_deref() {
+        plain(format_args!("{:width$} {resolved} by {author}: {subject}", "Commit:")).print();
+    }
     if bundle.metadata.is_deleting {
         styled(notable(), "It is being deleted.").print();
     }
@@ -181,7 +206,7 @@ fn print_detail(bundle: &Bundle) {
         .print();
     }
     for found in shown_conditions(status) {
-        plain(format_args!("{:10} ", format!("{}:", found.name)))
+        plain(format_args!("{:width$} ", format!("{}:", found.name)))
             .then(reason(&found.reason))
             .plain(format_args!("  {}", found.message))
             .print();

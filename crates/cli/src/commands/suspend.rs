@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use trueup_client::actions;
+use trueup_client::wait::Waited;
 
 use crate::exit::Exit;
 use crate::flags::{Global, duration};
-use crate::output::option_change::wait_and_print;
+use crate::output::option_change::{print, wait_and_print};
+use crate::output::progress;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,5 +29,12 @@ pub async fn suspend(global: &Global, Arguments { name, timeout }: Arguments) ->
 pub async fn resume(global: &Global, Arguments { name, timeout }: Arguments) -> anyhow::Result<Exit> {
     let handle = global.bundle(&name).await?;
     let written = actions::resume(&handle).await?;
-    wait_and_print(global, &handle, written, timeout, format!("{handle} is resumed.")).await
+    let done = format!("{handle} is resumed.");
+    if written.followed().is_none_or(|followed| followed.state().has_content) {
+        return wait_and_print(global, &handle, written, timeout, done).await;
+    }
+    match progress::wait_for_source(&handle, written, timeout).await? {
+        Waited { bundle, failure: None } => wait_and_print(global, &handle, bundle, timeout, done).await,
+        failed => Ok(print(global, failed, done)),
+    }
 }

@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use trueup_client::actions;
-use trueup_client::publish::Published;
 
 use crate::exit::Exit;
 use crate::flags::{Global, WaitFlags};
@@ -21,5 +20,5 @@ pub async fn run(global: &Global, Arguments { name, wait }: Arguments) -> anyhow
     let started = Instant::now();
     let handle = global.bundle(&name).await?;
     let bundle = actions::refresh(&handle, &handle.get().await?).await?;
-    output::published::wait_and_print(global, &handle, Published::unchanged(bundle), wait, started).await
+    output::published::follow_and_print(global, &handle, bundle, wait, started).await
 }

@@ -68,7 +68,7 @@ impl Stage {
         }
     }
 
-    fn handle(&self, bundle: &str) -> Handle {
+    pub fn handle(&self, bundle: &str) -> Handle {
         Handle { cluster: self.cluster.clone(), namespace: NAMESPACE.into(), name: bundle.into() }
     }
 
@@ -103,7 +103,7 @@ impl Stage {
     }
 
     /// Waits until the status of the Bundle's current spec is as `wanted`.
-    async fn wait_until(&self, bundle: &str, wanted: impl Fn(&Bundle) -> bool) -> anyhow::Result<Bundle> {
+    pub async fn wait_until(&self, bundle: &str, wanted: impl Fn(&Bundle) -> bool) -> anyhow::Result<Bundle> {
         let mut watch = self.handle(bundle).watch();
         let found = async {
             loop {

@@ -4,10 +4,12 @@ mod duration;
 mod global;
 mod input;
 mod options;
+mod source;
 mod wait;
 
 pub use duration::duration;
 pub use global::{Format, Global, bundle_name};
 pub use input::InputFlags;
 pub use options::OptionFlags;
+pub use source::SourceFlags;
 pub use wait::WaitFlags;

@@ -30,6 +30,11 @@ enum Until {
 }
 
 impl WaitFlags {
+    /// Takes the time of an earlier wait off the timeout.
+    pub fn spend(&mut self, time: Duration) {
+        self.timeout = self.timeout.saturating_sub(Duration::from_secs(time.as_secs()));
+    }
+
     pub fn goal(&self) -> Option<Goal> {
         match self.wait {
             Until::Synced => Some(Goal::Synced),

@@ -19,7 +19,10 @@ pub async fn wait_and_print(
     timeout: Duration,
     done: String,
 ) -> anyhow::Result<Exit> {
-    let Waited { bundle, failure } = progress::wait(handle, written, Goal::Observed, timeout).await?;
+    Ok(print(global, progress::wait(handle, written, Goal::Observed, timeout).await?, done))
+}
+
+pub fn print(global: &Global, Waited { bundle, failure }: Waited, done: String) -> Exit {
     let mut summary = bundle.summary();
     summary["failure"] = json!(failure.as_ref().map(ToString::to_string));
     let text = match &failure {
@@ -27,5 +30,5 @@ pub async fn wait_and_print(
         None => done,
     };
     result(global, &summary, text);
-    Ok(Exit::success_if(failure.is_none()))
+    Exit::success_if(failure.is_none())
 }

@@ -36,6 +36,17 @@ pub async fn wait(handle: &Handle, written: Bundle, goal: Goal, timeout: Duratio
     Ok(waited)
 }
 
+/// Waits for the fetcher's answer, and shows what is in its way.
+pub async fn wait_for_source(handle: &Handle, written: Bundle, timeout: Duration) -> anyhow::Result<Waited> {
+    let mut progress = Progress::new(Goal::Synced);
+    let on_status = |bundle: &Bundle, obstacle: Option<&Obstacle>| {
+        if let Some(obstacle) = obstacle {
+            progress.show(bundle, obstacle);
+        }
+    };
+    wait::wait_for_source(handle, written, timeout, on_status).await
+}
+
 async fn show_log(handle: &Handle, object: &ObjectRef) {
     match logs::of_failed(&handle.cluster, object).await {
         Ok(Some(Log { pod, container, lines })) => {

@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use serde_json::json;
-use trueup_client::Handle;
 use trueup_client::publish::{Difference, Published};
 use trueup_client::wait::{Goal, Problem, Waited};
-use trueup_core::bundle::{Adoption, Changes};
+use trueup_client::{Bundle, Handle};
+use trueup_core::bundle::{Adoption, Changes, SourceReason};
 use trueup_core::text::{counted, some_of};
 
 use super::progress;
@@ -15,6 +15,36 @@ use crate::exit::Exit;
 use crate::flags::{Global, WaitFlags};
 
 const MOST_LINES: usize = 20;
+
+/// Waits for a Bundle to get what its source gives now, if it has one, and then for that to take effect.
+pub async fn follow_and_print(
+    global: &Global,
+    handle: &Handle,
+    written: Bundle,
+    mut flags: WaitFlags,
+    started: Instant,
+) -> anyhow::Result<Exit> {
+    let Some(source) = written.source_description() else {
+        return wait_and_print(global, handle, Published::unchanged(written), flags, started).await;
+    };
+    if flags.goal().is_none() {
+        text::result(global, &written.summary(), format_args!("{handle} follows {source}."));
+        return Ok(Exit::Success);
+    }
+    let (before, waiting_since) = (written.revision().cloned(), Instant::now());
+    let Waited { bundle, failure } = progress::wait_for_source(handle, written, flags.timeout).await?;
+    if let Some(failure) = failure {
+        if global.is_json() {
+            let mut summary = bundle.summary();
+            summary["failure"] = failure.to_string().into();
+            text::json(&summary);
+        }
+        note(format_args!("error: {handle} does not have the content of its source: {failure}"));
+        return Ok(Exit::Failure);
+    }
+    flags.spend(waiting_since.elapsed());
+    wait_and_print(global, handle, Published::by_source(handle, before.as_ref(), bundle).await, flags, started).await
+}
 
 /// `started` is when the command began.
 pub async fn wait_and_print(
@@ -36,6 +66,13 @@ pub async fn wait_and_print(
     for warning in bundle.status.object_warnings().filter(|_| bundle.is_observed()) {
         note(format_args!("warning: {warning}"));
     }
+    let source = bundle.followed().map(|followed| followed.state());
+    for warning in source.iter().flat_map(|source| &source.warnings) {
+        note(format_args!("warning: {warning}"));
+    }
+    if source.as_ref().is_some_and(|source| source.reason == SourceReason::Pinned) {
+        note(format_args!("{handle} is pinned, and takes no commit until `trueup resume`."));
+    }
     for Adoption { object, paths, .. } in bundle.status.adoptions.iter().filter(|_| changes.adopted > 0) {
         note(format_args!("{object} was changed as it was adopted, at {}", paths.join(", ")));
     }
@@ -53,7 +90,8 @@ pub async fn wait_and_print(
         return Ok(Exit::success_if(waited.failure.is_none()));
     }
 
-    let subject = format!("{handle}{revision}{}", if is_new_revision { "" } else { " (unchanged)" });
+    let commit = source.and_then(|source| source.resolved).map(|it| format!(" of {}", it.short())).unwrap_or_default();
+    let subject = format!("{handle}{revision}{commit}{}", if is_new_revision { "" } else { " (unchanged)" });
     let Some(goal) = flags.goal() else {
         print_difference(&difference);
         plain(format_args!("{subject} is declared, with {}.", counted(object_count, "object"))).print();

@@ -79,8 +79,8 @@ pub fn notable() -> Style {
 /// The colour of the reason of a condition.
 pub fn reason(reason: &str) -> Line {
     let style = match reason {
-        "InSync" | "Healthy" | "Ready" | "Complete" | "True" => good(),
-        "Checking" | "AwaitingApproval" | "Superseded" | "Skipped" | "NotApproved" => notable(),
+        "InSync" | "Healthy" | "Ready" | "Complete" | "Current" | "True" => good(),
+        "Checking" | "Fetching" | "Pinned" | "AwaitingApproval" | "Superseded" | "Skipped" | "NotApproved" => notable(),
         "Progressing" | "Waiting" | "Held" | "Suspended" | "NoStatusYet" | "Drifted" | "False" | "-" => notable(),
         _ => bad(),
     };

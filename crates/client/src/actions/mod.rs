@@ -12,7 +12,7 @@ mod suspend;
 pub use approve::approve;
 pub use delete::{Deletion, delete};
 pub use hold::{HoldTarget, end_hold, hold};
-pub(crate) use refresh::confirm;
 pub use refresh::refresh;
+pub(crate) use refresh::{confirm, new_refresh};
 pub use rollback::roll_back;
 pub use suspend::{resume, suspend};

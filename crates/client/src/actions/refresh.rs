@@ -19,8 +19,12 @@ pub(crate) async fn confirm(handle: &Handle, bundle: &Bundle) -> anyhow::Result<
     annotate(handle, bundle, CONFIRMING).await
 }
 
+pub(crate) fn new_refresh(prefix: &str) -> String {
+    format!("{prefix}{:.0}-{:08x}", Timestamp::now(), rand::random::<u32>())
+}
+
 async fn annotate(handle: &Handle, bundle: &Bundle, prefix: &str) -> anyhow::Result<Bundle> {
-    let value = format!("{prefix}{:.0}-{:08x}", Timestamp::now(), rand::random::<u32>());
+    let value = new_refresh(prefix);
     let patch = json!({"metadata": {"uid": bundle.metadata.uid, "annotations": {REFRESH: value}}});
     let written = handle.cluster.send(Request::merge_patch(handle.url(), &patch).manager(MANAGER)).await;
     let written = written.map_err(|error| anyhow!(explain_bundle_error(&error)));

@@ -2,15 +2,16 @@
 
 use anyhow::{Context, anyhow, bail};
 use jiff::Timestamp;
-use trueup_core::bundle::Revision;
 use trueup_core::bundle::rollout_status::Ending;
+use trueup_core::bundle::{PINNED, Revision};
 use trueup_core::model::spec_patch;
 
-use crate::origin::Origin;
 use crate::publish::Published;
-use crate::{Bundle, Handle, revisions};
+use crate::{Bundle, Handle, origin, revisions};
 
 /// Publishes the revision `number` as a new one. Without a number, it is the last that is not known to have failed.
+///
+/// A Bundle that has a source is pinned.
 pub async fn roll_back(handle: &Handle, number: Option<u64>) -> anyhow::Result<Published> {
     let seen = handle.get().await?;
     let number = number.map_or_else(|| last_good(&seen), Ok)?;
@@ -18,13 +19,17 @@ pub async fn roll_back(handle: &Handle, number: Option<u64>) -> anyhow::Result<P
     let objects = objects.map_err(|why| anyhow!("revision {number} cannot be restored: {why}"))?;
     let old_objects = revisions::read_current(handle, &seen).await?.ok();
 
-    let origin = Origin::new(handle, "rollback").await;
+    let origin = origin::of_user(handle, "rollback").await;
     // The revision is looked up again at the write, so its Secrets cannot have been deleted meanwhile.
     let restore = |bundle: Option<&Bundle>| {
         let bundle = bundle.context("the Bundle was deleted meanwhile")?;
         revisions::find(bundle, number)?;
         let spec = spec_patch::restoring(&bundle.stored_spec()?, &bundle.status, number, Timestamp::now());
-        origin.noted_with(spec.context("the Bundle's revisions cannot be read")?, Some(bundle))
+        let mut change = origin::noted(&origin, spec.context("the Bundle's revisions cannot be read")?, Some(bundle))?;
+        if let Some(source) = &bundle.spec.source {
+            change.annotations[PINNED] = source.fingerprint().into();
+        }
+        Ok(change)
     };
     let written = handle.write(restore).await?;
     Ok(Published::new_revision(handle, written, old_objects, &objects, Vec::new()).await)

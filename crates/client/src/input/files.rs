@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::Value;
-use trueup_core::manifest::Reader;
+use trueup_core::manifest::{Reader, has_manifest_ending};
 use trueup_core::model::revision::{MAX_BYTES, MAX_OBJECTS};
 
 /// As text, with its comments and indentation, input may be larger than the Bundle that it makes.
@@ -31,10 +31,7 @@ pub(super) fn files_in(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     if path == "-" || !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let is_manifest = |path: &Path| {
-        path.extension()
-            .is_some_and(|found| ["yaml", "yml", "json"].iter().any(|ending| found.eq_ignore_ascii_case(ending)))
-    };
+    let is_manifest = |path: &Path| path.extension().is_some() && has_manifest_ending(&path.to_string_lossy());
     let mut files = Vec::new();
     let entries = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
     for entry in entries.filter_entry(|entry| entry.file_name() != ".git") {

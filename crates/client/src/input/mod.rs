@@ -47,6 +47,11 @@ struct FirstSeen {
 }
 
 impl Collector {
+    /// A collector with another limit on what YAML aliases may add.
+    pub fn with_alias_limit(bytes: usize) -> Self {
+        Self { reader: Reader::with_alias_limit(bytes), ..Self::default() }
+    }
+
     /// Adds a file, the manifests anywhere in a folder, or standard input for `-`.
     pub fn add_path(&mut self, path: &Path) -> anyhow::Result<()> {
         for file in files::files_in(path)? {
@@ -74,7 +79,7 @@ impl Collector {
             if text(&document["apiVersion"]).starts_with("kustomize.config.k8s.io/")
                 || (is_kustomization_file && document["metadata"]["name"].is_null())
             {
-                return Err("this is a kustomization, not an object; build its folder with -k instead of -f".into());
+                return Err("this is a kustomization, not an object; build its folder with -k instead of -f, or make that the source's path".into());
             }
             let is_list = document.get("items").is_some();
             for (index, object) in flatten(document).enumerate() {

@@ -14,7 +14,7 @@ use trueup_core::model::declaration::{Content, Declaration, Hook, Phase};
 use trueup_core::model::live::Live;
 use trueup_core::plan::apply::{History, Plan};
 use trueup_core::text::some_of;
-use trueup_runtime::cluster::Url;
+use trueup_runtime::cluster::{Request, Url};
 
 use super::OptionChanges;
 use crate::{Bundle, Handle, Warning, revisions};
@@ -28,30 +28,8 @@ pub async fn check_helm_secrets(
     objects: &[Document],
     changes: &OptionChanges,
 ) -> anyhow::Result<Vec<Warning>> {
-    let mut secrets = secrets_in(objects, &handle.namespace);
-    if let Some(bundle) = seen.filter(|bundle| !secrets.is_empty() && bundle.spec.options.writes() && bundle.is(SYNCED))
-    {
-        let current = revisions::read_current(handle, bundle).await?.unwrap_or_default();
-        let applied = secrets_in(&current, &handle.namespace).into_iter().filter(|secret| !secret.is_hook);
-        let tracked: HashSet<ObjectKey> = applied.map(|secret| secret.key).collect();
-        secrets.retain(|secret| !tracked.contains(&secret.key));
-    }
     let options = changes.applied_to(seen)?;
-    let id = handle.id(seen);
-    let read = async |secret: Declaration| {
-        let found = handle.cluster.find(Url::secrets(&secret.key.namespace).join(&secret.key.name)).await;
-        (secret, found)
-    };
-    let mut reads = stream::iter(secrets).map(read).buffered(AT_ONCE);
-    let (mut overwritten, mut warnings) = (Vec::new(), Vec::new());
-    while let Some((secret, found)) = reads.next().await {
-        match found.map(|object| object.map(|object| changed_keys(&secret, &Live::new(object), &id, &options))) {
-            Ok(Some(keys)) if !keys.is_empty() => overwritten.push(format!("{} ({})", secret.key, some_of(&keys))),
-            Ok(_) => {}
-            Err(error) if error.code() == Some(403) => warnings.push(Warning::SecretNotChecked(secret.key)),
-            Err(error) => bail!("cannot read {}, to see whether its values would be overwritten: {error}", secret.key),
-        }
-    }
+    let Takeover { overwritten, mut warnings } = overwritten_secrets(handle, seen, objects, &options, None).await?;
     if overwritten.is_empty() {
         return Ok(warnings);
     }
@@ -61,6 +39,50 @@ pub async fn check_helm_secrets(
     }
     warnings.push(warning);
     Ok(warnings)
+}
+
+pub struct Takeover {
+    /// Each Secret is named with its keys.
+    pub overwritten: Vec<String>,
+    pub warnings: Vec<Warning>,
+}
+
+/// The Secrets are read as `account`, if that is given.
+pub async fn overwritten_secrets(
+    handle: &Handle,
+    seen: Option<&Bundle>,
+    objects: &[Document],
+    options: &Options,
+    account: Option<&str>,
+) -> anyhow::Result<Takeover> {
+    let mut secrets = secrets_in(objects, &handle.namespace);
+    if let Some(bundle) = seen.filter(|bundle| !secrets.is_empty() && bundle.spec.options.writes() && bundle.is(SYNCED))
+    {
+        let current = revisions::read_current(handle, bundle).await?.unwrap_or_default();
+        let applied = secrets_in(&current, &handle.namespace).into_iter().filter(|secret| !secret.is_hook);
+        let tracked: HashSet<ObjectKey> = applied.map(|secret| secret.key).collect();
+        secrets.retain(|secret| !tracked.contains(&secret.key));
+    }
+    let id = handle.id(seen);
+    let read = |secret: Declaration| async move {
+        let mut request = Request::get(Url::secrets(&secret.key.namespace).join(&secret.key.name));
+        if let Some(account) = account {
+            request = request.as_account(&handle.namespace, account);
+        }
+        (secret, handle.cluster.json(request).await)
+    };
+    let mut reads = stream::iter(secrets).map(read).buffered(AT_ONCE);
+    let (mut overwritten, mut warnings) = (Vec::new(), Vec::new());
+    while let Some((secret, found)) = reads.next().await {
+        match found.map(|object| changed_keys(&secret, &Live::new(object), &id, options)) {
+            Ok(keys) if !keys.is_empty() => overwritten.push(format!("{} ({})", secret.key, some_of(&keys))),
+            Ok(_) => {}
+            Err(error) if error.code() == Some(404) => {}
+            Err(error) if error.code() == Some(403) => warnings.push(Warning::SecretNotChecked(secret.key)),
+            Err(error) => bail!("cannot read {}, to see whether its values would be overwritten: {error}", secret.key),
+        }
+    }
+    Ok(Takeover { overwritten, warnings })
 }
 
 /// Those that a takeover would write. It runs no install hook.

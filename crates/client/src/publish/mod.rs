@@ -6,21 +6,22 @@ mod helm_secrets;
 mod options;
 mod service_account;
 
-use anyhow::ensure;
+use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
 use serde_json::json;
-use trueup_core::bundle::SYNCED;
+use trueup_core::bundle::{PINNED, Revision, SOURCE, SYNCED};
 use trueup_core::kubernetes::object::{Document, as_map};
 use trueup_core::model::{revision, spec_patch};
 
 pub use self::dependencies::check_dependencies;
 pub use self::difference::Difference;
 pub use self::helm_secrets::check_helm_secrets;
+pub(crate) use self::helm_secrets::overwritten_secrets;
+pub(crate) use self::options::NO_LIMIT;
 pub use self::options::OptionChanges;
 pub use self::service_account::{MissingServiceAccount, wait_for_service_account};
-use crate::handle::Written;
-use crate::origin::Origin;
-use crate::{Bundle, Handle, Warning, revisions};
+use crate::handle::{Change, Written};
+use crate::{Bundle, Handle, Warning, origin, revisions};
 
 /// The result of a publish or a rollback. The services may not have seen it yet.
 pub struct Published {
@@ -45,6 +46,22 @@ impl Published {
             object_count: bundle.revision().map_or(bundle.status.counts.objects, |current| current.objects),
             warnings: Vec::new(),
             bundle,
+        }
+    }
+
+    /// A Bundle that has got what its source gives, and had the revision `before`.
+    pub async fn by_source(handle: &Handle, before: Option<&Revision>, bundle: Bundle) -> Self {
+        let Some(current) = bundle.revision().filter(|current| Some(*current) != before) else {
+            return Self::unchanged(bundle);
+        };
+        let read = async |revision| revisions::read(handle, revision).await.ok()?.ok();
+        let old = if let Some(before) = before { read(before).await } else { Some(Vec::new()) };
+        let difference = old.zip(read(current).await).map(|(old, new)| Difference::between(&old, &new, &bundle));
+        Self {
+            is_new_revision: true,
+            was_synced: false,
+            difference: difference.unwrap_or_default(),
+            ..Self::unchanged(bundle)
         }
     }
 
@@ -84,6 +101,16 @@ pub async fn publish(
     from: &str,
 ) -> anyhow::Result<Published> {
     refuse_if_deleting(seen)?;
+    check_detached(seen, options)?;
+    let with_options = |mut change: Change, bundle: Option<&Bundle>| {
+        refuse_if_deleting(bundle)?;
+        check_detached(bundle, options)?;
+        as_map(&mut change.spec).append(as_map(&mut options.patch(bundle)?));
+        if options.detach {
+            as_map(&mut change.annotations).append(as_map(&mut json!({SOURCE: null, PINNED: null})));
+        }
+        Ok(change)
+    };
     let old_objects = match seen {
         Some(seen) => revisions::read_current(handle, seen).await?.ok(),
         None => Some(Vec::new()),
@@ -94,8 +121,9 @@ pub async fn publish(
         && seen.rollout().is_none_or(|rollout| rollout.undoes.is_none())
         && old_objects.as_deref().is_some_and(|old| same_objects(old, objects))
     {
-        let bundle =
-            if options.is_empty() { seen.clone() } else { handle.update(|bundle| options.patch(Some(bundle))).await? };
+        let change =
+            |bundle: Option<&Bundle>| with_options(json!({}).into(), Some(bundle.with_context(|| handle.not_found())?));
+        let bundle = if options.is_empty() { seen.clone() } else { handle.write(change).await?.after };
         // Otherwise somebody has published other objects meanwhile, and these need a revision after all.
         if bundle.revision() == seen.revision() {
             let warnings = Warning::without_effect(&bundle.spec.options, objects, &handle.namespace);
@@ -104,14 +132,12 @@ pub async fn publish(
     }
 
     let upload = revision::pack(&handle.name, objects, rand::random(), Timestamp::now().round(jiff::Unit::Second)?)?;
-    let origin = Origin::new(handle, from).await;
+    let origin = origin::of_user(handle, from).await;
     let change = |bundle: Option<&Bundle>| {
-        refuse_if_deleting(bundle)?;
         let stored = bundle.map(Bundle::stored_spec).transpose()?.unwrap_or_default();
         let status = bundle.map(|bundle| bundle.status.clone()).unwrap_or_default();
-        let mut spec = spec_patch::next_revision(&stored, &status, upload.revision.clone())?;
-        as_map(&mut spec).append(as_map(&mut options.patch(bundle)?));
-        origin.noted_with(spec, bundle)
+        let spec = spec_patch::next_revision(&stored, &status, upload.revision.clone())?;
+        with_options(origin::noted(&origin, spec, bundle)?, bundle)
     };
     if seen.is_some() {
         handle.dry_run(seen, change(seen)?).await?;
@@ -130,14 +156,29 @@ pub async fn publish(
     Ok(Published::new_revision(handle, written, old_objects, objects, warnings).await)
 }
 
-fn refuse_if_deleting(bundle: Option<&Bundle>) -> anyhow::Result<()> {
+/// Fails if objects would be published to a Bundle whose source would replace them.
+pub fn check_detached(bundle: Option<&Bundle>, options: &OptionChanges) -> anyhow::Result<()> {
+    if let Some(bundle) = bundle.filter(|_| !options.detach)
+        && let Some(source) = bundle.source_description()
+    {
+        bail!(
+            "the Bundle {} follows {source}; push the change there and preview it with `trueup diff --checkout`, \
+             or pass --detach to stop following",
+            bundle.id()
+        );
+    }
+    Ok(())
+}
+
+pub(crate) fn refuse_if_deleting(bundle: Option<&Bundle>) -> anyhow::Result<()> {
     if let Some(bundle) = bundle {
         ensure!(!bundle.metadata.is_deleting, "the Bundle {} is being deleted; apply it once it is gone", bundle.id());
     }
     Ok(())
 }
 
-fn same_objects(left: &[Document], right: &[Document]) -> bool {
+/// Whether two sets have the same objects, in any order.
+pub fn same_objects(left: &[Document], right: &[Document]) -> bool {
     let sorted = |documents: &[Document]| {
         let mut texts: Vec<_> = documents.iter().map(|document| document.0.clone()).collect();
         texts.sort_unstable();

@@ -1,5 +1,6 @@
 //! Changes to the options of a Bundle.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 use trueup_core::bundle::{
     Approval, DeletionPolicy, Dependency, HealthRule, Ignore, ManualAdditions, Mode, OnFailure, Options, PruneLimit,
@@ -9,6 +10,9 @@ use trueup_core::kubernetes::object::{as_map, items};
 use trueup_core::model::spec_patch;
 
 use crate::Bundle;
+
+/// With a source, to set no limit is to get the default.
+pub(crate) const NO_LIMIT: PruneLimit = PruneLimit::Percent(100);
 
 /// The options to set. Those that are absent stay as they are, and a list replaces the Bundle's.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -30,6 +34,8 @@ pub struct OptionChanges {
     pub prune_limit: Option<Option<PruneLimit>>,
     pub rollout_timeout: Option<Timeout>,
     pub on_failure: Option<OnFailure>,
+    /// Whether the Bundle's source is removed.
+    pub detach: bool,
 }
 
 impl OptionChanges {
@@ -62,8 +68,14 @@ impl OptionChanges {
             "onFailure": self.on_failure,
         });
         as_map(&mut rollout).retain(|_, value| !value.is_null());
-        if let Some(limit) = self.prune_limit.filter(|limit| limit.is_some() || !stored["rollout"].is_null()) {
-            rollout["pruneLimit"] = json!(limit);
+        let has_source = !stored["source"].is_null();
+        if self.detach && has_source {
+            spec["source"] = Value::Null;
+        }
+        match self.prune_limit {
+            Some(None) if has_source && !self.detach => rollout["pruneLimit"] = json!(NO_LIMIT),
+            Some(limit) if limit.is_some() || !stored["rollout"].is_null() => rollout["pruneLimit"] = json!(limit),
+            _ => {}
         }
         if rollout != json!({}) {
             spec["rollout"] = rollout;
@@ -73,8 +85,9 @@ impl OptionChanges {
 
     /// The options that `bundle` has with these changes.
     pub(crate) fn applied_to(&self, bundle: Option<&Bundle>) -> anyhow::Result<Options> {
-        let mut options = json!(bundle.map(|bundle| bundle.spec.options.clone()).unwrap_or_default());
-        json_patch::merge(&mut options, &self.patch(bundle)?);
-        Ok(serde_json::from_value(options)?)
+        let mut spec = bundle.map(Bundle::stored_spec).transpose()?.unwrap_or_default();
+        json_patch::merge(&mut spec, &self.patch(bundle)?);
+        let options = Options::deserialize(&spec)?;
+        Ok(if spec["source"].is_null() { options } else { options.with_source() })
     }
 }

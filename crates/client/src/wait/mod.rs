@@ -1,17 +1,22 @@
 //! Follows a Bundle until it reaches a goal, and reports what is in the way meanwhile.
 
 mod outcome;
+mod source;
 
 use std::fmt;
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
 use anyhow::bail;
 use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
-use trueup_core::bundle::{Condition, HEALTHY, HealthReason, ObjectRef, ObjectStatus, READY, SYNCED, SyncReason};
+use trueup_core::bundle::{
+    Condition, HEALTHY, HealthReason, ObjectRef, ObjectStatus, READY, SYNCED, SourceReason, SyncReason,
+};
 use trueup_runtime::cluster::{Event, explain_bundle_error};
 
 use self::outcome::outcome;
+pub use self::source::wait_for_source;
 use crate::{Bundle, Handle, actions};
 
 /// After this long with no status from the services, they may not be running.
@@ -39,6 +44,8 @@ pub enum Obstacle {
     NoRoomForStatus,
     /// A condition that is not true.
     Condition(Condition),
+    /// The fetcher has not answered yet, or tries again. With how the source stands.
+    Source(SourceReason, String),
     /// The watch of the Bundle has failed, and is being retried.
     WatchFailed(String),
 }
@@ -53,6 +60,8 @@ pub enum Failure {
     Stopped(Condition),
     /// Synced has a reason that waiting cannot end.
     Refused(Condition),
+    /// The source gives nothing, or is not followed.
+    Source(SourceReason, String),
     /// An object has such a reason, and Synced names another.
     ObjectRefused(Box<ObjectStatus>),
     TimedOut {
@@ -84,24 +93,45 @@ pub async fn wait(
     written: Bundle,
     goal: Goal,
     timeout: Duration,
-    mut on_status: impl FnMut(&Bundle, Option<&Obstacle>),
+    on_status: impl FnMut(&Bundle, Option<&Obstacle>),
 ) -> anyhow::Result<Waited> {
     let started = Instant::now();
     let deadline = Timestamp::now().checked_add(timeout).unwrap_or(Timestamp::MAX);
     let needs_confirming = goal != Goal::Deleted && written.is_observed() && written.pending_refresh().is_none();
     let written = if needs_confirming { confirming(handle, written).await? } else { written };
+    let judge = |bundle: &Bundle| {
+        if let Some(outcome) = outcome(&written, bundle, goal, deadline).filter(|_| is_confirmed(&written, bundle)) {
+            return Break(outcome.err());
+        }
+        Continue(match obstacle(bundle, goal) {
+            // Services that cannot see say so, and confirm nothing.
+            obstacle if is_confirmed(&written, bundle) || obstacle.is_progress() => obstacle,
+            _ => Obstacle::NoStatus,
+        })
+    };
+    let mut waited = follow(handle, written.clone(), started, timeout, judge, on_status).await?;
+    waited.failure.take_if(|failure| *failure == Failure::Deleted && goal == Goal::Deleted);
+    Ok(waited)
+}
+
+/// Follows a Bundle until `judge` ends the wait, with a failure or without.
+async fn follow(
+    handle: &Handle,
+    mut bundle: Bundle,
+    started: Instant,
+    timeout: Duration,
+    judge: impl Fn(&Bundle) -> ControlFlow<Option<Failure>, Obstacle>,
+    mut on_status: impl FnMut(&Bundle, Option<&Obstacle>),
+) -> anyhow::Result<Waited> {
     let mut watch = handle.watch();
-    let mut bundle = written.clone();
     let mut is_in_list = true;
     loop {
-        if let Some(outcome) = outcome(&written, &bundle, goal, deadline).filter(|_| is_confirmed(&written, &bundle)) {
-            on_status(&bundle, None);
-            return Ok(Waited { bundle, failure: outcome.err() });
-        }
-        let obstacle = match obstacle(&bundle, goal) {
-            // Services that cannot see say so, and confirm nothing.
-            obstacle if is_confirmed(&written, &bundle) || obstacle.is_progress() => obstacle,
-            _ => Obstacle::NoStatus,
+        let obstacle = match judge(&bundle) {
+            Continue(obstacle) => obstacle,
+            Break(failure) => {
+                on_status(&bundle, None);
+                return Ok(Waited { bundle, failure });
+            }
         };
         on_status(&bundle, (started.elapsed() >= obstacle.report_after()).then_some(&obstacle));
         if started.elapsed() >= timeout {
@@ -111,7 +141,7 @@ pub async fn wait(
         let Ok(event) = timeout_at(next_check, watch.next()).await else { continue };
         match event {
             Event::Listing => is_in_list = false,
-            Event::Found(item) | Event::Changed(item) if item.metadata.uid == written.metadata.uid => {
+            Event::Found(item) | Event::Changed(item) if item.metadata.uid == bundle.metadata.uid => {
                 bundle = Bundle::read(&item)?;
                 is_in_list = true;
             }
@@ -125,9 +155,7 @@ pub async fn wait(
             Event::Found(_) | Event::Changed(_) | Event::Listed(_) | Event::Resumed => {}
         }
     }
-    // The Bundle no longer exists.
-    let failure = if goal == Goal::Deleted { None } else { Some(Failure::Deleted) };
-    Ok(Waited { bundle, failure })
+    Ok(Waited { bundle, failure: Some(Failure::Deleted) })
 }
 
 /// The Bundle with a request to confirm its status. If another write has come between, it is still the first that is awaited.
@@ -163,7 +191,7 @@ impl Obstacle {
 
     fn report_after(&self) -> Duration {
         match self {
-            Self::NoStatus | Self::NoRoomForStatus => REPORT_NO_STATUS_AFTER,
+            Self::NoStatus | Self::NoRoomForStatus | Self::Source(SourceReason::Fetching, _) => REPORT_NO_STATUS_AFTER,
             _ if self.is_progress() => REPORT_PROGRESS_AFTER,
             _ => Duration::ZERO,
         }
@@ -233,6 +261,7 @@ impl fmt::Display for Obstacle {
                  without one; declare its objects with `trueup apply`, which keeps them elsewhere",
             ),
             Self::Condition(condition) => write!(f, "{}: {}", condition.reason, condition.message),
+            Self::Source(reason, message) => write!(f, "{reason}: {message}"),
             Self::WatchFailed(error) => f.write_str(error),
         }
     }
@@ -248,6 +277,7 @@ impl fmt::Display for Failure {
             Self::Stopped(condition) | Self::Refused(condition) => {
                 write!(f, "{}: {}", condition.reason, condition.message)
             }
+            Self::Source(reason, message) => write!(f, "{reason}: {message}"),
             Self::ObjectRefused(refused) => write!(f, "{}: {}: {}", refused.sync, refused.object, refused.message),
             Self::TimedOut { after, obstacle } => write!(f, "timed out after {after:?}: {obstacle}"),
         }

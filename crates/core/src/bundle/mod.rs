@@ -7,6 +7,7 @@ mod record;
 mod rollout_options;
 #[doc(hidden)]
 pub mod rollout_status;
+mod source;
 mod spec;
 mod status;
 mod strict;
@@ -15,6 +16,7 @@ mod tolerant;
 pub use definition::definition;
 pub use record::{Facts, Keep, KeptField, ObjectRecord};
 pub use rollout_options::{Approval, OnFailure, PruneLimit, RolloutOptions, Timeout};
+pub use source::{Git, PatchTarget, Resolved, Source, SourcePatch, VariablesFrom};
 pub use spec::*;
 pub use status::*;
 #[doc(hidden)]
@@ -49,6 +51,10 @@ pub const HOOK: &str = "trueup.dev/hook";
 pub const APPROVED: &str = "trueup.dev/approved";
 /// The annotation of a Bundle that says, by digest, who made each revision and from what.
 pub const ORIGINS: &str = "trueup.dev/origins";
+/// The annotation of a Bundle in which the fetcher records what it has found of the source.
+pub const SOURCE: &str = "trueup.dev/source";
+/// The annotation of a Bundle that keeps it from following its source.
+pub const PINNED: &str = "trueup.dev/pinned";
 /// What starts a value of [`REFRESH`] that only asks for the status, and runs no failed hook again.
 pub const CONFIRMING: &str = "confirm-";
 /// The annotation of a Bundle whose new value ends every back-off, and is then echoed in `status.refreshed`.

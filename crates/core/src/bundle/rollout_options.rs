@@ -15,14 +15,14 @@ use serde_json::Value;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct RolloutOptions {
-    /// Whether a later revision is tried by dry run before it writes anything. The default is false.
+    /// Whether a later revision is tried by dry run before it writes anything. The default is true only with a source.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preflight: Option<bool>,
     /// With Manual, each later revision waits for `trueup approve`. The default is Automatic.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "Approval::json_schema", default)]
     pub approval: Option<Approval>,
-    /// A revision that would delete more than this number, or this share such as "50%", waits for approval.
+    /// A revision that would delete more than this number, or this share, waits for approval. With a source, "50%" is the default.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "PruneLimit::json_schema", default)]
     pub prune_limit: Option<PruneLimit>,
@@ -176,7 +176,7 @@ impl TryFrom<String> for Timeout {
 
     fn try_from(text: String) -> Result<Self, String> {
         let duration = text.parse::<SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
-        duration.unwrap_or_default().try_into().map_err(|why| format!("rollout.timeout is not valid: {why}"))
+        duration.unwrap_or_default().try_into().map_err(|why| format!("timeout or interval is not valid: {why}"))
     }
 }
 

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::RolloutOptions;
 use super::record::is_default;
+use super::{PruneLimit, RolloutOptions, Source};
 use crate::kubernetes::kinds;
 use crate::kubernetes::object::ObjectKey;
 
@@ -16,8 +16,11 @@ pub(crate) const INLINE_ROLLBACK: &str = "rollout.onFailure: Rollback needs earl
 /// The objects to keep, and how to keep them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.resources) != has(self.packed)",
-    "message": "set exactly one of resources and packed; to declare nothing, write resources: []",
+    "rule": "has(self.source) ? !has(self.resources) : has(self.resources) != has(self.packed)",
+    "message": "set exactly one of resources and packed, or else source; to declare nothing, write resources: []",
+}, {
+    "rule": "!has(self.source) || !has(oldSelf.packed) || has(self.packed)",
+    "message": "this would drop the Bundle's revisions in packed; change it with `kubectl apply`, not `kubectl replace`",
 }, {
     "rule": "!has(self.rollout) || !has(self.resources) || !has(self.rollout.onFailure) || self.rollout.onFailure != 'Rollback'",
     "message": INLINE_ROLLBACK,
@@ -28,7 +31,10 @@ pub struct BundleSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("items" = {"type": "object", "x-kubernetes-preserve-unknown-fields": true}))]
     pub resources: Option<Vec<Value>>,
-    /// The objects as a revision in Secrets. `trueup apply` sets this.
+    /// Where the objects come from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+    /// The objects as a revision in Secrets. `trueup apply` or the fetcher sets this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub packed: Option<Packed>,
     #[serde(flatten)]
@@ -107,6 +113,14 @@ impl Options {
     #[doc(hidden)]
     pub fn inert() -> Self {
         Self { mode: Mode::Observe, ..Self::default() }
+    }
+
+    /// The same for a Bundle that has a source. Nobody watches a push as they watch an apply, so more is guarded.
+    #[doc(hidden)]
+    pub fn with_source(mut self) -> Self {
+        self.rollout.preflight.get_or_insert(true);
+        self.rollout.prune_limit.get_or_insert(PruneLimit::Percent(50));
+        self
     }
 
     /// Whether objects may be written at all.

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Resolved;
 use super::record::{KeptField, ObjectRecord, is_default};
 use super::rollout_status::{Rollouts, StoredRollouts};
 use super::tolerant::{self, UnknownParts};
@@ -18,10 +19,13 @@ pub struct BundleStatus {
     /// The generation of the spec that this status describes.
     #[serde(default)]
     pub observed_generation: i64,
-    /// Ready, Synced, Healthy and RolledOut.
+    /// Ready, Synced, Healthy and RolledOut, and SourceReady if there is a source.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+    /// What a source has given the current revision from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Box<Resolved>>,
     /// How many objects are declared, in sync and healthy.
     #[serde(default)]
     pub counts: Counts,
@@ -106,12 +110,13 @@ pub const READY: &str = "Ready";
 pub const SYNCED: &str = "Synced";
 pub const HEALTHY: &str = "Healthy";
 pub const ROLLED_OUT: &str = "RolledOut";
+pub const SOURCE_READY: &str = "SourceReady";
 
 /// One aspect of the Bundle's state.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
-    /// Ready, Synced, Healthy or RolledOut.
+    /// Ready, Synced, Healthy, RolledOut or SourceReady.
     #[serde(rename = "type")]
     pub name: String,
     /// True or False.
@@ -346,6 +351,19 @@ reasons! {
     /// How far the rollout of the declared revision has come.
     #[non_exhaustive]
     RolloutReason { Checking, Refused, AwaitingApproval, Progressing, Failed, RolledBack, Complete }
+}
+
+reasons! {
+    /// Whether the current revision has what the source gives, or why not.
+    #[non_exhaustive]
+    SourceReason { Fetching, Unreachable, Unauthorized, NotFound, Unverified, RenderFailed, Empty, Pinned, Current }
+}
+
+impl SourceReason {
+    /// Whether the source gives nothing.
+    pub fn is_problem(self) -> bool {
+        !matches!(self, Self::Fetching | Self::Pinned | Self::Current)
+    }
 }
 
 impl SyncReason {

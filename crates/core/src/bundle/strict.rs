@@ -49,9 +49,10 @@ pub fn read_options(spec: &str) -> Result<Options, SpecError> {
     if !unknown.is_empty() {
         return Err(SpecError::UnknownFields(unknown.into_iter().collect()));
     }
+    let has_source = !spec["source"].is_null();
     let options = serde_json::from_value(spec).map_err(malformed)?;
     check_limits(&options)?;
-    Ok(options)
+    Ok(if has_source { options.with_source() } else { options })
 }
 
 fn check_limits(options: &Options) -> Result<(), SpecError> {
@@ -105,7 +106,8 @@ mod tests {
     #[test]
     fn unknown_fields_are_refused_by_name_at_any_depth() {
         let table = [
-            (json!({"resources": [], "source": {"git": {}}}), vec!["spec.source"]),
+            (json!({"resources": [], "fleet": {"all": {}}}), vec!["spec.fleet"]),
+            (json!({"source": {"git": {"url": "a", "depth": 1}}}), vec!["spec.source.git.depth"]),
             (json!({"packed": {"revision": 1, "origin": "a"}}), vec!["spec.packed.origin"]),
             (
                 json!({"dependsOn": [{"name": "a", "namespace": "b"}, {"name": "c", "namespace": "d"}], "window": 1}),

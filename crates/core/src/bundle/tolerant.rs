@@ -151,7 +151,7 @@ mod tests {
                 {"group": "apps", "kind": "Deployment", "name": "b", "sync": "InSync", "added": ["/spec/paused"]},
             ],
             "repairs": {"count": 0},
-            "source": {"commit": "abc"},
+            "fleet": {"cluster": "abc"},
         })
     }
 
@@ -165,7 +165,7 @@ mod tests {
         assert_eq!(json!(status), newer_status());
 
         let next = BundleStatus { observed_generation: 4, objects: Vec::new(), ..status };
-        assert_eq!(json!(next)["source"], json!({"commit": "abc"}));
+        assert_eq!(json!(next)["fleet"], json!({"cluster": "abc"}));
     }
 
     #[test]

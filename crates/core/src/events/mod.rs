@@ -35,7 +35,7 @@ pub struct Record {
     pub what: EventType,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<ObjectRef>,
-    /// The reason of a problem, or of the one that is resolved.
+    /// The reason of a problem or of the one that is resolved, or [`Self::OF_SOURCE`].
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reason: String,
     /// A sentence that says all of it but the time and the Bundle.
@@ -83,6 +83,9 @@ pub enum EventType {
 }
 
 impl Record {
+    /// The reason of a `Synced` that names a commit.
+    pub const OF_SOURCE: &str = "Source";
+
     pub fn new(bundle: &BundleId, what: EventType, object: Option<ObjectRef>, text: &str, now: Timestamp) -> Self {
         Self {
             time: Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now),

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::{EventType, Record};
 use crate::bundle::{
-    BundleStatus, HealthReason, ObjectRef, ObjectStatus, ROLLED_OUT, RolloutReason, SYNCED, SyncReason,
+    BundleStatus, Condition, HealthReason, ObjectRef, ObjectStatus, ROLLED_OUT, RolloutReason, SOURCE_READY, SYNCED,
+    SourceReason, SyncReason,
 };
 use crate::model::bundle_id::BundleId;
 use crate::text::counted;
@@ -22,6 +23,8 @@ pub(crate) struct StatusEvents {
     flaw: Option<String>,
     /// The id of a rollout that needs a person, and its reason.
     stopped: Option<(String, RolloutReason)>,
+    /// The reason and message of a source that gives nothing.
+    source_problem: Option<(String, String)>,
     /// The generation that is in sync.
     synced: Option<i64>,
 }
@@ -83,6 +86,22 @@ impl StatusEvents {
             record(EventType::Problem, None, &condition.reason, &condition.message);
         }
 
+        let is_problem = |it: &Condition| SourceReason::named(&it.reason).is_some_and(SourceReason::is_problem);
+        match status.condition(SOURCE_READY) {
+            Some(source) if is_problem(source) => {
+                let problem = Some((source.reason.clone(), source.message.clone()));
+                if std::mem::replace(&mut self.source_problem, problem) != self.source_problem {
+                    record(EventType::Problem, None, &source.reason, &source.message);
+                }
+            }
+            Some(source) if source.status == "True" => {
+                if let Some((reason, _)) = self.source_problem.take() {
+                    record(EventType::Resolved, None, &reason, &format!("the source is no longer {reason}"));
+                }
+            }
+            _ => {}
+        }
+
         let generation = status.observed_generation;
         let changes = &status.changes;
         let before = std::mem::replace(&mut self.synced, status.is(SYNCED, generation).then_some(generation));
@@ -96,7 +115,14 @@ impl StatusEvents {
             let done: String =
                 done.iter().filter(|(count, _)| *count > 0).map(|(count, verb)| format!(", {count} {verb}")).collect();
             let objects = counted(status.counts.objects, "object");
-            record(EventType::Synced, None, "", &format!("generation {generation} is in sync: {objects}{done}"));
+            let from = status.source.as_ref().map(|source| format!("; from {source}")).unwrap_or_default();
+            let reason = if status.source.is_some() { Record::OF_SOURCE } else { "" };
+            record(
+                EventType::Synced,
+                None,
+                reason,
+                &format!("generation {generation} is in sync: {objects}{done}{from}"),
+            );
         }
         records
     }

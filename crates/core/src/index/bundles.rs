@@ -81,9 +81,10 @@ impl IndexedBundle {
         &self.stored.id
     }
 
-    /// A Bundle that is being deleted declares nothing, whatever its spec holds.
+    /// A Bundle that is being deleted declares nothing, whatever its spec holds. Nor does a source before it is fetched.
     pub fn as_unreadable(&self) -> Option<Unreadable> {
-        if self.content.flaws.is_empty() || self.stored.deleting {
+        let is_unfetched = self.stored.source.is_some() && self.stored.revisions.is_none();
+        if self.content.flaws.is_empty() || self.stored.deleting || is_unfetched {
             return None;
         }
         if self.content.is_outage {
@@ -129,6 +130,8 @@ impl Index {
 
         let was_ready = self.is_ready(&uid);
         let is_refreshed = self.bundles.get(&uid).is_some_and(|known| known.stored.refresh != stored.refresh);
+        let is_hold_lifted =
+            self.bundles.get(&uid).is_some_and(|known| holds_pruning(&known.stored) && !holds_pruning(&stored));
         let desired_changed = match self.bundles.get_mut(&uid) {
             Some(bundle) => bundle.replace(stored),
             None => {
@@ -146,11 +149,30 @@ impl Index {
         if is_refreshed {
             self.search_again(&uid);
         }
+        if is_hold_lifted {
+            self.await_reads_again(&uid);
+        }
         self.refresh_meta(&uid);
         if self.is_ready(&uid) != was_ready {
-            self.refresh_metas(&self.dependencies.dependents(&name));
+            self.refresh_dependents(&id);
         }
         self.refresh_metas(&on_other_cycle);
+    }
+
+    /// The Bundle that gains a leftover has been written by now, but may still be being read.
+    fn await_reads_again(&mut self, uid: &BundleUid) {
+        let Some(bundle) = self.bundles.get_mut(uid) else { return };
+        bundle.declared_at = self.loading.now();
+        let watched = bundle.watches.iter().filter_map(|gvk| Some((gvk, self.kinds.get(gvk)?)));
+        let tracked = watched.flat_map(|(gvk, watched)| watched.store.tracked_by(uid, gvk));
+        let leftovers: Vec<ObjectKey> = tracked.filter(|key| !bundle.declared.contains_key(key)).collect();
+        for key in &leftovers {
+            self.queue_object(uid, key);
+        }
+    }
+
+    pub(super) fn refresh_dependents(&mut self, id: &BundleId) {
+        self.refresh_metas(&self.dependencies.dependents(&(id.namespace.clone(), id.name.clone())));
     }
 
     pub(super) fn remove_bundle(&mut self, uid: &str) {
@@ -339,12 +361,18 @@ impl Index {
             orphaning: *orphaning,
             refresh: stored.refresh.clone(),
             approved: stored.approved.clone(),
+            source: stored.source.clone(),
         })
     }
 
+    /// While a new declaration is being read, the status is that of the one before.
     fn is_ready(&self, uid: &BundleUid) -> bool {
-        self.bundles.get(uid).is_some_and(IndexedBundle::is_ready)
+        self.bundles.get(uid).is_some_and(|bundle| bundle.is_ready() && !self.loading.is_under_way(bundle.id()))
     }
+}
+
+fn holds_pruning(stored: &StoredBundle) -> bool {
+    stored.source.as_ref().is_some_and(|source| source.hold.is_some())
 }
 
 fn is_orphaning(stored: &StoredBundle) -> bool {

@@ -9,6 +9,7 @@ use crate::model::bundle_id::BundleId;
 use crate::model::declaration::Content;
 use crate::model::kind::Kind;
 use crate::protocol::message::Revisions;
+use crate::source::state::SourceState;
 
 pub enum Input {
     /// A Bundle was created or changed.
@@ -45,6 +46,7 @@ pub struct StoredBundle {
     pub refresh: Option<String>,
     /// The value of its annotation `trueup.dev/approved`.
     pub approved: Option<String>,
+    pub source: Option<Box<SourceState>>,
     pub options: Options,
     pub revisions: Option<Revisions>,
     pub status: BundleStatus,

@@ -32,6 +32,10 @@ impl Loading {
         self.reads.entry(id).or_default().push_back(self.now);
     }
 
+    pub fn is_under_way(&self, id: &BundleId) -> bool {
+        self.reads.contains_key(id)
+    }
+
     /// Ends a Bundle's oldest read, and returns the leftovers that it has held up.
     pub fn finish(&mut self, id: &BundleId) -> BTreeSet<(BundleUid, ObjectKey)> {
         if let Some(reads) = self.reads.get_mut(id) {

@@ -85,11 +85,19 @@ impl Index {
         match input {
             Input::Kind(watch, event) => self.on_kind_event(&watch, event),
             Input::Bundle(stored) => {
-                let held = self.loading.finish(&stored.id);
+                let id = stored.id.clone();
+                let was_loading = self.loading.is_under_way(&id);
+                let held = self.loading.finish(&id);
                 self.put_bundle(*stored);
                 self.release(held);
+                if was_loading {
+                    self.refresh_dependents(&id);
+                }
             }
-            Input::BundleLoading(id) => self.loading.start(id),
+            Input::BundleLoading(id) => {
+                self.loading.start(id.clone());
+                self.refresh_dependents(&id);
+            }
             Input::BundleDeleted(id) => {
                 let held = self.loading.cancel(&id);
                 self.remove_bundle(&id.uid);

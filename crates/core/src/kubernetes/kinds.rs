@@ -94,6 +94,15 @@ pub fn is_built_in(group: &str) -> bool {
         || group.strip_suffix(".k8s.io").is_some_and(|name| GROUPS.split(' ').any(|known| known == name))
 }
 
+/// Whether an object is of a built-in kind that has no namespace. The services ask the cluster instead.
+pub fn is_cluster_scoped(key: &ObjectKey) -> bool {
+    const KINDS: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding \
+        ClusterTrustBundle CustomResourceDefinition DeviceClass FlowSchema IPAddress IngressClass Namespace Node \
+        PersistentVolume PriorityClass PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass \
+        VolumeAttachment VolumeAttributesClass";
+    key.group == ADMISSION_GROUP || (is_built_in(&key.group) && KINDS.split(' ').any(|kind| kind == key.kind))
+}
+
 /// Whether a word looks like `v1` or `v2beta1`.
 pub fn is_version(word: &str) -> bool {
     word.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))

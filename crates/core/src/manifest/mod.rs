@@ -62,7 +62,14 @@ impl Reader {
     }
 }
 
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
+/// Whether a file in a folder is read.
+#[doc(hidden)]
+pub fn has_manifest_ending(name: &str) -> bool {
+    let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
+    ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+}
+
+pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     let broken = |line| Error { line, cause: "this is not UTF-8 or UTF-16 text; save the file as UTF-8".into() };
     let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         let (units, odd) = bytes.as_chunks();

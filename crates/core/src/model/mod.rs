@@ -6,6 +6,7 @@ pub mod declaration;
 pub mod earlier;
 pub mod kind;
 pub mod live;
+pub mod origins;
 pub mod revision;
 pub mod seal;
 pub mod spec_patch;

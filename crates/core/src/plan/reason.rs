@@ -37,6 +37,8 @@ pub enum Reason {
 
     // What a declaration waits for.
     AwaitingRollout,
+    /// With how the source stands.
+    AwaitingSource(String),
     AwaitingDependencies(Vec<String>),
     AwaitingLowerWaves(i64),
     /// With the name of the namespace.
@@ -82,6 +84,8 @@ pub enum Reason {
     KeptSincePruneIsOff,
     LeftAsOrphan,
     PruneAwaitsReadable,
+    /// With how the Bundle stands that may declare it.
+    PruneAwaitsSources(String),
     PruneAwaitsApplied,
     PruneAwaitsEarlierDeletes,
     PruneAwaitsOthers,
@@ -190,11 +194,13 @@ impl Reason {
                 SyncReason::Progressing
             }
             AwaitingRollout
+            | AwaitingSource(_)
             | AwaitingDependencies(_)
             | AwaitingLowerWaves(_)
             | AwaitingNamespace(_)
             | AwaitingRecreation(_)
             | PruneAwaitsReadable
+            | PruneAwaitsSources(_)
             | PruneAwaitsApplied
             | PruneAwaitsEarlierDeletes
             | PruneAwaitsOthers
@@ -246,6 +252,7 @@ impl Reason {
             CheckingClaim(bundle) => format!("trueup is checking whether the Bundle {bundle} may take it over"),
 
             AwaitingRollout => "it stays as it was declared before, until the rollout comes to it".into(),
+            AwaitingSource(state) => format!("it does not have the content of its source yet: {state}"),
             AwaitingDependencies(bundles) => {
                 format!("it waits until these Bundles exist and are Ready: {}", some_of(bundles))
             }
@@ -306,6 +313,9 @@ impl Reason {
             LeftAsOrphan => "it is left as an orphan".into(),
             PruneAwaitsReadable => {
                 "it seems no longer declared, and is kept until all of the declaration can be read".into()
+            }
+            PruneAwaitsSources(why) => {
+                format!("it is no longer declared, and is kept while it may have moved to another Bundle: {why}")
             }
             PruneAwaitsApplied => "it is no longer declared, and is kept until every declared object is applied".into(),
             PruneAwaitsEarlierDeletes => {

@@ -13,6 +13,7 @@ use crate::model::bundle_id::BundleId;
 use crate::model::declaration::Content;
 use crate::model::kind::Kind;
 use crate::model::live::Snapshot;
+use crate::source::state::SourceState;
 
 /// A change that concerns one Bundle, from the watcher.
 #[derive(Debug, Clone, PartialEq)]
@@ -84,6 +85,7 @@ pub struct BundleMeta {
     pub refresh: Option<String>,
     /// The value of its annotation `trueup.dev/approved`.
     pub approved: Option<String>,
+    pub source: Option<Box<SourceState>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

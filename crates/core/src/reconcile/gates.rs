@@ -17,6 +17,7 @@ impl Gate {
             Self::CrdNoLongerPending(crd) => !index.report(crd).is_some_and(is_on_its_way),
             Self::Prepared => bundle.has_finalizer() && bundle.kinds_are_stored(),
             Self::Readable => bundle.flaws().is_empty(),
+            Self::SourcesAgree => bundle.prune_hold().is_none(),
             // A list that has failed may hide objects that must go first.
             Self::LeftoversKnown => index.sums().undeclared_checking == 0 && bundle.unlisted_kinds().next().is_none(),
             Self::OthersDone => index.sums().leftovers == 0,
@@ -43,6 +44,7 @@ impl Gate {
             | Self::CrdNoLongerPending(_)
             | Self::Prepared
             | Self::Readable
+            | Self::SourcesAgree
             | Self::LeftoversKnown
             | Self::OthersDone => None,
         }
@@ -59,6 +61,7 @@ impl Gate {
             Self::CrdNoLongerPending(_) => Reason::AwaitingCrd,
             Self::Prepared => Reason::AboutToWrite,
             Self::Readable => Reason::PruneAwaitsReadable,
+            Self::SourcesAgree => Reason::PruneAwaitsSources(bundle.prune_hold().unwrap_or_default().into()),
             Self::AllApplied => Reason::PruneAwaitsApplied,
             Self::SuccessorsHealthy(_) => Reason::KeptForSuccessors,
             Self::NothingRetained => Reason::KeptWithOthers,

@@ -3,7 +3,7 @@
 use super::agenda::Agenda;
 use super::bundle_state::BundleState;
 use super::status::index::StatusIndex;
-use crate::bundle::{HEALTHY, HealthReason, SYNCED, SyncReason};
+use crate::bundle::{HEALTHY, HealthReason, SOURCE_READY, SYNCED, SourceReason, SyncReason};
 use crate::protocol::message::Lane;
 
 /// Numbers of Bundles and objects, indexed by reason.
@@ -11,6 +11,7 @@ use crate::protocol::message::Lane;
 pub struct Stats {
     pub bundles_by_sync: [usize; SyncReason::ALL.len()],
     pub bundles_by_health: [usize; HealthReason::ALL.len()],
+    pub bundles_by_source: [usize; SourceReason::ALL.len()],
     pub objects_by_sync: [usize; SyncReason::ALL.len()],
     pub objects_by_health: [usize; HealthReason::ALL.len()],
     /// The objects that wait for capacity, indexed by lane.
@@ -25,6 +26,9 @@ impl Stats {
         let health = reason(HEALTHY).and_then(HealthReason::named).unwrap_or(HealthReason::Progressing);
         self.bundles_by_sync[sync as usize] += 1;
         self.bundles_by_health[health as usize] += 1;
+        if let Some(source) = reason(SOURCE_READY).and_then(SourceReason::named) {
+            self.bundles_by_source[source as usize] += 1;
+        }
         let sums = index.sums();
         for (total, count) in self.objects_by_sync.iter_mut().zip(sums.by_sync) {
             *total += count;

@@ -19,6 +19,8 @@ pub struct Facts<'a> {
     /// The values of the annotations `trueup.dev/approved` and `trueup.dev/refresh`.
     pub approved: Option<&'a str>,
     pub refresh: Option<&'a str>,
+    /// Why the fetcher has found that the revision needs approval.
+    pub source_approval: Option<&'a str>,
     pub are_dependencies_ready: bool,
     /// Whether a Bundle that is being deleted leaves its objects, or has no time for hooks.
     pub skips_delete_hooks: bool,

@@ -81,7 +81,8 @@ impl EventLog {
         for record in &records {
             self.history.add(record.clone());
             // The conditions already say that it is in sync, and an Event would be one more request for each rollout.
-            if record.what == EventType::Synced {
+            // They do not say when which commit arrived.
+            if record.what == EventType::Synced && record.reason != Record::OF_SOURCE {
                 continue;
             }
             if self.backlog < MAX_EVENT_BACKLOG && quota.limit.take(record, now) && self.limit.take(record, now) {

@@ -1,5 +1,7 @@
 //! What a Bundle is told of other Bundles, about an object that it no longer declares.
 
+use trueup_core::source::state::{SourceState, Stored};
+
 use super::*;
 
 fn no_bundles_listed() -> Step {
@@ -175,6 +177,19 @@ fn a_leftover_crd_names_what_other_bundles_have_of_its_kind() {
             ("a lost revision had not", vec![far(1, lost(), json!({}))], "/notes.example.com at 5"),
         ],
     );
+}
+
+#[test]
+fn a_leftover_waits_for_the_declarations_that_are_being_read_when_a_hold_on_pruning_ends() {
+    let with_hold = |version: &str, hold: Option<&str>| {
+        declare_with("one", 2, &["a"], |stored| {
+            let state = Stored::new(&Default::default(), None, Default::default()).state();
+            stored.source = Some(Box::new(SourceState { hold: hold.map(Into::into), ..state }));
+            stored.resource_version = version.into();
+        })
+    };
+    let steps = vec![with_hold("2", Some("why")), Other(Input::BundleLoading(id("two"))), with_hold("3", None)];
+    check_one(one_bundle, vec![("the gainer is being read", steps, "left at 6 doubted by two, meta")]);
 }
 
 #[test]

@@ -224,6 +224,11 @@ fn a_bundle_learns_of_its_dependencies_its_namespace_and_an_uninstall() {
             ("its dependency is missing", vec![], &["app: generation 1, meta awaiting base"]),
             ("that is Ready", vec![base_ready_at(2)], &["app: meta", "base: generation 2, meta"]),
             ("that was Ready a generation ago", vec![base_ready_at(1)], &["base: generation 2, meta"]),
+            (
+                "that is being read",
+                vec![base_ready_at(2), Other(Input::BundleLoading(id("base")))],
+                &["app: meta awaiting base"],
+            ),
             ("that is deleted", vec![base_ready_at(2), Delete("base")], &["base: gone", "app: meta awaiting base"]),
             ("its namespace terminates", vec![terminating(NAMESPACE)], &["app: meta awaiting base terminating"]),
             ("another namespace terminates", vec![terminating("other")], &[]),

@@ -360,6 +360,7 @@ fn newest(server: &Server, collection: usize) -> usize {
 fn stored_bundle(bundle: &Bundle, content: Option<Content>) -> StoredBundle {
     StoredBundle {
         approved: bundle.approved.clone(),
+        source: None,
         revisions: bundle.spec.packed.as_ref().map(Into::into),
         earlier: Vec::new(),
         id: bundle.id.clone(),

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use trueup_core::model::bundle_id::BundleId;
+use trueup_core::source::state;
 
 /// One object, with the parts of its metadata that say whether it is worth parsing.
 #[derive(Clone)]
@@ -46,6 +47,10 @@ struct Annotations {
     approved: Option<String>,
     #[serde(rename = "trueup.dev/origins")]
     origins: Option<String>,
+    #[serde(rename = "trueup.dev/source")]
+    source: Option<String>,
+    #[serde(rename = "trueup.dev/pinned")]
+    pinned: Option<String>,
 }
 
 impl Item {
@@ -87,6 +92,12 @@ impl Item {
     /// A Bundle's annotation `trueup.dev/origins`.
     pub fn origins(&self) -> Option<&str> {
         self.metadata.annotations.as_ref()?.origins.as_deref()
+    }
+
+    /// The annotations that say how a Bundle's source stands.
+    pub fn source_annotations(&self) -> state::Annotations<'_> {
+        let Some(all) = &self.metadata.annotations else { return state::Annotations::default() };
+        state::Annotations { record: all.source.as_deref(), pinned: all.pinned.as_deref(), origins: self.origins() }
     }
 
     /// The trace that a Bundle's author has started for this very generation.

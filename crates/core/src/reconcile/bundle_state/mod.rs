@@ -1,6 +1,7 @@
 //! What is known of the Bundle as a whole.
 
 mod rollouts;
+mod source;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -161,6 +162,7 @@ impl BundleState {
         if let Some(old) = self.meta.take() {
             concerns_objects |= old.unready != new.unready
                 || old.cycle != new.cycle
+                || source::prune_hold(&old) != source::prune_hold(&new)
                 || old.namespace_terminating != new.namespace_terminating
                 || old.uninstalling != new.uninstalling;
             // The reply to our own write can be ahead of the watch.

@@ -147,6 +147,9 @@ impl BundleState {
             _ if self.rollout.is_of_newer_version() => refused(
                 "a newer version of trueup has recorded its rollouts, so nothing new is written; upgrade trueup",
             ),
+            _ if let Some(awaited) = self.awaited_source().filter(|_| is_done || current.is_none()) => {
+                Account::new(RolloutReason::Checking, Some(SyncReason::Waiting), awaited.to_string())
+            }
             (None, Some(flaw)) if self.is_deleting() => {
                 Account::new(RolloutReason::Checking, Some(SyncReason::Waiting), flaw)
             }

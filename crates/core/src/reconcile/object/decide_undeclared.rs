@@ -165,7 +165,8 @@ impl Decider<'_> {
 
     fn carry_out_verdict(&mut self) -> Decision {
         let Self { input, leftover, .. } = *self;
-        let before_pruning = self.closed_while_pruning([Gate::DependenciesReady, Gate::AllApplied]);
+        let gates = [Gate::SourcesAgree, Gate::DependenciesReady, Gate::AllApplied];
+        let before_pruning = self.closed_while_pruning(gates);
         match prune::verdict(leftover, |is_inside| input.reports.find_declared(is_inside)) {
             Verdict::Delete => self.delete(before_pruning),
             Verdict::Orphan(Protection::Orphaning) => Decision::Send(Intent::Disown),
@@ -212,7 +213,7 @@ impl Decider<'_> {
         {
             return Decision::Await(gate);
         }
-        if !self.blocks_a_write()
+        if (!self.blocks_a_write() || before_pruning == Some(Gate::SourcesAgree))
             && !input.bundle.must_go()
             && let Some(wait) = before_pruning.map(Decision::Await).or_else(|| self.await_turn())
         {

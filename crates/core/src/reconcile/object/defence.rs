@@ -14,8 +14,8 @@ use crate::reconcile::status::report::{Activity, Report};
 use crate::rollout::permit::Permit;
 
 /// Until all of these are open, an object that is no longer declared is still as it was declared last.
-pub const BEFORE_PRUNING: [Gate; 4] =
-    [Gate::Rollout(Permit::Pruning), Gate::Readable, Gate::DependenciesReady, Gate::AllApplied];
+pub const BEFORE_PRUNING: [Gate; 5] =
+    [Gate::Rollout(Permit::Pruning), Gate::Readable, Gate::SourcesAgree, Gate::DependenciesReady, Gate::AllApplied];
 
 /// The change of defender that the live object calls for.
 pub fn review(state: &ObjectState, input: DecisionInput, live: Option<&Live>) -> Option<Transition> {

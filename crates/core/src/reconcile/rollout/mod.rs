@@ -105,6 +105,7 @@ impl RolloutDriver {
             hooks: bundle.hooks(),
             flaws: bundle.flaws(),
             approved: bundle.meta().and_then(|meta| meta.approved.as_deref()),
+            source_approval: bundle.source().and_then(|source| source.approval.as_deref()),
             refresh: bundle.refresh().map(String::as_str),
             are_dependencies_ready: bundle.is_deleting() || bundle.unready_dependencies().is_empty(),
             skips_delete_hooks: bundle.skips_delete_hooks(),

@@ -60,9 +60,13 @@ pub fn conditions(
         condition(HEALTHY, is_healthy, health.to_string(), &health_message),
         condition(ROLLED_OUT, rollout.reason == RolloutReason::Complete, rollout.reason.to_string(), &rollout.message),
     ];
+    if let Some(source) = bundle.source() {
+        let is_current = source.reason == SourceReason::Current;
+        conditions.push(condition(SOURCE_READY, is_current, source.reason.to_string(), &source.message));
+    }
     // Conditions of other types are another writer's.
-    let others =
-        stored.conditions.iter().filter(|other| ![READY, SYNCED, HEALTHY, ROLLED_OUT].contains(&other.name.as_str()));
+    let own = [READY, SYNCED, HEALTHY, ROLLED_OUT, SOURCE_READY];
+    let others = stored.conditions.iter().filter(|other| !own.contains(&other.name.as_str()));
     conditions.extend(others.cloned());
     conditions
 }
@@ -81,7 +85,9 @@ fn synced(bundle: &BundleState, index: &StatusIndex, rollout: &Account) -> (Sync
     if bundle.options().suspend {
         problems.push(worded(Reason::Suspended));
     }
+    problems.extend(bundle.awaited_source().map(worded));
     if !bundle.is_deleting()
+        && !bundle.is_unfetched()
         && let Some(flaw) = bundle.flaws().first()
     {
         problems.push(worded(Reason::Flawed(flaw.clone())));
@@ -127,6 +133,9 @@ fn synced(bundle: &BundleState, index: &StatusIndex, rollout: &Account) -> (Sync
 
 fn healthy(bundle: &BundleState, index: &StatusIndex) -> (HealthReason, String) {
     let Some((reason, key)) = index.least_healthy() else {
+        if bundle.is_unfetched() {
+            return (HealthReason::Progressing, "it is not known until the source has been fetched".into());
+        }
         if !bundle.flaws().is_empty() {
             return (HealthReason::Progressing, "it is not known until all of the declaration can be read".into());
         }

@@ -27,6 +27,8 @@ pub enum Gate {
     // Before an object is deleted.
     /// All of the declaration could be read.
     Readable,
+    /// No Bundle that follows the same repository may be about to declare a leftover.
+    SourcesAgree,
     /// Every declared object is applied.
     AllApplied,
     /// Every kind has been listed, and every undeclared object looked at.

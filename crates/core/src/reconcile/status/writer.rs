@@ -27,6 +27,8 @@ const COALESCE: Duration = Duration::from_millis(250);
 const WHILE_WRITING: Duration = Duration::from_secs(1);
 /// The same while objects that were right are only being checked again, as after a restart.
 const WHILE_CHECKING: Duration = Duration::from_secs(30);
+/// How long a new Bundle is left unwritten for the fetcher, whose write would otherwise conflict.
+const WHILE_FETCHING: Duration = Duration::from_secs(5);
 /// The objects whose progress is worth a write, so that Bundles that share a lane do not spend it on status.
 const WORTH_A_WRITE: usize = 100;
 
@@ -48,6 +50,7 @@ pub struct StatusWriter {
     in_flight: Option<Action>,
     last_write: Timestamp,
     busy_since: Option<Timestamp>,
+    fetching_since: Option<Timestamp>,
     retry_at: Timestamp,
     backoff: Backoff,
     wake: Option<Timestamp>,
@@ -184,6 +187,13 @@ impl StatusWriter {
             self.busy_since = None;
             self.is_catching_up = false;
         }
+        if bundle.is_new_and_fetching() {
+            let end = after(*self.fetching_since.get_or_insert(now), WHILE_FETCHING);
+            if now < end {
+                self.wake = Some(end);
+                return None;
+            }
+        }
         if !self.may_write(now) {
             return None;
         }
@@ -283,7 +293,7 @@ impl StatusWriter {
                 let so_far = Duration::try_from(self.last_write.duration_since(since)).unwrap_or_default();
                 after(since.max(self.last_write), so_far.clamp(WHILE_WRITING, 4 * WHILE_WRITING))
             }
-            None if same_generation && same_reasons && stored.refreshed.as_ref() == bundle.refresh() => {
+            None if same_generation && same_reasons && stored.refreshed.as_ref() == bundle.refreshed() => {
                 after(self.last_write, COALESCE)
             }
             None => now,
@@ -297,6 +307,7 @@ impl StatusWriter {
         let mut status = BundleStatus {
             observed_generation: self.generation,
             conditions,
+            source: bundle.source().and_then(|source| source.resolved.clone().map(Box::new)),
             counts: index.sums().counts,
             changes: self.changes.clone(),
             adoptions: self.adoptions.clone(),
@@ -309,10 +320,11 @@ impl StatusWriter {
             records: self.memory.records(),
             pruned_generation: bundle.pruned_generation(),
             orphaning: bundle.was_told_to_orphan(),
-            refreshed: bundle.refresh().cloned(),
+            refreshed: bundle.refreshed().cloned(),
             unknown_fields: stored.unknown_fields.clone(),
         };
         let object_warnings: Vec<String> = status.object_warnings().take(MOST_OBJECTS).collect();
+        status.warnings.extend(bundle.source().into_iter().flat_map(|source| source.warnings.clone()));
         status.warnings.extend(object_warnings);
         if self.is_short {
             fallback::shorten(&mut status);
@@ -329,7 +341,7 @@ impl StatusWriter {
 /// The Bundle's finalizers, if trueup's is to be added or removed.
 fn new_finalizers(bundle: &BundleState, index: &StatusIndex, stored: &[String]) -> Option<Vec<String>> {
     if !bundle.is_deleting() {
-        let is_missing = bundle.options().writes() && !bundle.has_finalizer();
+        let is_missing = bundle.options().writes() && !bundle.has_finalizer() && !bundle.is_unfetched();
         return is_missing.then(|| [stored, &[FINALIZER.into()]].concat());
     }
     let may_skip = |failure: Option<&str>| !bundle.options().writes() || (failure.is_some() && bundle.must_go());

@@ -1,0 +1,173 @@
+//! Which commit of a repository is followed.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use nodejs_semver::{Range, Version};
+use serde::{Deserialize, Serialize};
+
+use super::Problem;
+use crate::bundle::Git;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Reference {
+    DefaultBranch,
+    Branch(String),
+    Tag(String),
+    Semver(String),
+    Commit(String),
+    /// A tag or else a branch, as a remote base names it.
+    Named(String),
+}
+
+/// The commit at each ref that a server has listed.
+pub type Refs = BTreeMap<String, String>;
+
+pub fn is_commit_id(text: &str) -> bool {
+    text.len() == 40 && text.bytes().all(|c| c.is_ascii_hexdigit())
+}
+
+/// Reads the output of `git ls-remote`. An annotated tag stands for its commit.
+pub fn read_refs(listing: &str) -> Refs {
+    let lines = listing.lines().filter_map(|line| line.split_once('\t')).filter(|(id, _)| is_commit_id(id));
+    let (peeled, plain): (Vec<_>, Vec<_>) = lines.partition(|(_, name)| name.ends_with("^{}"));
+    let all = plain.into_iter().chain(peeled).map(|(id, name)| (name.trim_end_matches("^{}"), id));
+    all.filter(|(name, _)| is_ref_name(name)).map(|(name, id)| (name.into(), id.into())).collect()
+}
+
+/// Whether git would take it for one name, and for nothing else.
+fn is_ref_name(name: &str) -> bool {
+    !name.is_empty()
+        && !name.starts_with(['-', '/'])
+        && !name.contains(|c: char| c.is_control() || " ~^:?*[\\".contains(c))
+        && !["..", "@{", "//"].iter().any(|part| name.contains(part))
+}
+
+/// Reads a range as Helm and Flux do, where a comma means "and".
+pub fn read_range(text: &str) -> Result<Range, Problem> {
+    let range = Range::parse(text.replace(',', " ")).ok().filter(|_| !text.contains('!'));
+    range.ok_or_else(|| {
+        Problem::not_found(format!("{text:?} is not a range of versions; write it like ^1.2, 1.x or >=1.2 <2"))
+    })
+}
+
+/// The highest of the names that are versions in a range.
+pub fn highest<'a>(range: &Range, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let versions = names.into_iter().filter_map(|name| Some((Version::parse(name).ok()?, name)));
+    versions.filter(|(version, _)| range.satisfies(version)).max().map(|(_, name)| name)
+}
+
+impl Reference {
+    pub fn of(git: &Git) -> Self {
+        let short = |name: &str, prefix| name.trim().strip_prefix(prefix).unwrap_or(name.trim()).to_owned();
+        match git {
+            Git { commit: Some(id), .. } => Self::Commit(id.to_ascii_lowercase()),
+            Git { semver: Some(range), .. } => Self::Semver(range.clone()),
+            Git { tag: Some(name), .. } => Self::Tag(short(name, "refs/tags/")),
+            Git { branch: Some(name), .. } => Self::Branch(short(name, "refs/heads/")),
+            _ => Self::DefaultBranch,
+        }
+    }
+
+    pub fn check(&self) -> Result<(), Problem> {
+        let is_valid = match self {
+            Self::DefaultBranch => true,
+            Self::Branch(name) | Self::Tag(name) | Self::Named(name) => is_ref_name(name),
+            Self::Semver(range) => return read_range(range).map(drop),
+            Self::Commit(id) => is_commit_id(id),
+        };
+        if is_valid { Ok(()) } else { Err(Problem::not_found(format!("git allows no {self}; correct the name"))) }
+    }
+
+    /// The refs that it may mean, in order. For a range, that is a pattern.
+    pub fn candidates(&self) -> Vec<String> {
+        match self {
+            Self::DefaultBranch => vec!["HEAD".into()],
+            Self::Branch(name) => vec![format!("refs/heads/{name}")],
+            Self::Tag(name) => vec![format!("refs/tags/{name}")],
+            Self::Semver(_) => vec!["refs/tags/*".into()],
+            Self::Commit(_) => Vec::new(),
+            Self::Named(name) if name == "HEAD" || name.starts_with("refs/") => vec![name.clone()],
+            Self::Named(name) => vec![format!("refs/tags/{name}"), format!("refs/heads/{name}")],
+        }
+    }
+
+    /// The ref that it means, where that needs no listing.
+    pub fn exact_ref(&self) -> Option<String> {
+        matches!(self, Self::DefaultBranch | Self::Branch(_) | Self::Tag(_)).then(|| self.candidates().remove(0))
+    }
+
+    /// What to fetch, and the commit that this gives.
+    pub fn resolve(&self, refs: &Refs) -> Result<(String, String), Problem> {
+        let name = match self {
+            Self::Commit(id) => return Ok((id.clone(), id.clone())),
+            Self::Semver(range) => {
+                let tags = refs.keys().filter_map(|name| name.strip_prefix("refs/tags/"));
+                highest(&read_range(range)?, tags).map(|tag| format!("refs/tags/{tag}"))
+            }
+            _ => self.candidates().into_iter().find(|name| refs.contains_key(name)),
+        };
+        let found = name.and_then(|name| refs.get(&name).cloned().map(|commit| (name, commit)));
+        found.ok_or_else(|| match self {
+            Self::DefaultBranch => {
+                Problem::not_found("the repository has no commit on its default branch; push one, or name a branch")
+            }
+            _ => Problem::not_found(format!("the repository has no {self}; push it, or correct the source")),
+        })
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::DefaultBranch => f.write_str("default branch"),
+            Self::Branch(name) => write!(f, "branch {name}"),
+            Self::Tag(name) => write!(f, "tag {name}"),
+            Self::Semver(range) => write!(f, "tag in the range {range}"),
+            Self::Commit(id) => write!(f, "commit {id}"),
+            Self::Named(name) => write!(f, "tag or branch {name}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_picks_the_highest_version_as_helm_would() {
+        let tags = ["v1.2.3", "1.2.10", "v1.10.0", "v2.0.0-rc.1", "v0.3.1", "latest", "app-v9.0.0", "v1.2.3+build"];
+        let table = [
+            ("1.2.10", Some("1.2.10")),
+            ("~1.2", Some("1.2.10")),
+            ("1.x", Some("v1.10.0")),
+            ("*", Some("v1.10.0")),
+            (">=1.0.0, <1.10", Some("1.2.10")),
+            (">=2.0.0-0", Some("v2.0.0-rc.1")),
+            ("^0.3", Some("v0.3.1")),
+            ("^3", None),
+        ];
+        for (range, expected) in table {
+            assert_eq!(highest(&read_range(range).unwrap(), tags), expected, "{range}");
+        }
+        assert!(read_range("latest").is_err() && read_range(">=1, !=1.2.3").is_err());
+    }
+
+    #[test]
+    fn an_annotated_tag_stands_for_its_commit_and_goes_before_a_branch() {
+        let [tag, commit, branch] = ["a", "b", "c"].map(|digit| digit.repeat(40));
+        let refs =
+            read_refs(&format!("{branch}\trefs/heads/v1\n{tag}\trefs/tags/v1\n{commit}\trefs/tags/v1^{{}}\n<html>\n"));
+        assert_eq!(Reference::Named("v1".into()).resolve(&refs), Ok(("refs/tags/v1".into(), commit)));
+        assert_eq!(Reference::Branch("v1".into()).resolve(&refs), Ok(("refs/heads/v1".into(), branch)));
+        assert!(Reference::DefaultBranch.resolve(&refs).is_err());
+    }
+
+    #[test]
+    fn a_name_that_git_would_take_for_more_is_refused() {
+        for name in ["--upload-pack=x", "a:b", "*", "a b", "a\nb", "a..b", "a^{tree}", ""] {
+            assert!(Reference::Branch(name.into()).check().is_err(), "{name}");
+        }
+        assert!(Reference::Branch("release/1.x-é".into()).check().is_ok());
+    }
+}

@@ -1,0 +1,104 @@
+//! What the fetcher asks of the renderer, as JSON over HTTP.
+//!
+//! A request with a field that the renderer does not know is refused, so that no check is ever skipped.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::Problem;
+use super::credentials::Credentials;
+use super::mentions::Mentions;
+use super::reference::Reference;
+use super::tree::Consulted;
+use crate::bundle::{Resolved, Source};
+use crate::kubernetes::object::Document;
+
+pub const PING: &str = "/v1/ping";
+pub const POLL: &str = "/v1/poll";
+pub const RENDER: &str = "/v1/render";
+
+/// A repository as somebody may read it. Only those with the same credentials share what has been fetched.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Location {
+    pub url: String,
+    pub credentials: Credentials,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PollRequest {
+    pub location: Location,
+    /// Each with the commit that it had at the last poll.
+    pub references: Vec<(Reference, Option<String>)>,
+    /// Whether a push has been announced, so that asking for the refs first would only cost time.
+    pub expects_change: bool,
+}
+
+/// One for each reference.
+pub type PollReply = Vec<Result<Head, Problem>>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Head {
+    pub commit: Resolved,
+    /// The commit of the last poll and the paths that differ from it, where those are known.
+    pub changes: Option<(String, Vec<String>)>,
+}
+
+impl Head {
+    /// Whether what was rendered of `commit` may be different now.
+    pub fn may_change(&self, commit: &str, consulted: &Consulted) -> bool {
+        let is_untouched = |(since, paths): &(String, Vec<String>)| since == commit && !consulted.is_touched_by(paths);
+        consulted.is_open || (self.commit.resolved != commit && !self.changes.as_ref().is_some_and(is_untouched))
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RenderRequest {
+    /// The Bundle's namespace, whose share of the renderer this takes.
+    pub namespace: String,
+    pub location: Location,
+    pub commit: String,
+    pub source: Source,
+    /// The prefixes to which remote bases are limited.
+    pub allowed: Option<Vec<String>>,
+    /// The key of files whose objects the caller has already.
+    pub known: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rendering {
+    pub consulted: Consulted,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Outcome {
+    /// The files have the key that is known.
+    Unchanged,
+    Objects {
+        key: String,
+        objects: Vec<Box<RawValue>>,
+    },
+    Failed {
+        /// Present if the same files would fail in the same way.
+        key: Option<String>,
+        problem: Problem,
+        mentions: Mentions,
+    },
+}
+
+impl Outcome {
+    pub fn documents(objects: Vec<Box<RawValue>>) -> Vec<Document> {
+        objects.into_iter().map(|raw| Document(String::from(Box::<str>::from(raw)).into())).collect()
+    }
+}
+
+impl Rendering {
+    /// A failure that says nothing of the commit, so that the next poll tries again.
+    pub fn put_off(problem: Problem) -> Self {
+        let consulted = Consulted { is_open: true, ..Consulted::default() };
+        Self { consulted, outcome: Outcome::Failed { key: None, problem, mentions: Mentions::Anything } }
+    }
+}
