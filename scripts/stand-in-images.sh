@@ -3,6 +3,7 @@
 # machine, so that both can be tested with no registry. Each has what the real image is relied on to have, and no more.
 #
 # The stand-in for the Rust image does not compile: its `cargo` hands over the binaries from the folder $1.
+# Likewise, the `apt-get` of the renderer's base hands over this machine's git, ssh and certificates.
 set -euo pipefail
 
 built=$1
@@ -31,9 +32,34 @@ shell() {
   done
 }
 
+# git looks for its helpers where it was built to find them.
+git_with_helpers() {
+  local helpers name
+  helpers=$(git --exec-path)
+  program git
+  mkdir -p "$root$helpers"
+  ln -s /usr/local/bin/git "$root$helpers/git"
+  for name in git-remote-http git-remote-https; do
+    cp -L "$helpers/$name" "$root$helpers/"
+    libraries "$helpers/$name"
+  done
+}
+
+certificates() {
+  cp -L --parents -t "$root" /etc/ssl/certs/ca-certificates.crt
+}
+
+# Keeps what the command after $1 adds out of sight, until `apt-get` is asked for the package $1.
+package() {
+  local root=$root/packages/$1
+  mkdir -p "$root/usr/local/bin"
+  "${@:2}"
+}
+
 begin() {
   rm -rf "$root"
   mkdir -p "$root"/{bin,usr/local/bin,etc,tmp}
+  chmod 1777 "$root/tmp"
 }
 
 finish() {
@@ -43,7 +69,7 @@ finish() {
 begin
 shell
 mkdir "$root/built"
-for name in trueup trueup-watcher trueup-differ trueup-applier trueup-gateway; do
+for name in trueup trueup-watcher trueup-differ trueup-applier trueup-gateway trueup-fetcher trueup-renderer; do
   strip -o "$root/built/$name" "$built/$name"
 done
 printf '#!/bin/sh\nmkdir -p target && ln -s /built target/release\n' >"$root/usr/local/bin/cargo"
@@ -57,6 +83,29 @@ shell
 finish shell
 program nats-server
 finish nats
+
+begin
+libraries "$built/trueup-renderer"
+shell
+package git git_with_helpers
+package openssh-client program ssh
+package ca-certificates certificates
+cat >"$root/usr/local/bin/apt-get" <<'END'
+#!/bin/sh -e
+for word; do
+  case $word in
+    update | install | --*) ;;
+    *) cd "/packages/$word" && find . ! -type d | while read -r file; do [ -e "/$file" ] || cp -a --parents "$file" /; done ;;
+  esac
+done
+END
+chmod +x "$root/usr/local/bin/apt-get"
+finish tools
+
+begin
+mkdir "$root/app"
+cp -L "$(command -v kustomize)" "$root/app/"
+finish kustomize
 
 begin
 shell

@@ -12,6 +12,8 @@ helm_version=4.2.0
 grpcurl_version=1.9.3
 prometheus_release_version=3.5.0
 buf_version=1.66.0
+kustomize_version=5.8.1
+gitea_version=1.25.5
 
 # The programs look here too, after PATH.
 tools=${TRUEUP_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/trueup}
@@ -72,6 +74,20 @@ install_faketime() {
   unpack_from_apt libfaketime && install "$scratch"/libfaketime.unpacked/usr/lib/*/faketime/libfaketimeMT.so.1 "$tools/bin/"
 }
 
+# Its package would start a server on all addresses, so it is unpacked. The libraries that it needs come along.
+install_sshd() {
+  local package
+  rm -rf "$tools/sshd" && mkdir -p "$tools/sshd"
+  for package in openssh-server libwrap0 libwtmpdb0; do
+    # Only Debian 13 has the last.
+    unpack_from_apt "$package" 2>/dev/null || [[ $package == libwtmpdb0 ]] || return 1
+    cp -R "$scratch/$package.unpacked/usr" "$tools/sshd/" 2>/dev/null || [[ $package == libwtmpdb0 ]]
+  done
+  install scripts/unpacked-sshd.sh "$tools/bin/sshd"
+  # Run by root, it needs a user to drop to.
+  [[ $EUID != 0 ]] || id sshd &>/dev/null || useradd --system --no-create-home --shell /usr/sbin/nologin sshd
+}
+
 # Prints a PATH with the servers of the oldest Kubernetes that the chart allows, and a kubectl that has the cases' flags.
 oldest_kubernetes() {
   local name=kubernetes-$oldest_kubernetes_version
@@ -119,6 +135,10 @@ from_release() {
       url=https://get.helm.sh/helm-v$helm_version-$member.tar.gz
       sums=$url.sha256sum
       ;;
+    kustomize)
+      url=https://github.com/kubernetes-sigs/kustomize/releases/download/kustomize/v$kustomize_version/kustomize_v${kustomize_version}_linux_$arch.tar.gz
+      sums=${url%/*}/checksums.txt
+      ;;
     prometheus | promtool)
       member=prometheus-$prometheus_release_version.linux-$arch
       url=https://github.com/prometheus/prometheus/releases/download/v$prometheus_release_version/$member.tar.gz
@@ -129,7 +149,8 @@ from_release() {
       sums=${url%/*}/grpcurl_${grpcurl_version}_checksums.txt
       ;;
     chromedriver) fail "the test of the web page needs Chromium and chromedriver; install them" ;;
-    openssl | libfaketimeMT.so.1) fail "the tests need $1; put it on PATH" ;;
+    git | ssh) fail "following Git needs $1; put it on PATH" ;;
+    openssl | libfaketimeMT.so.1 | gitea | sshd) fail "the tests need $1; put it on PATH" ;;
     *)
       url=https://dl.k8s.io/release/v$kubernetes_version/bin/linux/$arch/$1
       sums=$url.sha256
@@ -137,7 +158,7 @@ from_release() {
   esac
   download "$url" "$sums"
   [[ -z $member ]] || tar -C "$scratch" -xzf "$scratch/${url##*/}" "$member/$1"
-  [[ $1 != grpcurl ]] || tar -C "$scratch" -xzf "$scratch/${url##*/}" "$1"
+  [[ $1 != grpcurl && $1 != kustomize ]] || tar -C "$scratch" -xzf "$scratch/${url##*/}" "$1"
   # From 3.6 on, it takes this second program to restore a snapshot.
   [[ $1 != etcdctl ]] || tar -C "$tools/bin" --strip-components=1 -xzf "$scratch/${url##*/}" "$member/etcdutl"
   chmod +x "$scratch/$member/$1"
@@ -146,7 +167,7 @@ from_release() {
 
 # Installs the servers, and the programs that are named besides.
 install_tools() {
-  install_programs etcd kube-apiserver kube-controller-manager kubectl nats-server "$@"
+  install_programs etcd kube-apiserver kube-controller-manager kubectl nats-server git kustomize "$@"
 }
 
 install_programs() (
@@ -162,7 +183,11 @@ install_programs() (
       grpcurl) from_conda grpcurl "grpcurl=$grpcurl_version" grpcurl ;;
       # Up to Debian 12, promtool comes with prometheus.
       prometheus | promtool) from_apt "$name" ;;
-      openssl) apt_install openssl ;;
+      kustomize) from_conda kustomize "kustomize=$kustomize_version" kustomize ;;
+      gitea) from_conda gitea "gitea=$gitea_version" gitea ;;
+      git | openssl) apt_install "$name" ;;
+      ssh) apt_install openssh-client ;;
+      sshd) install_sshd ;;
       libfaketimeMT.so.1) install_faketime ;;
       chromedriver) apt_install --no-install-recommends chromium chromium-driver ;;
       *) from_conda kubernetes "$kubernetes" "$name" ;;

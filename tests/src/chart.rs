@@ -47,7 +47,8 @@ impl World {
         self.nats.server = Server::start(nats.command, self.folder.path().join("nats.log"))?;
         self.nats.url = format!("nats://127.0.0.1:{port}");
 
-        for name in SERVICES.into_iter().chain([GATEWAY]) {
+        let renderer = format!("127.0.0.1:{}", free_port()?);
+        for name in SERVICES.into_iter().chain([GATEWAY, "trueup-fetcher", "trueup-renderer"]) {
             let Some(mut deployment) = self.existing_space(NAMESPACE).find(&format!("deployment/{name}")).await? else {
                 continue;
             };
@@ -60,9 +61,16 @@ impl World {
                 std::fs::write(&kubeconfig, config.to_string())?;
             }
             let mut run = Run::new(binary(text(&pod["containers"][0]["command"][0]))?, &kubeconfig, "");
-            run.command
-                .envs(self.environment_of(&format!("deployment/{name}")).await?)
-                .env("TRUEUP_NATS_URL", &self.nats.url);
+            for (variable, value) in self.environment_of(&format!("deployment/{name}")).await? {
+                let local = match variable.as_str() {
+                    "TRUEUP_NATS_URL" => self.nats.url.clone(),
+                    "TRUEUP_RENDERER_ADDR" => renderer.clone(),
+                    "TRUEUP_RENDERER_URL" => format!("http://{renderer}"),
+                    "TRUEUP_HOOK_ADDR" => "127.0.0.1:0".into(),
+                    _ => value,
+                };
+                run.command.env(variable, local);
+            }
             self.services.push(Service::start(run, &self.folder)?);
         }
         self.ready().await

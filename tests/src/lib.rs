@@ -16,6 +16,7 @@ pub mod jobs;
 mod plugin;
 mod proxy;
 pub mod restart;
+pub mod sources;
 mod space;
 pub mod throttling;
 pub mod webhook;

@@ -29,6 +29,8 @@ pub struct Service {
     pub port: u16,
     /// Where it serves the API and the web page, if it is or holds a gateway.
     pub gateway_port: u16,
+    /// Where it serves the hook, if it is or holds a fetcher.
+    pub hook_port: u16,
 }
 
 impl Service {
@@ -37,8 +39,11 @@ impl Service {
         let port = free_port()?;
         let gateway_port = free_port()?;
         run.command.env("TRUEUP_GATEWAY_ADDR", format!("127.0.0.1:{gateway_port}"));
+        let hook_port = free_port()?;
+        run.command.env("TRUEUP_HOOK_ADDR", format!("127.0.0.1:{hook_port}"));
         run.command.env("TRUEUP_ADMIN_ADDR", format!("127.0.0.1:{port}"));
-        Ok(Self { server: Server::start(run.command, folder.path().join(format!("{port}.log")))?, port, gateway_port })
+        let server = Server::start(run.command, folder.path().join(format!("{port}.log")))?;
+        Ok(Self { server, port, gateway_port, hook_port })
     }
 
     pub async fn probe(&self, path: &str) -> anyhow::Result<String> {
@@ -135,9 +140,8 @@ impl World {
     }
 
     pub fn add_service(&mut self, name: &str, environment: &[(&str, &str)]) -> anyhow::Result<&Service> {
-        // The differ must do without a cluster.
-        let kubeconfig =
-            if name == "trueup-differ" { Path::new("/nonexistent") } else { &self.control_plane.kubeconfig };
+        let needs_cluster = !["trueup-differ", crate::sources::RENDERER].contains(&name);
+        let kubeconfig = if needs_cluster { &self.control_plane.kubeconfig } else { Path::new("/nonexistent") };
         let mut run = Run::new(binary(name)?, kubeconfig, "");
         run.command.env("TRUEUP_NATS_URL", &self.nats.url).env("RUST_LOG", "debug,hyper_util=info,tower=info");
         run.command.envs(environment.iter().copied());

@@ -3,15 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 use trueup_core::kubernetes::object::{items, text};
-use trueup_e2e::{Run, binary, eventually, project};
-use trueup_sandbox::{Folder, free_port, tool};
+use trueup_e2e::{Run, binary, config_map, eventually, http, project};
+use trueup_sandbox::{Folder, GitServer, free_port, tool};
 
-const IMAGES: [(&str, &str); 8] = [
+const IMAGES: [(&str, &str); 10] = [
     ("BUILDER", "builder"),
     ("SHELL", "shell"),
     ("RUNTIME", "runtime"),
+    ("TOOLS", "tools"),
+    ("KUSTOMIZE", "kustomize"),
     ("NATS", "nats"),
     ("JAEGER", "jaeger"),
     ("ETCD", "etcd"),
@@ -19,17 +21,19 @@ const IMAGES: [(&str, &str); 8] = [
     ("KUBE_CONTROLLER_MANAGER", "kube-controller-manager"),
 ];
 
+const HOOK_TOKEN: &str = "the-hooks-token";
+
 /// A copy of the project, so that a developer's own stack and kubeconfig are left alone.
 struct Stack {
     folder: Folder,
     name: String,
-    ports: [u16; 3],
+    ports: [u16; 4],
     own_kubeconfig: Option<PathBuf>,
 }
 
 impl Stack {
     async fn new() -> Result<Self> {
-        let (folder, ports) = (Folder::new()?, [free_port()?, free_port()?, free_port()?]);
+        let (folder, ports) = (Folder::new()?, [free_port()?, free_port()?, free_port()?, free_port()?]);
         let parts = ["docker-compose.yaml", ".dockerignore", "deploy", "examples"].map(project).join(" ");
         Run::new("cp", Path::new("/nonexistent"), &format!("-R {parts} {}", folder.path().display())).ok().await?;
         Ok(Self { folder, name: format!("trueup-test-{}", ports[0]), ports, own_kubeconfig: None })
@@ -56,9 +60,14 @@ impl Stack {
             .envs(IMAGES.map(|(variable, image)| (format!("{variable}_IMAGE"), format!("trueup-stand-in/{image}"))));
         run.command.env("TRUEUP_IMAGE", &self.name).env("TRUEUP_SETUP_IMAGE", format!("{}-setup", self.name));
         run.command
+            .env("TRUEUP_RENDERER_IMAGE", format!("{}-renderer", self.name))
+            .env("TRUEUP_RENDERER_TOKEN", "the-renderers-token")
+            .env("TRUEUP_HOOK_TOKEN", HOOK_TOKEN);
+        run.command
             .env("TRUEUP_API_PORT", self.ports[0].to_string())
             .env("TRUEUP_JAEGER_PORT", self.ports[1].to_string())
-            .env("TRUEUP_GATEWAY_PORT", self.ports[2].to_string());
+            .env("TRUEUP_GATEWAY_PORT", self.ports[2].to_string())
+            .env("TRUEUP_HOOK_PORT", self.ports[3].to_string());
         run.command.envs(self.own_kubeconfig.iter().map(|path| ("TRUEUP_KUBECONFIG", path)));
         run
     }
@@ -73,21 +82,60 @@ impl Stack {
         kubectl(&format!("scale deployment/shop --replicas={replicas}"))?.ok().await?;
         kubectl("wait deployment/shop --for=jsonpath={.spec.replicas}=2 --timeout=60s")?.ok().await.map(drop)
     }
+
+    /// The interval is an hour, so only the hook can bring the later commits.
+    async fn follows_pushes(&self) -> Result<()> {
+        let renderer = self.containers("renderer").await?.pop().context("there is no renderer")?;
+        let networks = renderer["NetworkSettings"]["Networks"].as_object().context("it has no networks")?;
+        let own = ["rendering", "sources"].map(|network| format!("{}_{network}", self.name));
+        ensure!(networks.keys().all(|network| own.contains(network)), "the renderer is on {networks:?}");
+        ensure!(items(&renderer["Mounts"]).iter().all(|mount| mount["Type"] == "tmpfs"), "{}", renderer["Mounts"]);
+        // With -G, ssh looks its user up and connects to nothing.
+        self.run("docker", &format!("exec {} ssh -G localhost", text(&renderer["Id"]))).ok().await?;
+
+        // The gateway of the stack's own network is this machine.
+        let gateway = text(&renderer["NetworkSettings"]["Networks"][&own[1]]["Gateway"]).parse()?;
+        let server = GitServer::start_on(gateway).await?;
+        let repository = server.repository("deploy")?;
+        repository.write("app/kustomization.yaml", "namePrefix: built-\nresources: [map.yaml]\n")?;
+        let push = |value: &str| {
+            repository.write("app/map.yaml", config_map("map", json!({"value": value})).to_string())?;
+            repository.push(value)
+        };
+        push("first")?;
+        let apply = format!("apply pushed -n example --git {} --path app --interval 1h", repository.url);
+        self.run(binary("trueup")?, &apply).ok().await?;
+
+        let hook = format!("http://127.0.0.1:{}/hook", self.ports[3]);
+        ensure!(http()?.post(&hook).bearer_auth("wrong").send().await?.status().as_u16() == 401);
+        for value in ["second", "third"] {
+            let commit = push(value)?;
+            http()?.post(&hook).bearer_auth(HOOK_TOKEN).send().await?.error_for_status()?;
+            for (object, field, wanted) in [
+                ("bundles.trueup.dev/pushed", "status.source.resolved", commit.as_str()),
+                ("configmap/built-map", "data.value", value),
+            ] {
+                let wait = format!("-n example wait {object} --for=jsonpath={{.{field}}}={wanted} --timeout=60s");
+                self.run(tool("kubectl")?, &wait).ok().await?;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Drop for Stack {
     fn drop(&mut self) {
         let _ = self.compose("down --volumes --timeout 1").command.output();
-        let _ = self.run("docker", &format!("rmi {0} {0}-setup", self.name)).command.output();
+        let _ = self.run("docker", &format!("rmi {0} {0}-setup {0}-renderer", self.name)).command.output();
     }
 }
 
 async fn play(stack: &mut Stack) -> Result<()> {
     stack.compose("up --detach --build --scale watcher=2 --scale differ=3 --scale applier=3").ok().await?;
     eventually(async || {
-        let containers = stack.containers("watcher differ applier gateway nats jaeger etcd").await?;
+        let containers = stack.containers("watcher differ applier gateway fetcher renderer nats jaeger etcd").await?;
         let healthy = containers.iter().filter(|container| container["State"]["Health"]["Status"] == "healthy").count();
-        ensure!(healthy == 12, "{healthy} of 12 containers are healthy");
+        ensure!(healthy == 14, "{healthy} of 14 containers are healthy");
         Ok(())
     })
     .await?;
@@ -109,6 +157,7 @@ async fn play(stack: &mut Stack) -> Result<()> {
         events.ok().await?.says(&["Repaired"])
     })
     .await?;
+    stack.follows_pushes().await?;
 
     let mut victims = Vec::new();
     for service in ["watcher", "differ", "applier"] {
@@ -138,7 +187,8 @@ async fn play(stack: &mut Stack) -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_scaled_stack_repairs_drift_before_and_after_losing_a_replica_of_each_service() -> Result<()> {
+async fn a_scaled_stack_follows_git_and_repairs_drift_before_and_after_losing_a_replica_of_each_service() -> Result<()>
+{
     let mut stack = Stack::new().await?;
     match play(&mut stack).await {
         Ok(()) => Ok(()),

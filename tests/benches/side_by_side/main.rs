@@ -8,14 +8,15 @@ mod report;
 mod restart;
 mod rollout;
 mod scale;
+mod sources;
 mod stand;
 
 use std::process::ExitCode;
 
 use self::report::Report;
 
-const PARTS: [&str; 10] =
-    ["diff", "repair", "apply", "fleet", "unmanaged", "secrets", "prune", "restart", "fairness", "tenfold"];
+const PARTS: [&str; 11] =
+    ["diff", "repair", "apply", "git", "fleet", "unmanaged", "secrets", "prune", "restart", "fairness", "tenfold"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<ExitCode> {
@@ -30,6 +31,7 @@ async fn main() -> anyhow::Result<ExitCode> {
             "diff" => diffs::measure(&mut report)?,
             "repair" => latency::measure(&mut report).await?,
             "apply" => rollout::measure(&mut report).await?,
+            "git" => sources::measure(&mut report).await?,
             "fleet" => scale::fleet(&mut report).await?,
             "unmanaged" => scale::unmanaged(&mut report).await?,
             "secrets" => scale::secrets(&mut report).await?,

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use trueup_core::kubernetes::object::{Document, text};
+use trueup_e2e::sources::bundle;
 use trueup_e2e::{SERVICES, World, config_map};
 use trueup_runtime::cluster::{Cluster, Event, Request, Url, Watch};
 
@@ -79,10 +80,13 @@ pub async fn with_trueup(audit: bool) -> Result<World> {
 
 /// Declares Bundles that list their objects inline, and waits until all are in sync.
 pub async fn declare_all(world: &World, count: usize, objects: impl Fn(&str) -> Vec<Value>) -> Result<()> {
-    let bundle = |number| {
-        let name = format!("b{number}");
-        json!({"apiVersion": "trueup.dev/v1alpha1", "kind": "Bundle", "metadata": {"name": name}, "spec": {"resources": objects(&name)}})
-    };
+    let bundles =
+        (0..count).map(|number| format!("b{number}")).map(|name| bundle(&name, json!({"resources": objects(&name)})));
+    until_synced(world, count, apply_raw(&world.cluster, bundles)).await
+}
+
+/// Runs `declare`, and waits until so many Bundles are in sync.
+pub async fn until_synced(world: &World, count: usize, declare: impl Future<Output = Result<()>>) -> Result<()> {
     let synced = async {
         let (mut watch, mut synced) = (Watch::new(&world.cluster, Url::bundles(NAMESPACE)), HashSet::new());
         while synced.len() < count {
@@ -94,7 +98,7 @@ pub async fn declare_all(world: &World, count: usize, objects: impl Fn(&str) -> 
         }
         anyhow::Ok(())
     };
-    let both = async { tokio::try_join!(apply_raw(&world.cluster, (0..count).map(bundle)), synced) };
+    let both = async { tokio::try_join!(declare, synced) };
     tokio::time::timeout(LONGEST, both).await.context("the Bundles are not in sync")?.map(drop)
 }
 

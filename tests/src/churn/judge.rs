@@ -113,7 +113,9 @@ impl Judge {
     fn wrong_deletes(&mut self, churn: &Churn) -> anyhow::Result<Vec<String>> {
         let deletes = self.audit.calls()?.iter().filter(|call| call.verb == "delete" && call.is_write());
         let deletes = deletes.filter(|call| {
-            !SURVIVOR_NAMESPACES.contains(&call.target.namespace.as_str()) && call.target.namespace != ROLLOUT_NAMESPACE
+            let namespace = call.target.namespace.as_str();
+            !SURVIVOR_NAMESPACES.contains(&namespace)
+                && ![ROLLOUT_NAMESPACE, super::PUSH_NAMESPACE].contains(&namespace)
         });
         let mut found = Vec::new();
         for call in deletes.skip(self.deletes) {

@@ -3,6 +3,7 @@
 mod bundle;
 mod judge;
 mod objects;
+mod pushes;
 mod rollouts;
 mod survivors;
 
@@ -22,6 +23,7 @@ use trueup_runtime::cluster::{Cluster, Request, Url};
 
 pub use judge::Judge;
 pub use objects::{NAMESPACE, WIDGET_CRD, widget_crd};
+pub use pushes::{PUSH_NAMESPACE, Pushes};
 pub use rollouts::{ROLLOUT_NAMESPACE, Rollouts};
 pub use survivors::{SURVIVOR_NAMESPACES, Survivors};
 

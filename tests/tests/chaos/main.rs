@@ -16,7 +16,7 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use tokio_util::sync::CancellationToken;
-use trueup_e2e::churn::{Churn, Judge, Rollouts, Survivors};
+use trueup_e2e::churn::{Churn, Judge, Pushes, Rollouts, Survivors};
 
 use self::faults::Fault;
 use self::rig::Rig;
@@ -62,6 +62,8 @@ async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
     let mut survivors = Survivors::new(&rig.cluster);
     let audit_log = rig.control_plane.borrow().audit_log.clone();
     let mut rollouts = Rollouts::start(&rig.cluster, &audit_log).await?;
+    let hooks = rig.replicas_of("fetcher").map(|fetcher| fetcher.service.borrow().hook_port).collect();
+    let mut pushes = Pushes::start(&rig.cluster, hooks, rng.random()).await?;
 
     let mut tally: BTreeMap<Fault, usize> = Fault::MIX.iter().map(|(fault, _)| (*fault, 0)).collect();
     let mut recoveries = Vec::new();
@@ -89,7 +91,7 @@ async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
             burst(rig, &plan, &mut rng).await
         };
         let workload = async {
-            let (inflicted, (), ()) = tokio::try_join!(faults, churn.run(&stop), provocations)?;
+            let (inflicted, (), (), ()) = tokio::try_join!(faults, churn.run(&stop), provocations, pushes.run(&stop))?;
             anyhow::Ok((inflicted, began.elapsed(), judge.verdict(&churn).await))
         };
         // The pauses spread the steps of the rollouts over the burst.
@@ -101,6 +103,7 @@ async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
         rig.replicas.iter().try_for_each(|replica| replica.service.borrow_mut().is_unharmed())?;
         let took = verdict.with_context(|| format!("after the faults {inflicted:?}"))?;
         survivors.verdict().await.with_context(|| format!("after the faults {inflicted:?}"))?;
+        pushes.verdict().await.with_context(|| format!("after the faults {inflicted:?}"))?;
         let all_down = rig.restart_services()?;
         judge.verdict_on_restart(&churn, all_down).await?;
         survivors.verdict().await.context("after a restart at rest")?;
@@ -116,6 +119,7 @@ async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
         let took = judge.verdict(&churn).await.with_context(|| format!("after the fault {blindness:?}"))?;
         rig.replicas.iter().try_for_each(|replica| replica.service.borrow_mut().is_unharmed())?;
         survivors.verdict().await.with_context(|| format!("after the fault {blindness:?}"))?;
+        pushes.verdict().await.with_context(|| format!("after the fault {blindness:?}"))?;
         println!("{blindness:?}: {outcome}, and in sync {took:.1?} after its end");
     }
 
@@ -133,6 +137,7 @@ async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
         judge.deletes,
         survivors.count()
     );
+    println!("{} pushes, which gave {} revisions and moved {} objects", pushes.count(), pushes.revisions, pushes.moves);
     println!("{} rollouts with hooks and approval, of which half were rolled back", 2 * rollouts.rounds);
     Ok(())
 }

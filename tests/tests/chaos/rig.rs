@@ -8,11 +8,12 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
-use trueup_e2e::churn::{NAMESPACE, ROLLOUT_NAMESPACE, SURVIVOR_NAMESPACES};
+use trueup_e2e::churn::{NAMESPACE, PUSH_NAMESPACE, ROLLOUT_NAMESPACE, SURVIVOR_NAMESPACES};
+use trueup_e2e::sources::{FETCHER, RENDERER};
 use trueup_e2e::webhook::Webhook;
 use trueup_e2e::{Clock, Plugin, Proxy, RevocableToken, Run, SERVICES, Service, binary, eventually, probe};
 use trueup_runtime::cluster::{Cluster, Request, Settings, Url};
-use trueup_sandbox::{ControlPlane, Folder, Nats};
+use trueup_sandbox::{ControlPlane, Folder, Nats, free_port};
 
 pub const SENTINEL_NAMESPACE: &str = "sentinel";
 /// That of the services' own ServiceAccount.
@@ -41,7 +42,7 @@ pub struct Replica {
     pub name: String,
     pub service: RefCell<Service>,
     pub process: Mutex<()>,
-    /// The differ has none.
+    /// The differ and the renderer have none.
     pub to_api: Option<Proxy>,
     pub to_nodes: Vec<Proxy>,
     /// Only the differ has one.
@@ -64,7 +65,9 @@ impl Rig {
         for arguments in ["install", &format!("grant --cluster -n {SERVICES_NAMESPACE}")] {
             Run::new(binary("trueup")?, admin, arguments).ok().await?;
         }
-        for namespace in SURVIVOR_NAMESPACES.into_iter().chain([NAMESPACE, ROLLOUT_NAMESPACE, SENTINEL_NAMESPACE]) {
+        for namespace in
+            SURVIVOR_NAMESPACES.into_iter().chain([NAMESPACE, PUSH_NAMESPACE, ROLLOUT_NAMESPACE, SENTINEL_NAMESPACE])
+        {
             Run::new(binary("trueup")?, admin, &format!("grant -n {namespace}")).ok().await?;
         }
         // The server never throttles an administrator, so the services get an account.
@@ -74,10 +77,13 @@ impl Rig {
         config["users"][0]["user"] = plugin.user();
 
         let mut replicas = Vec::new();
-        for (number, program) in SERVICES.iter().cycle().take(2 * SERVICES.len()).enumerate() {
-            let name = format!("{program}-{}", number / SERVICES.len());
+        let programs = [&SERVICES[..], &[RENDERER, FETCHER]].concat();
+        // Each fetcher has a renderer of its own.
+        let renderers = [free_port()?, free_port()?].map(|port| format!("127.0.0.1:{port}"));
+        for (number, program) in programs.iter().cycle().take(2 * programs.len()).enumerate() {
+            let name = format!("{program}-{}", number / programs.len());
             let (mut to_api, mut kubeconfig) = (None, "/nonexistent".into());
-            if *program != "trueup-differ" {
+            if !["trueup-differ", RENDERER].contains(program) {
                 let port = to_api.insert(Proxy::start(control_plane.api_port).await?).port;
                 config["clusters"][0]["cluster"]["server"] = format!("https://127.0.0.1:{port}").into();
                 kubeconfig = folder.write(&name, config.to_string())?;
@@ -91,7 +97,9 @@ impl Rig {
             let mut run = Run::new(binary(program)?, &kubeconfig, "");
             run.command.env("TRUEUP_NATS_URL", urls.join(",")).env("RUST_LOG", "info,trueup=debug");
             let mut clock = None;
-            if to_api.is_none() {
+            let renderer = &renderers[number / programs.len()];
+            run.command.env("TRUEUP_RENDERER_ADDR", renderer).env("TRUEUP_RENDERER_URL", format!("http://{renderer}"));
+            if *program == "trueup-differ" {
                 run.command.envs(clock.insert(Clock::new(&folder)?).environment()?);
             }
             let service = Service::start(run, &folder)?;
@@ -122,6 +130,11 @@ impl Rig {
 
     pub fn replicas_of(&self, service: &str) -> impl Iterator<Item = &Replica> {
         self.replicas.iter().filter(move |replica| replica.name.contains(service))
+    }
+
+    /// Those that watch the cluster at all times. A fetcher that stands by does not.
+    pub fn watching_replicas(&self) -> impl Iterator<Item = &Replica> {
+        self.replicas_of("watcher").chain(self.replicas_of("applier"))
     }
 
     pub async fn api_server_answers(&self) -> Result<()> {

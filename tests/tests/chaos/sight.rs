@@ -56,7 +56,7 @@ impl Blindness {
             Self::ActiveWatcherCutOff => vec![active_watcher(rig).await?],
             Self::AllWatchersCutOff => rig.replicas_of("watcher").collect(),
             Self::OneApplierCutOff => rig.replicas_of("applier").take(1).collect(),
-            Self::CredentialsExpired => rig.replicas.iter().filter(|replica| replica.to_api.is_some()).collect(),
+            Self::CredentialsExpired => rig.watching_replicas().collect(),
             Self::OneClockSkewed => rig.replicas_of("differ").take(1).collect(),
             Self::AllDiffersSkewed => rig.replicas_of("differ").collect(),
             Self::EtcdRestored => Vec::new(),
@@ -215,7 +215,7 @@ impl Sentinel {
         if !self.is_ready().await? {
             return Ok(Answer::NotReady);
         }
-        let clients = rig.replicas.iter().filter(|replica| replica.to_api.is_some());
+        let clients = rig.watching_replicas();
         let probes = try_join_all(clients.map(|replica| replica.probe("/readyz"))).await?;
         Ok(if probes.iter().all(|probe| probe.starts_with("503")) { Answer::ProbesFail } else { Answer::StaleReady })
     }

@@ -48,17 +48,23 @@ fn has_demand(demands: &Value, demand: &Value) -> bool {
     items(demands).iter().any(|known| known == demand || (demand.is_object() && known["rule"] == demand["rule"]))
 }
 
-/// Whether a validation rule holds for any value that lacks a field which `released` did not have.
+/// Whether a validation rule asks nothing new of a value that lacks a field which `released` did not have.
 fn is_only_about_new_field(demand: &Value, released: &Value) -> bool {
-    let parts = text(&demand["rule"]).strip_prefix("!has(self.").and_then(|rest| rest.split_once(") || "));
-    parts.is_some_and(|(field, rest)| {
-        field.chars().all(char::is_alphanumeric) && released["properties"][field].is_null() && !rest.contains('?')
-    })
+    let rule = text(&demand["rule"]);
+    let is_new = |field: &str| field.chars().all(char::is_alphanumeric) && released["properties"][field].is_null();
+    if let Some((field, rest)) = rule.strip_prefix("has(self.").and_then(|rest| rest.split_once(") ? ")) {
+        let is_released =
+            |(_, otherwise)| has_demand(&released["x-kubernetes-validations"], &json!({"rule": otherwise}));
+        return is_new(field) && !rest.contains('?') && rest.split_once(" : ").is_some_and(is_released);
+    }
+    let parts = rule.strip_prefix("!has(self.").and_then(|rest| rest.split_once(") || "));
+    parts.is_some_and(|(field, rest)| is_new(field) && !rest.contains('?'))
 }
 
 #[test]
 fn a_schema_that_takes_less_is_noticed() {
-    let released = json!({"properties": {"a": {"type": "string", "enum": ["x", "y"], "maxLength": 2}}});
+    let field = json!({"type": "string", "enum": ["x", "y"], "maxLength": 2});
+    let released = json!({"properties": {"a": field}, "x-kubernetes-validations": [{"rule": "has(self.a)"}]});
     let with_rule =
         |rule| json!({"properties": {"a": {"type": "string"}}, "x-kubernetes-validations": [{"rule": rule}]});
     let table = [
@@ -75,6 +81,9 @@ fn a_schema_that_takes_less_is_noticed() {
         (with_rule("false"), false),
         (with_rule("!has(self.a) || false"), false),
         (with_rule("!has(self.b) || false"), true),
+        (with_rule("has(self.b) ? false : has(self.a)"), true),
+        (with_rule("has(self.a) ? false : has(self.a)"), false),
+        (with_rule("has(self.b) ? true : false"), false),
     ];
     for (today, is_fine) in table {
         assert_eq!(expect_no_stricter("", &released, &today).is_ok(), is_fine, "{today}");

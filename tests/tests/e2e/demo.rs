@@ -45,6 +45,9 @@ async fn the_demo_plays_every_story_and_leaves_nothing_however_it_ends() -> Resu
         "shows the phase Running",
         r#"[{"op":"remove","path":"/spec/template/spec/containers/0/env/2"}]"#,
         "REGION, CURRENCY, THEME, TRACING",
+        "greeter/settings.yaml:",
+        "by Developer: Say good morning",
+        r#"the greeting is "good morning""#,
     ])?;
     leaves_nothing(scratch.path())?;
 

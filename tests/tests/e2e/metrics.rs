@@ -6,7 +6,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use trueup_core::kubernetes::object::{items, text};
-use trueup_e2e::{GATEWAY, Run, World, eventually, http, project, yaml};
+use trueup_e2e::sources::{Following, map};
+use trueup_e2e::{GATEWAY, Run, eventually, http, project, yaml};
 use trueup_sandbox::{Server, free_port, tool};
 
 use crate::services::seeded;
@@ -17,7 +18,8 @@ fn promtool(arguments: &str) -> Result<Run> {
 
 #[tokio::test]
 async fn prometheus_scrapes_every_metric_that_the_rules_and_the_dashboard_name() -> Result<()> {
-    let (rules, mut world) = (project("deploy/monitoring/alerts.yaml"), World::start().await?);
+    let Following { mut world, git, .. } = Following::start().await?;
+    let (rules, repository) = (project("deploy/monitoring/alerts.yaml"), git.repository("deploy")?);
     promtool(&format!("check rules {rules}"))?.ok().await?;
     promtool(&format!("test rules {}", project("deploy/monitoring/alerts.test.yaml")))?.ok().await?;
     let gateway = world.add_service(GATEWAY, &[])?.gateway_port;
@@ -31,6 +33,9 @@ async fn prometheus_scrapes_every_metric_that_the_rules_and_the_dashboard_name()
             &json!({}),
         )
         .await?;
+    repository.write("a.yaml", map("pushed", "one"))?;
+    repository.push("First")?;
+    space.trueup(&format!("apply followed --git {}", repository.url)).ok().await?;
     for _ in 0..5 {
         space.edit("configmap/kept", json!({"data": {"value": "wrong"}})).await?;
         space.has("configmap/kept", "/data/value", "right").await?;
@@ -58,16 +63,18 @@ async fn prometheus_scrapes_every_metric_that_the_rules_and_the_dashboard_name()
         Ok(reply["data"]["result"].take())
     };
     for (expression, wanted) in [
-        ("sum(up)", "4"),
-        ("sum(trueup_ready)", "4"),
+        ("sum(up)", "6"),
+        ("sum(trueup_ready)", "6"),
+        ("sum(trueup_fetcher_active)", "1"),
+        (r#"trueup_bundles{condition="SourceReady",reason="Current"}"#, "1"),
         ("sum(trueup_partitions)", "16"),
         ("sum(trueup_watcher_active)", "1"),
         (r#"trueup_bundles{reason="KindUnknown"}"#, "1"),
-        (r#"sum(trueup_objects{condition="Synced"})"#, "3"),
+        (r#"sum(trueup_objects{condition="Synced"})"#, "4"),
         ("trueup_repair_duration_seconds_count", "5"),
         ("trueup_fights_total", "1"),
         (r#"trueup_gateway_requests_total{code="Unauthenticated"}"#, "1"),
-        (r#"sum(trueup_api_requests_total{verb="patch",code="201"})"#, "2"),
+        (r#"sum(trueup_api_requests_total{verb="patch",code="201"})"#, "3"),
     ] {
         eventually(async || {
             let found = query(expression).await?;

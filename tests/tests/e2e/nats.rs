@@ -10,7 +10,10 @@ use serde_json::{Value, json};
 use trueup_core::kubernetes::object::items;
 use trueup_e2e::certificates::{Authority, Sort};
 use trueup_e2e::chart::NAMESPACE;
-use trueup_e2e::{Run, Service, World, binary, project};
+use trueup_e2e::{PATIENCE, Run, Service, World, binary, eventually, project};
+use trueup_proto::subject;
+use trueup_runtime::Readiness;
+use trueup_runtime::bus::{Bus, Settings};
 use trueup_sandbox::{Folder, Server, free_port, tool};
 
 /// Starts nats-server by way of `wrapper`, and returns it with its URL.
@@ -78,6 +81,51 @@ async fn a_service_presents_a_certificate_and_the_charts_nats_loads_a_renewed_on
     differ(&folder, &url, &[("ca", &new.certificate), ("cert", &client.certificate), ("key", &client.key)])?
         .ready()
         .await
+}
+
+#[tokio::test]
+async fn the_fetchers_talk_only_among_themselves() -> Result<()> {
+    let folder = Folder::new()?;
+    let users = std::fs::read_to_string(project("deploy/helm/trueup/files/users.conf"))?;
+    // Each password is then the name of its variable.
+    let (server, url) = nats(&folder, "", &users.replace('$', ""))?;
+    let connect = async |user: &str| {
+        let settings = Settings {
+            nats_url: Some(url.clone()),
+            nats_user: Some(user.into()),
+            nats_password: Some(format!("{}_PASSWORD", user.to_uppercase())),
+            ..Default::default()
+        };
+        let bus = Bus::connect(user, &settings, &Readiness::default()).await?;
+        tokio::time::timeout(PATIENCE, bus.connected()).await?;
+        anyhow::Ok(bus)
+    };
+    let is_refused = async |action: &str, user: &str, subject: &str| {
+        let violation = format!("{action} Violation - User {user:?}, Subject {subject:?}");
+        eventually(async || server.log().contains(&violation).then_some(()).context(violation.clone())).await
+    };
+
+    let fetcher = connect("fetcher").await?;
+    let own = [subject::HOOK.to_owned(), subject::presence("fetcher")];
+    for subject in &own {
+        let mut messages = fetcher.subscribe(subject).await?;
+        fetcher.publish(subject, Default::default()).await?;
+        ensure!(tokio::time::timeout(PATIENCE, messages.next()).await?.is_some(), "{subject}");
+    }
+    for subject in ["trueup.state.0", "trueup.command.bulk", "trueup.presence.watcher", "trueup.inbox.differ.a"] {
+        let _messages = fetcher.subscribe(subject).await?;
+        fetcher.publish(subject, Default::default()).await?;
+        is_refused("Subscription", "fetcher", subject).await?;
+        is_refused("Publish", "fetcher", subject).await?;
+    }
+    for user in ["watcher", "differ", "applier", "gateway"] {
+        let bus = connect(user).await?;
+        for subject in &own {
+            bus.publish(subject, Default::default()).await?;
+            is_refused("Publish", user, subject).await?;
+        }
+    }
+    Ok(())
 }
 
 #[tokio::test]

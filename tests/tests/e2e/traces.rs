@@ -8,6 +8,7 @@ use trueup_core::kubernetes::object::text;
 use trueup_e2e::certificates::{Authority, Sort};
 use trueup_e2e::collector::{Collector, Span};
 use trueup_e2e::https::Https;
+use trueup_e2e::sources::{Following, map};
 use trueup_e2e::{World, config_map, eventually};
 
 use crate::services::{disturb, recovered, seeded};
@@ -32,6 +33,39 @@ fn lineage(spans: &[Span], leaf: &Span) -> Vec<String> {
     line.reverse();
     let orphan = (!line[0].parent.is_empty()).then(|| "missing".to_owned());
     orphan.into_iter().chain(line.iter().map(|span| format!("{} {}", span.service, span.name))).collect()
+}
+
+#[tokio::test]
+async fn one_trace_runs_from_the_hook_to_the_write() -> Result<()> {
+    let (mut world, collector) = (World::installed().await?, Collector::start().await?);
+    let environment = [("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url.as_str()), ("OTEL_BSP_SCHEDULE_DELAY", "100")];
+    replace_services(&mut world, &environment).await?;
+    let following = Following::in_world(world, &environment).await?;
+    let (space, repository) = (following.world.space("shop").await?, following.git.repository("deploy")?);
+    repository.write("a.yaml", map("a", "one"))?;
+    repository.push("One")?;
+    space.trueup(&format!("apply app --git {} --interval 1h", repository.url)).ok().await?;
+    repository.write("a.yaml", map("a", "two"))?;
+    following.push(&repository, "Two").await?;
+    eventually(async || {
+        let spans = collector.spans();
+        let hook = spans.iter().find(|span| span.name == "hook").context("there is no span of the hook")?;
+        let lines: Vec<String> = spans
+            .iter()
+            .filter(|span| span.trace == hook.trace)
+            .map(|span| lineage(&spans, span).join(" > "))
+            .collect();
+        let wanted = [
+            ("trueup-fetcher hook > trueup-fetcher poll", "trueup-renderer fetch"),
+            ("trueup-fetcher hook > trueup-fetcher follow", "trueup-renderer render"),
+            ("trueup-fetcher hook > trueup-fetcher follow > trueup-fetcher publish > trueup-watcher", "trueup-applier"),
+        ];
+        for (start, part) in wanted {
+            ensure!(lines.iter().any(|line| line.starts_with(start) && line.contains(part)), "{lines:#?}");
+        }
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]
