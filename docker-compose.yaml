@@ -5,6 +5,8 @@ x-build-arguments: &build-arguments
   BUILDER_IMAGE: ${BUILDER_IMAGE:-rust:1.95.0-bookworm}
   SHELL_IMAGE: ${SHELL_IMAGE:-debian:12.12-slim}
   RUNTIME_IMAGE: ${RUNTIME_IMAGE:-gcr.io/distroless/cc-debian12:nonroot}
+  TOOLS_IMAGE: ${TOOLS_IMAGE:-debian:13.1-slim}
+  KUSTOMIZE_IMAGE: ${KUSTOMIZE_IMAGE:-registry.k8s.io/kustomize/kustomize:v5.8.1}
 
 # Each image is built by one service alone, since two builds of one tag can collide.
 x-setup: &setup
@@ -23,14 +25,18 @@ x-setup: &setup
     - differ:/credentials/differ
     - applier:/credentials/applier
     - gateway:/credentials/gateway
+    - fetcher:/credentials/fetcher
 
-x-environment: &environment
-  KUBECONFIG: /credentials/kubeconfig
-  TRUEUP_NATS_URL: nats://nats:4222
-  TRUEUP_NATS_PASSWORD_FILE: /credentials/nats-password
+x-telemetry: &telemetry
   OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4317
   OTEL_EXPORTER_OTLP_PROTOCOL: grpc
   RUST_LOG: ${RUST_LOG:-info}
+
+x-environment: &environment
+  <<: *telemetry
+  KUBECONFIG: /credentials/kubeconfig
+  TRUEUP_NATS_URL: nats://nats:4222
+  TRUEUP_NATS_PASSWORD_FILE: /credentials/nats-password
 
 x-checks: &checks {interval: 3s, timeout: 3s, retries: 40}
 
@@ -82,6 +88,38 @@ services:
     volumes: ["gateway:/credentials:ro"]
     networks: [bus, cluster]
 
+  # Here and for the renderer, a variable with no value is passed on only if it is set.
+  fetcher:
+    <<: *service
+    command: [trueup-fetcher]
+    environment:
+      <<: *environment
+      TRUEUP_NATS_USER: fetcher
+      TRUEUP_RENDERER_URL: http://renderer:7784
+      TRUEUP_RENDERER_TOKEN:
+      TRUEUP_HOOK_ADDR: 0.0.0.0:7785
+      TRUEUP_HOOK_TOKEN: ${TRUEUP_HOOK_TOKEN:-development}
+      TRUEUP_ALLOWED_URLS:
+    ports: ["127.0.0.1:${TRUEUP_HOOK_PORT:-7785}:7785"]
+    volumes: ["fetcher:/credentials:ro"]
+    networks: [bus, cluster, rendering]
+
+  # It reads what repositories hold, so it has no credentials, and is on neither the bus's network nor the cluster's.
+  renderer:
+    <<: *service
+    image: ${TRUEUP_RENDERER_IMAGE:-trueup-renderer:dev}
+    build: {context: ., dockerfile: deploy/Dockerfile, target: renderer, args: *build-arguments}
+    depends_on: {}
+    init: true
+    command: [trueup-renderer]
+    environment:
+      <<: *telemetry
+      TRUEUP_RENDERER_ADDR: 0.0.0.0:7784
+      TRUEUP_RENDERER_TOKEN:
+      TRUEUP_DENIED_NETWORKS:
+    tmpfs: ["/tmp:size=2g,mode=1777"]
+    networks: [rendering, sources]
+
   credentials:
     <<: *setup
     build: {context: ., dockerfile: deploy/Dockerfile, target: setup, args: *build-arguments}
@@ -110,7 +148,7 @@ services:
   jaeger:
     image: ${JAEGER_IMAGE:-jaegertracing/all-in-one:1.74.0}
     ports: ["127.0.0.1:${TRUEUP_JAEGER_PORT:-16686}:16686"]
-    networks: [bus, viewer]
+    networks: [bus, rendering, viewer]
     healthcheck: {<<: *checks, test: [CMD, wget, -qO-, "http://127.0.0.1:14269/"]}
 
   etcd:
@@ -160,7 +198,9 @@ services:
 networks:
   bus: {internal: true}
   store: {internal: true}
+  rendering: {internal: true}
   cluster: {}
+  sources: {}
   viewer: {}
 
 volumes:
@@ -171,3 +211,4 @@ volumes:
   differ: {}
   applier: {}
   gateway: {}
+  fetcher: {}

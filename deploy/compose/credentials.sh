@@ -9,7 +9,7 @@ secret() {
   od -An -N16 -tx1 /dev/urandom | tr -d ' \n'
 }
 
-for service in watcher differ applier gateway; do
+for service in watcher differ applier gateway fetcher; do
   [ -s "$service/nats-password" ] || secret >"$service/nats-password"
   echo "export $(echo "$service" | tr '[:lower:]' '[:upper:]')_PASSWORD=$(cat "$service/nats-password")"
 done >nats/passwords

@@ -30,7 +30,7 @@ chown -R "$(stat -c %u:%g /setup)" /host
 
 export KUBECONFIG=/credentials/control-plane/kubeconfig
 [ ! -s /own-kubeconfig ] || KUBECONFIG=/own-kubeconfig
-for service in watcher applier gateway; do
+for service in watcher applier gateway fetcher; do
   cat "$KUBECONFIG" >"$service/kubeconfig"
 done
 patiently trueup install

@@ -23,6 +23,13 @@ groups:
         annotations:
           summary: No applier is taking commands, so nothing is written.
           description: An applier's /readyz says what it lacks.
+      - alert: TrueupNoActiveFetcher
+        expr: sum(trueup_bundles{condition="SourceReady"}) > 0 unless on () trueup_fetcher_active == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No fetcher is active, so {{ $value }} Bundles do not follow their sources.
+          description: Their last revisions are still defended. A fetcher's /readyz says what it lacks.
       - alert: TrueupBlind
         expr: trueup_lacking == 1
         for: 1m
@@ -53,6 +60,15 @@ groups:
         annotations:
           summary: "{{ $value }} Bundles are {{ $labels.reason }}."
           description: "`trueup status -A` lists them."
+      - alert: TrueupSourcesFailing
+        expr: >-
+          sum by (reason) (trueup_bundles{condition="SourceReady",
+          reason=~"Unreachable|Unauthorized|NotFound|Unverified|RenderFailed|Empty"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The sources of {{ $value }} Bundles are {{ $labels.reason }}.
+          description: Their last revisions are still defended. `trueup status NAME` gives the cause.
       - alert: TrueupFight
         expr: sum(trueup_objects{condition="Synced", reason="Contested"}) > 0
         for: 5m

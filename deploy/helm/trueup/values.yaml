@@ -43,6 +43,51 @@ gateway:
   # The NetworkPolicy peers that may call the gateway. If the list is empty, all may.
   allowFrom: []
 
+# Follows the sources of Bundles. One fetcher is active, and the others stand by.
+fetcher:
+  # For the renderer too. true, false, or auto: on, unless nats.passwordsSecret or nats.externalUrl is set, which then
+  # needs credentials for the fetcher.
+  enabled: auto
+  replicas: 2
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 1Gi}
+  # The URL prefixes that each namespace may follow, such as {shop: [https://git.example.com/acme]}. "*" stands for every
+  # namespace. If there is no entry, there is no limit.
+  allowedUrls: {}
+  # POST /hook, which means "poll now", behind the Service RELEASE-hook on port 7785.
+  hook:
+    enabled: false
+    # A Secret with the key token, which callers must present.
+    tokenSecret: ""
+    # The NetworkPolicy peers that may call the hook. If the list is empty, all may.
+    allowFrom: []
+
+# Runs git and kustomize for the fetcher. It has no token for the cluster, and is not on the bus.
+renderer:
+  # Build it from the target renderer of deploy/Dockerfile.
+  image:
+    # image.repository with -renderer after it, if empty.
+    repository: ""
+    # That of the other services, if empty.
+    tag: ""
+  replicas: 2
+  # Each run of git or kustomize may take up to 2 GiB.
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 4Gi}
+  # The room for copies of repositories. A pod that outgrows it is evicted.
+  cacheSize: 4Gi
+  # The most that one fetch may bring.
+  fetchMiB: 512
+  # The CIDRs that no source may be in, besides link-local and metadata addresses.
+  deniedNetworks: []
+  # A Secret with the key token, by which the renderer knows the fetcher. If none is named, the chart generates one, which
+  # it can keep over an upgrade only when Helm talks to the cluster.
+  tokenSecret: ""
+  # Such as HTTPS_PROXY and NO_PROXY.
+  extraEnv: []
+
 nats:
   # The URLs of a NATS of your own, separated by commas. If it is empty, the chart runs one.
   externalUrl: ""
@@ -88,5 +133,5 @@ nodeSelector: {}
 tolerations: []
 priorityClassName: ""
 podAnnotations: {}
-# For the services.
+# For the services, other than the renderer.
 extraEnv: []

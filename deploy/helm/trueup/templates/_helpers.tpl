@@ -1,10 +1,65 @@
-{{/* The services that run, separated by spaces. A Secret of the user's need not have a password for the gateway. */}}
+{{/* The services on the bus, separated by spaces. A Secret of the user's need not have a password for the last two. */}}
 {{- define "trueup.services" -}}
 {{- $enabled := get (.Values.gateway | default (dict "enabled" false)) "enabled" -}}
 watcher differ applier{{ if eq (toString $enabled) "auto" | ternary (not (or .Values.nats.passwordsSecret .Values.nats.credsSecret)) $enabled }} gateway{{ end }}
+{{- $enabled = (include "trueup.values" (list . "fetcher") | fromJson).enabled }}
+{{- if eq (toString $enabled) "auto" | ternary (not (or .Values.nats.passwordsSecret .Values.nats.externalUrl)) $enabled }} fetcher{{ end }}
+{{- end }}
+
+{{/* Not empty if the fetcher and the renderer run. */}}
+{{- define "trueup.followsSources" -}}
+{{ if contains "fetcher" (include "trueup.services" .) }}true{{ end }}
+{{- end }}
+
+{{/* `helm upgrade --reuse-values` leaves out the defaults that the installed chart did not have, so these repeat values.yaml. */}}
+{{- define "trueup.newDefaults" -}}
+fetcher:
+  enabled: auto
+  replicas: 2
+  resources: {requests: {cpu: 20m, memory: 64Mi}, limits: {memory: 1Gi}}
+renderer:
+  replicas: 2
+  resources: {requests: {cpu: 50m, memory: 128Mi}, limits: {memory: 4Gi}}
+  cacheSize: 4Gi
+  fetchMiB: 512
+{{- end }}
+
+{{- define "trueup.rendererToken" -}}
+name: TRUEUP_RENDERER_TOKEN
+valueFrom:
+  secretKeyRef:
+    name: {{ (.Values.renderer).tokenSecret | default (include "trueup.name" (list . "renderer")) }}
+    key: token
+{{- end }}
+
+{{/* The variables for probes, logs and traces. */}}
+{{- define "trueup.telemetry" -}}
+- {name: TRUEUP_ADMIN_ADDR, value: "[::]:8080"}
+- {name: TRUEUP_LOG_FORMAT, value: {{ quote .Values.log.format }}}
+- {name: RUST_LOG, value: {{ quote .Values.log.level }}}
+{{- if .Values.otlp.endpoint }}
+- {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ quote .Values.otlp.endpoint }}}
+- {name: OTEL_EXPORTER_OTLP_PROTOCOL, value: {{ quote .Values.otlp.protocol }}}
+- {name: OTEL_TRACES_SAMPLER, value: parentbased_traceidratio}
+- {name: OTEL_TRACES_SAMPLER_ARG, value: {{ quote .Values.otlp.sampleRatio }}}
+{{- end }}
+{{- end }}
+
+{{- define "trueup.probes" -}}
+livenessProbe: {httpGet: {path: /healthz, port: admin}, timeoutSeconds: 5}
+readinessProbe: {httpGet: {path: /readyz, port: admin}, timeoutSeconds: 5, periodSeconds: 5}
 {{- end }}
 
 {{/* Each of these takes a list: the root context, and the name of a component. */}}
+
+{{/* Its values, as JSON. */}}
+{{- define "trueup.values" -}}
+{{- $values := get (include "trueup.newDefaults" . | fromYaml) (last .) | default dict }}
+{{- range $name, $value := get (first .).Values (last .) | default dict }}
+{{- $_ := set $values $name $value }}
+{{- end }}
+{{- toJson $values }}
+{{- end }}
 
 {{- define "trueup.name" -}}
 {{ (first .).Release.Name | trunc 40 | trimSuffix "-" }}-{{ last . }}

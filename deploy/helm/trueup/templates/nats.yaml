@@ -25,7 +25,7 @@ apiVersion: v1
 kind: Secret
 metadata: {{- include "trueup.namespacedMetadata" $it | nindent 2 }}
 data:
-  {{- range list "watcher" "differ" "applier" "gateway" "cluster" }}
+  {{- range list "watcher" "differ" "applier" "gateway" "fetcher" "cluster" }}
   {{ . }}: {{ dig "data" . (randAlpha 40 | b64enc) $existing }}
   {{- end }}
 {{- end }}
@@ -74,8 +74,11 @@ spec:
             {{- end }}
             {{- toYaml (list "nats-server" "--config" "/etc/trueup/config/nats.conf" "--http_port" "8222") | nindent 12 }}
           env:
-            {{- /* With no gateway, its user gets a password that already allows more. */}}
-            {{- $keys := dict "watcher" "watcher" "differ" "differ" "applier" "applier" "gateway" (contains "gateway" (include "trueup.services" $) | ternary "gateway" "differ") }}
+            {{- /* The user of a service that does not run gets a password that already allows more. */}}
+            {{- $keys := dict "gateway" "differ" "fetcher" "differ" }}
+            {{- range splitList " " (include "trueup.services" $) }}
+            {{- $_ := set $keys . . }}
+            {{- end }}
             {{- if $clustered }}
             {{- $_ := set $keys "cluster" "cluster" }}
             {{- end }}

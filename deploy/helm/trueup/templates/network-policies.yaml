@@ -17,6 +17,10 @@ spec:
     - ports: [{port: api}]
       from: {{ toJson $.Values.gateway.allowFrom }}
     {{- end }}
+    {{- if and (eq $service "fetcher") (($.Values.fetcher).hook).enabled }}
+    - ports: [{port: hook}]
+      from: {{ $.Values.fetcher.hook.allowFrom | default list | toJson }}
+    {{- end }}
   {{- if $confined }}
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
@@ -25,6 +29,33 @@ spec:
         - podSelector:
             matchLabels: {{- include "trueup.selector" (list $ "nats") | nindent 14 }}
   {{- end }}
+{{- end }}
+{{- if include "trueup.followsSources" . }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "trueup.namespacedMetadata" (list . "renderer") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "trueup.selector" (list . "renderer") | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports: [{port: admin}]
+    - ports: [{port: render}]
+      from:
+        - podSelector:
+            matchLabels: {{- include "trueup.selector" (list . "fetcher") | nindent 14 }}
+  # A repository may be anywhere but at a link-local or metadata address. The policy of NATS keeps the renderer off the bus.
+  egress:
+    # A node's DNS cache often has a link-local address.
+    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    - to:
+        - ipBlock: {cidr: 0.0.0.0/0, except: [169.254.0.0/16, 100.100.100.200/32, 168.63.129.16/32]}
+        - ipBlock: {cidr: "::/0", except: ["fe80::/10", "64:ff9b::a9fe:0/112", "fd00:ec2::/32", "fd20:ce::254/128"]}
+        # With some network plugins, an ipBlock matches no pod.
+        - namespaceSelector: {}
+          podSelector:
+            matchExpressions: [{key: app.kubernetes.io/name, operator: NotIn, values: [trueup, nats]}]
 {{- end }}
 {{- if not .Values.nats.externalUrl }}
 ---

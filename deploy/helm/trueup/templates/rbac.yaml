@@ -33,6 +33,19 @@ rules:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 {{- end }}
+{{- if include "trueup.followsSources" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "trueup.metadata" (list . "fetcher") | nindent 2 }}
+rules:
+  - {apiGroups: [trueup.dev], resources: [bundles], verbs: [get, list, watch, patch]}
+  # Revisions are stored in Secrets.
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch, delete]}
+  # It sees as itself that credentials or variables have changed, and reads them as the Bundle's account.
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [impersonate]}
+{{- end }}
 {{- range $service := without (splitList " " (include "trueup.services" $)) "differ" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

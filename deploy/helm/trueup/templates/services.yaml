@@ -1,9 +1,10 @@
 {{- $nats := .Values.nats }}
 {{- range $service := splitList " " (include "trueup.services" $) }}
 {{- $it := list $ $service }}
-{{- $values := get $.Values $service }}
+{{- $values := include "trueup.values" $it | fromJson }}
 {{- $isGateway := eq $service "gateway" }}
 {{- $servesTls := and $isGateway $values.tlsSecret }}
+{{- $servesHook := ($values.hook).enabled }}
 {{- $autoscaled := dig "autoscaling" "enabled" false $values }}
 ---
 apiVersion: apps/v1
@@ -29,9 +30,7 @@ spec:
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           command: [trueup-{{ $service }}]
           env:
-            - {name: TRUEUP_ADMIN_ADDR, value: "[::]:8080"}
-            - {name: TRUEUP_LOG_FORMAT, value: {{ quote $.Values.log.format }}}
-            - {name: RUST_LOG, value: {{ quote $.Values.log.level }}}
+            {{- include "trueup.telemetry" $ | nindent 12 }}
             - name: TRUEUP_NATS_URL
               value: {{ $nats.externalUrl | default (printf "nats://%s.%s.svc:4222" (include "trueup.name" (list $ "nats")) $.Release.Namespace) | quote }}
             {{- if $nats.credsSecret }}
@@ -56,18 +55,39 @@ spec:
             - {name: TRUEUP_TLS_CERT, value: /etc/trueup/serving/tls.crt}
             - {name: TRUEUP_TLS_KEY, value: /etc/trueup/serving/tls.key}
             {{- end }}
-            {{- if $.Values.otlp.endpoint }}
-            - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ quote $.Values.otlp.endpoint }}}
-            - {name: OTEL_EXPORTER_OTLP_PROTOCOL, value: {{ quote $.Values.otlp.protocol }}}
-            - {name: OTEL_TRACES_SAMPLER, value: parentbased_traceidratio}
-            - {name: OTEL_TRACES_SAMPLER_ARG, value: {{ quote $.Values.otlp.sampleRatio }}}
+            {{- if eq $service "fetcher" }}
+            - {name: TRUEUP_RENDERER_URL, value: "http://{{ include "trueup.name" (list $ "renderer") }}.{{ $.Release.Namespace }}.svc:7784"}
+            - {{ include "trueup.rendererToken" $ | indent 14 | trim }}
+            {{- end }}
+            {{- with $values.allowedUrls }}
+            {{- $rules := list }}
+            {{- range $namespace, $prefixes := . }}
+            {{- range $prefixes }}
+            {{- $rules = append $rules (printf "%s=%s" $namespace .) }}
+            {{- end }}
+            {{- end }}
+            - {name: TRUEUP_ALLOWED_URLS, value: {{ join "," $rules | quote }}}
+            {{- end }}
+            {{- if $servesHook }}
+            - {name: TRUEUP_HOOK_ADDR, value: "[::]:7785"}
+            - name: TRUEUP_HOOK_TOKEN
+              valueFrom:
+                secretKeyRef:
+                  name: {{ required "fetcher.hook.enabled needs fetcher.hook.tokenSecret, a Secret with the key token" $values.hook.tokenSecret }}
+                  key: token
             {{- end }}
             {{- with $.Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
-          ports: [{name: admin, containerPort: 8080}{{ if $isGateway }}, {name: api, containerPort: 7783}{{ end }}]
-          livenessProbe: {httpGet: {path: /healthz, port: admin}, timeoutSeconds: 5}
-          readinessProbe: {httpGet: {path: /readyz, port: admin}, timeoutSeconds: 5, periodSeconds: 5}
+          ports:
+            - {name: admin, containerPort: 8080}
+            {{- if $isGateway }}
+            - {name: api, containerPort: 7783}
+            {{- end }}
+            {{- if $servesHook }}
+            - {name: hook, containerPort: 7785}
+            {{- end }}
+          {{- include "trueup.probes" $ | nindent 10 }}
           resources: {{ toJson $values.resources }}
           {{- include "trueup.containerSecurity" $it | nindent 10 }}
           volumeMounts:
@@ -104,6 +124,15 @@ metadata: {{- include "trueup.namespacedMetadata" $it | nindent 2 }}
 spec:
   selector: {{- include "trueup.selector" $it | nindent 4 }}
   ports: [{name: api, port: 7783, targetPort: api, appProtocol: {{ if $servesTls }}https{{ else }}kubernetes.io/h2c{{ end }}}]
+{{- end }}
+{{- if $servesHook }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "trueup.namespacedMetadata" (list $ "hook") | nindent 2 }}
+spec:
+  selector: {{- include "trueup.selector" $it | nindent 4 }}
+  ports: [{name: hook, port: 7785, targetPort: hook, appProtocol: http}]
 {{- end }}
 ---
 {{ include "trueup.disruptionBudget" $it }}
