@@ -7,6 +7,9 @@ x-build-arguments: &build-arguments
   RUNTIME_IMAGE: ${RUNTIME_IMAGE:-gcr.io/distroless/cc-debian12:nonroot}
   TOOLS_IMAGE: ${TOOLS_IMAGE:-debian:13.1-slim}
   KUSTOMIZE_IMAGE: ${KUSTOMIZE_IMAGE:-registry.k8s.io/kustomize/kustomize:v5.8.1}
+  HELM_IMAGE: ${HELM_IMAGE:-alpine/helm:4.2.0}
+  SOPS_IMAGE: ${SOPS_IMAGE:-ghcr.io/getsops/sops:v3.13.1}
+  COSIGN_IMAGE: ${COSIGN_IMAGE:-ghcr.io/sigstore/cosign/cosign:v3.0.4}
 
 # Each image is built by one service alone, since two builds of one tag can collide.
 x-setup: &setup

@@ -3,7 +3,7 @@
 # machine, so that both can be tested with no registry. Each has what the real image is relied on to have, and no more.
 #
 # The stand-in for the Rust image does not compile: its `cargo` hands over the binaries from the folder $1.
-# Likewise, the `apt-get` of the renderer's base hands over this machine's git, ssh and certificates.
+# Likewise, the `apt-get` of the renderer's base hands over this machine's git, ssh, gpg and certificates.
 set -euo pipefail
 
 built=$1
@@ -88,7 +88,8 @@ begin
 libraries "$built/trueup-renderer"
 shell
 package git git_with_helpers
-package openssh-client program ssh
+package openssh-client program ssh ssh-keygen
+package gpg program gpg
 package ca-certificates certificates
 cat >"$root/usr/local/bin/apt-get" <<'END'
 #!/bin/sh -e
@@ -102,10 +103,11 @@ END
 chmod +x "$root/usr/local/bin/apt-get"
 finish tools
 
-begin
-mkdir "$root/app"
-cp -L "$(command -v kustomize)" "$root/app/"
-finish kustomize
+for path in app/kustomize usr/bin/helm usr/local/bin/sops ko-app/cosign; do
+  begin
+  install -D "$(command -v "${path##*/}")" "$root/$path"
+  finish "${path##*/}"
+done
 
 begin
 shell

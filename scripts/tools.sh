@@ -14,6 +14,10 @@ prometheus_release_version=3.5.0
 buf_version=1.66.0
 kustomize_version=5.8.1
 gitea_version=1.25.5
+sops_version=3.13.1
+cosign_version=3.0.4
+oras_version=1.2.3
+flux_version=2.8.8
 
 # The programs look here too, after PATH.
 tools=${TRUEUP_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/trueup}
@@ -150,7 +154,8 @@ from_release() {
       ;;
     chromedriver) fail "the test of the web page needs Chromium and chromedriver; install them" ;;
     git | ssh) fail "following Git needs $1; put it on PATH" ;;
-    openssl | libfaketimeMT.so.1 | gitea | sshd) fail "the tests need $1; put it on PATH" ;;
+    sops | cosign) fail "this needs $1; put it on PATH, or install micromamba" ;;
+    openssl | libfaketimeMT.so.1 | gitea | sshd | age-keygen | oras | flux | docker-registry | gpg) fail "the tests need $1; put it on PATH" ;;
     *)
       url=https://dl.k8s.io/release/v$kubernetes_version/bin/linux/$arch/$1
       sums=$url.sha256
@@ -185,6 +190,12 @@ install_programs() (
       prometheus | promtool) from_apt "$name" ;;
       kustomize) from_conda kustomize "kustomize=$kustomize_version" kustomize ;;
       gitea) from_conda gitea "gitea=$gitea_version" gitea ;;
+      sops | age-keygen) from_conda sops "go-sops=$sops_version age" sops age-keygen ;;
+      cosign) from_conda cosign "cosign=$cosign_version" cosign ;;
+      oras) from_conda oras "oras=$oras_version" oras ;;
+      flux) from_conda flux "flux=$flux_version" flux ;;
+      docker-registry) from_apt docker-registry ;;
+      gpg) apt_install gpg gpg-agent ;;
       git | openssl) apt_install "$name" ;;
       ssh) apt_install openssh-client ;;
       sshd) install_sshd ;;

@@ -14,6 +14,9 @@ const IMAGES: [(&str, &str); 10] = [
     ("RUNTIME", "runtime"),
     ("TOOLS", "tools"),
     ("KUSTOMIZE", "kustomize"),
+    ("HELM", "helm"),
+    ("SOPS", "sops"),
+    ("COSIGN", "cosign"),
     ("NATS", "nats"),
     ("JAEGER", "jaeger"),
     ("ETCD", "etcd"),
@@ -119,6 +122,21 @@ impl Stack {
                 self.run(tool("kubectl")?, &wait).ok().await?;
             }
         }
+
+        // The image has helm and sops too, and they work under the container's own confinement.
+        let bench = Workbench::new()?;
+        let (key, recipient) = bench.age_key("key").await?;
+        self.run(tool("kubectl")?, "-n example create secret generic keys --from-file a.agekey=/dev/stdin")
+            .stdin(key)
+            .ok()
+            .await?;
+        repository.write("chart/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}")?;
+        repository
+            .write("chart/values.yaml", bench.encrypt(&recipient, "values.yaml", "name: decrypted", "").await?)?;
+        repository.write("chart/templates/map.yaml", map("'{{ .Values.name }}'", "a"))?;
+        repository.push("Add a chart")?;
+        let apply = format!("apply chart -n example --git {} --path chart --decrypt keys", repository.url);
+        self.run(binary("trueup")?, &apply).ok().await?.says(&["+ ConfigMap example/decrypted"])?;
         Ok(())
     }
 }

@@ -47,11 +47,11 @@ pub enum Command {
     /// Create the ServiceAccount as which a namespace's Bundles write, and grant it RBAC permissions
     #[command(after_help = example!("trueup grant -n shop", "trueup grant -n platform --cluster"))]
     Grant(grant::Arguments),
-    /// Declare objects as a Bundle, or have it follow a Git repository, and wait until they are in sync
+    /// Declare objects as a Bundle, or have it follow a Git repository, an artifact or a chart, and wait until they are in sync
     ///
     /// The input is all that the Bundle holds: what an earlier apply had and this one lacks is pruned. Options that
     /// are not given stay as they are.
-    #[command(after_help = example!("trueup apply shop -f manifests/", "trueup apply shop --git https://git.example.com/acme/deploy --path apps/shop", "helm template shop ./chart | trueup apply shop -f - --wait=ready"))]
+    #[command(after_help = example!("trueup apply shop -f manifests/", "trueup apply shop --git https://git.example.com/acme/deploy --path apps/shop", "trueup apply shop --chart oci://registry.example.com/charts/shop --version 1.x --set replicas=3 --wait=ready"))]
     Apply(Box<apply::Arguments>),
     /// Show what would change in the cluster, deletions included
     ///
@@ -61,9 +61,17 @@ pub enum Command {
     Diff(Box<diff::Arguments>),
     /// Print the objects that a Bundle's source gives, as YAML, with the values of Secrets
     ///
-    /// It needs a cluster only for the Secrets and ConfigMaps that the source names, and for the types of variables.
+    /// It needs a cluster only for the Secrets and ConfigMaps that the source names, for the types of variables, and for
+    /// what a chart looks up.
     #[command(after_help = example!("trueup render -f clusters/prod/shop.yaml --checkout ."))]
     Render(render::Arguments),
+    /// Print the Bundles that match what Flux, Argo CD or Helm deploys, or with --apply move to them
+    ///
+    /// It names each setting that it cannot carry over. With --apply it makes the Bundles in Observe mode, and goes on
+    /// only if they would change and delete nothing: it detaches the other tool, enforces, and says how to go back. It
+    /// can be run again after any interruption.
+    #[command(after_help = example!("trueup import flux -A", "trueup import argocd shop -n argocd --apply", "trueup import helm shop --chart oci://registry.example.com/charts/shop --apply"))]
+    Import(import::Arguments),
     /// Compare any two JSON or YAML files, with no cluster
     ///
     /// With -o json it prints the RFC 6902 patch that turns ACTUAL into DESIRED.

@@ -50,6 +50,7 @@ async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<Ex
         Command::Apply(arguments) => traced("apply", apply::run(&global, *arguments)).await,
         Command::Diff(arguments) => diff::run(&global, *arguments).await,
         Command::Render(arguments) => render::run(&global, arguments).await,
+        Command::Import(arguments) => import::run(&global, arguments).await,
         Command::Compare(arguments) => compare::run(&global, &arguments),
         Command::Doctor(arguments) => doctor::run(&global, arguments).await,
         Command::Status(arguments) => status::run(&global, arguments).await,

@@ -212,6 +212,10 @@ impl Bundle {
         self.spec.source.as_ref().map(crate::source::describe)
     }
 
+    pub(crate) fn stored(&self) -> Value {
+        Document(self.stored.json.clone()).parse().unwrap_or_default()
+    }
+
     /// The spec with the fields that this version does not know.
     pub(crate) fn stored_spec(&self) -> anyhow::Result<Value> {
         serde_json::from_str(self.stored.spec_and_status().0).context(UNREADABLE)

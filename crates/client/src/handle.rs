@@ -44,7 +44,7 @@ impl std::fmt::Display for Unwritten {
     }
 }
 
-/// A merge patch of a Bundle.
+/// A merge patch of a Bundle, but for a `source`, which is set as it is: a null among a chart's values has a meaning.
 pub(crate) struct Change {
     pub spec: Value,
     pub annotations: Value,
@@ -150,12 +150,21 @@ impl Handle {
             metadata["annotations"][TRACE] = format!("{generation} {traceparent}").into();
         }
         let body = json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "spec": spec});
-        if seen.is_some() {
+        let source = &body["spec"]["source"];
+        if seen.is_some() && source.is_null() {
             return Request::merge_patch(self.url(), &body);
         }
-        let mut created = json!({});
-        json_patch::merge(&mut created, &body);
-        Request::create(Url::bundles(&self.namespace), Document::new(&created))
+        let mut whole = seen.map(Bundle::stored).unwrap_or_default();
+        json_patch::merge(&mut whole, &body);
+        if !source.is_null() {
+            whole["spec"]["source"] = source.clone();
+        }
+        if seen.is_none() {
+            return Request::create(Url::bundles(&self.namespace), Document::new(&whole));
+        }
+        let paths = ["/metadata/resourceVersion", "/metadata/annotations", "/spec"];
+        let operations = paths.map(|path| json!({"op": "add", "path": path, "value": whole.pointer(path)}));
+        Request::json_patch(self.url(), Document::new(&operations))
     }
 
     /// Returns nothing if somebody else has created, changed or deleted the Bundle since it was `seen`.

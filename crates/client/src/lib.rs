@@ -11,6 +11,7 @@
 //! | [`revisions`] | Lists and reads a Bundle's revisions, and keeps their Secrets. |
 //! | [`origin`] | Keeps who has made each revision, and from what. |
 //! | [`source`] | Gives a Bundle a source, reads what that names, and stores what it gives. |
+//! | [`import`] | Takes over from Flux, Argo CD or Helm. |
 //! | [`logs`] | Reads the log of a container that has failed. |
 //! | [`actions`] | Approves, holds, suspends, resumes, rolls back and deletes. |
 //! | [`wait`] | Follows a Bundle until a change has taken effect. |
@@ -25,6 +26,7 @@
 pub mod actions;
 mod bundle;
 mod handle;
+pub mod import;
 pub mod input;
 pub mod installation;
 pub mod inventory;

@@ -26,6 +26,8 @@ pub mod manifest;
 #[doc(hidden)]
 pub mod events;
 #[doc(hidden)]
+pub mod import;
+#[doc(hidden)]
 pub mod index;
 #[doc(hidden)]
 pub mod kubernetes;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 /// From the bottom up. A module may use only those before it.
-const LAYERS: [&str; 16] = [
+const LAYERS: [&str; 17] = [
     "text",
     "kubernetes",
     "bundle",
@@ -13,6 +13,7 @@ const LAYERS: [&str; 16] = [
     "manifest",
     "model",
     "source",
+    "import",
     "events",
     "protocol",
     "plan",

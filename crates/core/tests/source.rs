@@ -87,8 +87,9 @@ fn a_commit_that_touches_nothing_consulted_selects_the_same_files() {
         let roots = [commits.add(&before), commits.add(&after)];
         let paths = changed_paths(&commits, &roots[0], &roots[1]).unwrap();
         let store: Arc<dyn Store> = Arc::new(commits);
+        let source = serde_json::from_value(serde_json::json!({"path": "a"})).unwrap();
         let [old, new] =
-            roots.map(|root| select(Tree { store: store.clone(), root }, "a", &[], &mut |_| unreachable!()));
+            roots.map(|root| select(Tree { store: store.clone(), root }, &source, &mut |_| unreachable!()));
         let result = |selection: &Selection| (selection.key(), selection.problem.clone(), selection.consulted.clone());
         if old.consulted.is_touched_by(&paths) {
             changed += usize::from(old.key() != new.key());

@@ -41,7 +41,9 @@ metrics! {
     SOURCE_POLLS: counter("trueup_source_polls_total", "result") "Polls of a repository: ok or failed.";
     SOURCE_PUBLISHES: counter("trueup_source_publishes_total") "Revisions that sources have given.";
     GIT_COMMANDS: counter("trueup_git_commands_total", "command") "Times that git has asked a server: ls-remote or fetch.";
-    RENDERS: counter("trueup_renders_total", "result") "Requests to render: objects, unchanged or failed.";
+    REGISTRY_REQUESTS: counter("trueup_registry_requests_total") "Requests to registries and Helm repositories.";
+    HELM_RUNS: counter("trueup_helm_runs_total") "Times that helm has been run.";
+    RENDERS: counter("trueup_renders_total", "result") "Requests to render: objects, unchanged, needs (a chart asks for the cluster) or failed.";
     RENDER_DURATION: histogram("trueup_render_duration_seconds") "Time to answer a request to render.";
     GATEWAY_REQUESTS: counter("trueup_gateway_requests_total", "method", "code") "Calls to the gateway, by gRPC code.";
 }

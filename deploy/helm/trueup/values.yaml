@@ -72,7 +72,7 @@ renderer:
     # That of the other services, if empty.
     tag: ""
   replicas: 2
-  # Each run of git or kustomize may take up to 2 GiB.
+  # Each run of git, kustomize or helm may take up to 2 GiB.
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 4Gi}

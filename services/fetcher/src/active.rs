@@ -12,7 +12,7 @@ use trueup_runtime::Readiness;
 use trueup_runtime::cluster::{Item, Mirrored, Need, Url, Watch};
 
 use crate::Context;
-use crate::follower::Follower;
+use crate::follower::{Follower, Lookups};
 
 /// When any of this changes, the Bundle gets a new follower.
 type Assignment = (Option<Source>, String, Vec<Dependency>);
@@ -20,6 +20,7 @@ type Assignment = (Option<Source>, String, Vec<Dependency>);
 struct Running {
     assignment: Assignment,
     updates: watch::Sender<Arc<Bundle>>,
+    lookups: Lookups,
     task: AbortOnDropHandle<()>,
 }
 
@@ -30,14 +31,17 @@ pub async fn run(context: Arc<Context>, readiness: Readiness) {
         match change {
             // After a restore, all that a follower knows may be wrong. Each takes its seat before any of them starts.
             Mirrored::All(all) => {
-                let followed = all.into_iter().filter_map(|(id, bundle)| Some((id, prepare(&context, bundle?))));
+                let followed = all.into_iter().filter_map(|(id, bundle)| Some((id, prepare(&context, bundle?, None))));
                 running = followed.collect::<Vec<_>>().into_iter().map(|(id, start)| (id, start())).collect();
             }
             Mirrored::Put((id, Some(bundle))) => match running.get(&id) {
                 Some(known) if known.assignment == assignment(&bundle) && !known.task.is_finished() => {
                     known.updates.send_replace(Arc::new(bundle));
                 }
-                _ => drop(running.insert(id, prepare(&context, bundle)())),
+                known => {
+                    let start = prepare(&context, bundle, known);
+                    running.insert(id, start());
+                }
             },
             Mirrored::Put((id, None)) => drop(running.remove(&id)),
             Mirrored::Remove(item) => drop(running.remove(&item.bundle_id())),
@@ -60,9 +64,10 @@ fn assignment(bundle: &Bundle) -> Assignment {
 }
 
 /// Seats a follower, and returns what starts it.
-fn prepare(context: &Arc<Context>, bundle: Bundle) -> impl FnOnce() -> Running + use<> {
+fn prepare(context: &Arc<Context>, bundle: Bundle, before: Option<&Running>) -> impl FnOnce() -> Running + use<> {
     let assignment = assignment(&bundle);
     let updates = watch::Sender::new(Arc::new(bundle));
-    let follower = Follower::new(context.clone(), updates.subscribe());
-    || Running { assignment, updates, task: AbortOnDropHandle::new(tokio::spawn(follower.run())) }
+    let lookups = before.map(|before| before.lookups.clone()).unwrap_or_default();
+    let follower = Follower::new(context.clone(), updates.subscribe(), lookups.clone());
+    || Running { assignment, updates, lookups, task: AbortOnDropHandle::new(tokio::spawn(follower.run())) }
 }

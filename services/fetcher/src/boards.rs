@@ -29,7 +29,7 @@ pub struct Seat {
 }
 
 impl Boards {
-    /// Bundles whose URL is not valid share a board with no name.
+    /// Bundles that have no position share a board with no name, and are not on it.
     pub fn seat(&self, bundle: &Bundle) -> Seat {
         let namespace = &bundle.metadata.namespace;
         let name = (namespace.clone(), bundle.metadata.name.clone());

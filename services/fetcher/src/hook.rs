@@ -15,7 +15,7 @@ use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tracing::info_span;
-use trueup_core::source::git_url::GitUrl;
+use trueup_core::source::source_url::SourceUrl;
 use trueup_runtime::telemetry::TraceContext;
 
 use crate::Settings;
@@ -88,8 +88,9 @@ async fn hook(
             "give TRUEUP_HOOK_TOKEN as a bearer token, or as the webhook's secret\n",
         ));
     }
-    let repository = url.map(|url| GitUrl::parse(&url).map(|url| url.repository())).transpose();
-    let repository = repository.map_err(|_| (StatusCode::BAD_REQUEST, "url is not that of a Git repository\n"))?;
+    let repository = url.map(|url| SourceUrl::parse(&url).map(|url| url.repository())).transpose();
+    let repository =
+        repository.map_err(|_| (StatusCode::BAD_REQUEST, "url is not that of a repository or a registry\n"))?;
     let trace = info_span!("hook").in_scope(TraceContext::current);
     shared.pushes.try_send(Push { repository, trace }).map_err(|_| (StatusCode::TOO_MANY_REQUESTS, "try again\n"))?;
     Ok((StatusCode::ACCEPTED, "polling\n"))

@@ -95,7 +95,7 @@ impl Followed {
         let is_fresh = |read: &&Read| match &read.data {
             _ if read.began < moment => false,
             _ if version.is_none() => read.at.elapsed() < REFUSAL_LASTS,
-            Ok(data) => read.version == version || version.as_ref() == Some(&data.version),
+            Ok(data) => read.version == version || version.as_ref() == Some(&data.resource_version),
             Err(_) => read.version == version && (version == Some(String::new()) || read.at.elapsed() < REFUSAL_LASTS),
         };
         if let Some(read) = last_read.as_ref().filter(is_fresh) {

@@ -1,4 +1,4 @@
-//! Starts a program that can read only its folder and the system's programs, write nothing, and open no socket.
+//! Starts a program that can read only its folder and the system's programs, write nothing, and reach one port at most.
 
 use std::path::Path;
 use std::process::Command;
@@ -7,13 +7,20 @@ use tokio::process::Child;
 
 use crate::tool;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Network {
+    None,
+    /// It may connect to this port by TCP.
+    Port(u16),
+}
+
 /// Landlock and seccomp bind a thread and its children, so a thread is spent on each start.
-pub fn spawn(command: Command, program: &Path, folder: &Path) -> std::io::Result<Child> {
+pub fn spawn(command: Command, program: &Path, folder: &Path, network: Network) -> std::io::Result<Child> {
     let runtime = tokio::runtime::Handle::current();
     let start = || {
         let _entered = runtime.enter();
         // Where the kernel lacks a part, `lack` has said so.
-        let _ = confine(&[folder, program]);
+        let _ = confine(&[folder, program], network);
         tool::spawn(command)
     };
     std::thread::scope(|scope| scope.spawn(start).join()).unwrap_or_else(|_| Err(std::io::ErrorKind::Other.into()))
@@ -21,17 +28,17 @@ pub fn spawn(command: Command, program: &Path, folder: &Path) -> std::io::Result
 
 /// What this system cannot enforce.
 pub fn lack() -> Option<String> {
-    std::thread::spawn(|| confine(&[]).err()).join().ok()?.map(|error| format!("{error:#}"))
+    std::thread::spawn(|| confine(&[], Network::Port(1)).err()).join().ok()?.map(|error| format!("{error:#}"))
 }
 
 #[cfg(target_os = "linux")]
-fn confine(readable: &[&Path]) -> anyhow::Result<()> {
-    let (network, files) = (forbid_sockets(), forbid_files(readable));
-    network.and(files)
+fn confine(readable: &[&Path], network: Network) -> anyhow::Result<()> {
+    let (sockets, files, ports) = (forbid_sockets(network), forbid_files(readable), forbid_ports(network));
+    sockets.and(files).and(ports)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn confine(_: &[&Path]) -> anyhow::Result<()> {
+fn confine(_: &[&Path], _: Network) -> anyhow::Result<()> {
     anyhow::bail!("only Linux has Landlock and seccomp")
 }
 
@@ -54,10 +61,42 @@ fn forbid_files(readable: &[&Path]) -> anyhow::Result<()> {
 }
 
 #[cfg(target_os = "linux")]
-fn forbid_sockets() -> anyhow::Result<()> {
-    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+fn forbid_ports(network: Network) -> anyhow::Result<()> {
+    use landlock::{ABI, Access, AccessNet, NetPort, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus};
 
-    let calls = [libc::SYS_socket, libc::SYS_io_uring_setup].map(|call| (call, Vec::new()));
+    let Network::Port(port) = network else { return Ok(()) };
+    let ruleset = Ruleset::default().handle_access(AccessNet::from_all(ABI::V5))?.create()?;
+    let status = ruleset.add_rule(NetPort::new(port, AccessNet::ConnectTcp))?.restrict_self()?;
+    anyhow::ensure!(
+        status.ruleset != RulesetStatus::NotEnforced,
+        "before Linux 6.7, helm can reach any port of loopback"
+    );
+    Ok(())
+}
+
+/// Landlock knows only of plain TCP, so every other kind of socket is refused here.
+#[cfg(target_os = "linux")]
+fn forbid_sockets(network: Network) -> anyhow::Result<()> {
+    use seccompiler::SeccompCmpOp::{self, Ne};
+    use seccompiler::{BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule};
+
+    let rule = |conditions: &[(u8, SeccompCmpOp, i32)]| {
+        let condition = |(argument, test, value): &(u8, SeccompCmpOp, i32)| {
+            SeccompCondition::new(*argument, SeccompCmpArgLen::Dword, test.clone(), value.unsigned_abs().into())
+        };
+        SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?)
+    };
+    let flags = [0, libc::SOCK_CLOEXEC, libc::SOCK_NONBLOCK, libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK];
+    // With no rule, every call is refused.
+    let refused_sockets = match network {
+        Network::None => Vec::new(),
+        Network::Port(_) => vec![
+            rule(&[(0, Ne, libc::AF_INET)])?,
+            rule(&flags.map(|flags| (1, Ne, libc::SOCK_STREAM | flags)))?,
+            rule(&[(2, Ne, 0), (2, Ne, libc::IPPROTO_TCP)])?,
+        ],
+    };
+    let calls = [(libc::SYS_socket, refused_sockets), (libc::SYS_io_uring_setup, Vec::new())];
     let refusal = SeccompAction::Errno(libc::EACCES.unsigned_abs());
     let filter = SeccompFilter::new(calls.into(), SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?;
     Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
@@ -77,20 +116,27 @@ mod tests {
         for file in ["own/inside", "outside"] {
             std::fs::write(root.path().join(file), "text").unwrap();
         }
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let connect = format!("echo > /dev/tcp/127.0.0.1/{}", listener.local_addr().unwrap().port());
+        let listeners = [(); 2].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+        let [port, other] = listeners.each_ref().map(|listener| listener.local_addr().unwrap().port());
+        let connect = format!("echo > /dev/tcp/127.0.0.1/{port}");
         let bash = tool::find("bash").unwrap();
-        let run = async |script: &str, is_confined: bool| {
+        let run = async |script: &str, network: Option<Network>| {
             let mut command = tool::command(&bash, &folder, 1);
             command.args(["-c", script]);
-            let child = if is_confined { spawn(command, &bash, &folder) } else { tool::spawn(command) };
+            let child = match network {
+                Some(network) => spawn(command, &bash, &folder, network),
+                None => tool::spawn(command),
+            };
             tool::wait(child, Duration::from_secs(60), 100).await.unwrap().status.success()
         };
-        assert!(run("cat inside", true).await);
+        assert!(run("cat inside", Some(Network::None)).await);
+        assert!(run(&connect, Some(Network::Port(port))).await);
+        assert!(!run(&connect.replace("tcp", "udp"), Some(Network::Port(port))).await);
         for script in ["cat ../outside", "echo > new", &connect] {
-            // A kernel with no Landlock confines no file.
+            // An older kernel confines less.
             let is_enforced = lack().is_none() || script == connect;
-            assert_eq!((run(script, true).await, run(script, false).await), (!is_enforced, true), "{script}");
+            assert!(!(is_enforced && run(script, Some(Network::None)).await) && run(script, None).await, "{script}");
         }
+        assert_eq!(run(&connect, Some(Network::Port(other))).await, lack().is_some());
     }
 }

@@ -1,7 +1,7 @@
 //! Reads git's errors. It runs in the C locale, so its words are known.
 
 use trueup_core::source::Problem;
-use trueup_core::source::git_url::GitUrl;
+use trueup_core::source::source_url::SourceUrl;
 use trueup_core::text::line;
 
 fn http_status(stderr: &str) -> Option<u16> {
@@ -19,13 +19,13 @@ pub fn is_redirect(stderr: &str) -> bool {
 }
 
 /// The repository to which a trace of curl shows a redirect.
-pub fn redirect_target(trace: &str, from: &GitUrl) -> Option<GitUrl> {
+pub fn redirect_target(trace: &str, from: &SourceUrl) -> Option<SourceUrl> {
     let headers = trace.lines().filter_map(|line| line.split_once("<= Recv header: ")?.1.split_once(':'));
     let (_, target) = headers.into_iter().find(|(name, _)| name.eq_ignore_ascii_case("location"))?;
     let (target, _) = target.trim().split_once("/info/refs?")?;
     let origin =
         if target.starts_with('/') { format!("{}://{}", from.scheme.name(), from.authority()) } else { "".into() };
-    GitUrl::parse(&(origin + target)).ok()
+    SourceUrl::parse(&(origin + target)).ok()
 }
 
 /// The first line that says something.

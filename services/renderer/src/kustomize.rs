@@ -1,100 +1,68 @@
-//! Runs kustomize on a folder that holds only what it is meant to read.
+//! Runs kustomize: on a kustomization, and for the patches of a source.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
-
-use tempfile::TempDir;
+use serde_json::json;
+use trueup_core::bundle::Source;
+use trueup_core::kubernetes::object::Document;
+use trueup_core::manifest::Reader;
 use trueup_core::source::Problem;
-use trueup_core::source::select::MOST_BYTES;
+use trueup_core::source::select::{MOST_ALIAS_BYTES, Place, Use};
 
-use crate::{confinement, tool};
+use crate::confinement::Network;
+use crate::files::Files;
+use crate::job::{Failure, Job};
+use crate::tool;
+use crate::workshop::Workshop;
 
-const TIMEOUT: Duration = Duration::from_secs(60);
-
-pub struct Job {
-    folder: TempDir,
-    /// The folder to build, within that.
-    pub root: String,
-}
-
-pub enum Failure {
-    /// It may quote a secret.
-    Said(String),
-    Problem(Problem),
-    NoProgram(Problem),
-}
-
-fn unwritable(error: std::io::Error) -> Problem {
-    match error.kind() {
-        std::io::ErrorKind::InvalidFilename => Problem::render_failed("the name of a file is too long"),
-        _ => Problem::unreachable(format!("the renderer cannot write its files: {error}")),
+pub fn build(files: &mut Files, root: &Place, source: &Source) -> Result<Vec<u8>, Failure> {
+    let job = files.workshop.job()?;
+    lay_out(files, &job)?;
+    match source.patches.is_empty() {
+        true => files.workshop.wait(run(&job, &root.on_disk())),
+        false => run_with_patches(files.workshop, &job, &format!("../{}", root.on_disk()), source),
     }
 }
 
-impl Job {
-    pub fn new(scratch: &Path) -> Result<Self, Problem> {
-        Ok(Self { folder: tempfile::tempdir_in(scratch).map_err(unwritable)?, root: String::new() })
-    }
+pub fn patch(workshop: &Workshop, objects: &[Document], source: &Source) -> Result<Vec<u8>, Failure> {
+    let job = workshop.job()?;
+    let stream: Vec<u8> = objects.iter().flat_map(|object| [b"---\n", &*object.0, b"\n"].concat()).collect();
+    job.write("patched/objects.yaml", &stream)?;
+    run_with_patches(workshop, &job, "objects.yaml", source)
+}
 
-    fn prepared(&self, path: &str) -> Result<PathBuf, Problem> {
-        let path = self.folder.path().join(path);
-        path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(unwritable)?;
-        Ok(path)
-    }
+fn run_with_patches(workshop: &Workshop, job: &Job, resource: &str, source: &Source) -> Result<Vec<u8>, Failure> {
+    let kustomization = json!({"resources": [resource], "patches": source.patches});
+    job.write("patched/kustomization.yaml", &Document::new(&kustomization).0)?;
+    workshop.wait(run(job, "patched"))
+}
 
-    pub fn write(&self, path: &str, bytes: &[u8]) -> Result<(), Problem> {
-        std::fs::write(self.prepared(path)?, bytes).map_err(unwritable)
-    }
-
-    /// Links come after all files, so that nothing is written through one.
-    pub fn link(&self, path: &str, target: &str) -> Result<(), Problem> {
-        std::os::unix::fs::symlink(target, self.prepared(path)?).map_err(unwritable)
-    }
-
-    pub async fn run(self) -> Result<Vec<u8>, Failure> {
-        let failed = |why: String| Failure::Problem(Problem::render_failed(why));
-        let (program, verb) = match tool::find("kustomize") {
-            Ok(program) => (program, "build"),
-            Err(problem) => (tool::find("kubectl").map_err(|_| Failure::NoProgram(problem))?, "kustomize"),
-        };
-        let folder = self.folder.path().canonicalize().map_err(|error| Failure::Problem(unwritable(error)))?;
-        let mut command = tool::command(&program, &folder, 1);
-        // Its own check would forbid `../` files, and the selection has been checked already.
-        command.args([verb, "--load-restrictor=LoadRestrictionsNone", &self.root]);
-        // With no PATH it finds no git. The others keep Go well within its address space.
-        command
-            .env("PATH", "")
-            .env("GOMAXPROCS", "2")
-            .env("GOGC", "400")
-            .env("GOMEMLIMIT", "300MiB")
-            .env("MALLOC_ARENA_MAX", "1");
-        let output = tool::wait(confinement::spawn(command, &program, &folder), TIMEOUT, MOST_BYTES).await;
-        // The reply does not wait until the files are deleted.
-        tokio::task::spawn_blocking(move || drop(self.folder));
-        let output = output.map_err(|error| match error {
-            tool::Error::TimedOut => failed(format!(
-                "kustomize has not finished within {} s; split the kustomization, or try again with `trueup sync`",
-                TIMEOUT.as_secs()
-            )),
-            tool::Error::TooMuchOutput => failed(format!("kustomize gives over {} MiB", MOST_BYTES >> 20)),
-            tool::Error::Io(error) => {
-                Failure::Problem(Problem::unreachable(format!("kustomize cannot be run: {error}")))
-            }
-        })?;
-        if output.status.success() {
-            return Ok(output.stdout);
+/// Writes the selected files to disk. One with aliases is read first, since kustomize would expand them without end.
+fn lay_out(files: &mut Files, job: &Job) -> Result<(), Failure> {
+    let mut reader = Reader::with_alias_limit(MOST_ALIAS_BYTES);
+    for (place, file) in files.selection.files.clone() {
+        let bytes = files.read(&place)?;
+        if file.used_as == Use::Yaml && has_anchor(&bytes) && bytes.contains(&b'*') {
+            let read = reader.read(&bytes, |_, _| Ok(()));
+            read.map_err(|error| Problem::in_file(&place, &error))?;
         }
-        if output.status.code().is_none() {
-            return Err(failed("kustomize was killed; give the renderer more memory, and run `trueup sync`".into()));
-        }
-        if ["out of memory", "cannot allocate memory", "stack overflow"].iter().any(|it| output.stderr.contains(it)) {
-            return Err(failed(format!("kustomize needs more than {} GiB of memory for it", tool::MEMORY_GIB)));
-        }
-        let lines = output.stderr.lines().filter(|line| !line.starts_with("# Warning"));
-        let said = lines.take_while(|line| !line.starts_with("goroutine ")).collect::<Vec<_>>().join("\n");
-        let said = said
-            .replace(&format!("{}/repository/", folder.display()), "")
-            .replace(&format!("{}/", folder.display()), "");
-        Err(Failure::Said(said.trim_start_matches("Error: ").into()))
+        job.write(&place.on_disk(), file.rewritten.as_ref().unwrap_or(&bytes))?;
     }
+    Ok(files.selection.links.iter().try_for_each(|(place, target)| job.link(&place.on_disk(), target))?)
+}
+
+fn has_anchor(bytes: &[u8]) -> bool {
+    bytes.windows(3).any(|it| b" \n[{,".contains(&it[0]) && it[1] == b'&' && !b" &\n".contains(&it[2]))
+}
+
+async fn run(job: &Job, root: &str) -> Result<Vec<u8>, Failure> {
+    let has_only_kubectl = tool::find("kustomize").is_err() && tool::find("kubectl").is_ok();
+    let (program, verb) = if has_only_kubectl { ("kubectl", "kustomize") } else { ("kustomize", "build") };
+    // Its own check would forbid `../` files, and the selection has been checked already.
+    let arguments = [verb, "--load-restrictor=LoadRestrictionsNone", root];
+    let output = job.run(program, Network::None, |command| command.args(arguments)).await?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    let lines = output.stderr.lines().filter(|line| !line.starts_with("# Warning"));
+    let said = lines.take_while(|line| !line.starts_with("goroutine ")).collect::<Vec<_>>().join("\n");
+    Err(Failure::Said("kustomize", said.trim_start_matches("Error: ").into()))
 }

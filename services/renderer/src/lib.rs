@@ -1,43 +1,47 @@
-//! The renderer: runs git and kustomize for the fetcher. It has no token for the cluster, and is not on the bus.
+//! The renderer: runs git, kustomize, helm, sops and cosign for the fetcher. It has no token, and is not on the bus.
 //!
-//! `repository` keeps one fetched copy for each URL and credential, which `transport` reaches past the `guard`.
-//! `render` has the core select the files of a commit, and gives them to `kustomize` under `confinement`.
+//! Each URL and credential has a `remote`: a Git `repository`, or the `packages` of a registry. Both are reached past the
+//! `guard`. `render` has the core select the `files` of a tree, and gives them to `kustomize` or `helm` in a confined `job`.
 
 mod checkout;
 mod confinement;
+mod files;
 mod git_errors;
 pub mod guard;
+mod helm;
+mod job;
 mod kustomize;
 mod objects;
+mod packages;
+mod remote;
 mod render;
 mod repository;
 mod server;
+mod signatures;
 mod tool;
 mod transport;
 mod turns;
+mod workshop;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
 use tokio_util::sync::CancellationToken;
-use tracing::{Instrument, Span};
-use trueup_core::bundle::Source;
+use tracing::Span;
 use trueup_core::source::Problem;
-use trueup_core::source::git_url::GitUrl;
-use trueup_core::source::remote_base::RemoteBase;
-use trueup_core::source::renderer_api::{Location, PollReply, PollRequest, RenderRequest, Rendering};
+use trueup_core::source::renderer_api::{Location, PollReply, PollRequest, Recipe, RenderRequest, Rendering};
 use trueup_core::source::tree::Tree;
-use trueup_core::source::{allowed, credentials::Credentials};
 use trueup_sandbox::Folder;
 
 use self::guard::{Guard, Resolver};
-use self::repository::Repository;
+use self::remote::Remote;
 pub use self::server::Server;
 use self::turns::{Pace, Turns};
+use self::workshop::Workshop;
 
 pub const NAME: &str = "trueup-renderer";
 
@@ -90,17 +94,10 @@ struct Shared {
 
 pub struct Renderer {
     shared: Arc<Shared>,
-    repositories: Mutex<HashMap<Location, (Arc<Repository>, Instant)>>,
+    remotes: Mutex<HashMap<Location, (Remote, Instant)>>,
     turns: Turns,
     /// It ends the tools that are running.
     stop: CancellationToken,
-}
-
-/// Who has asked for a rendering, as far as that matters to its remote bases.
-struct Asker {
-    namespace: String,
-    location: Option<Location>,
-    allowed: Option<Vec<String>>,
 }
 
 impl Renderer {
@@ -113,46 +110,43 @@ impl Renderer {
         let shared = Shared { folder: Folder::new()?, guard, fetch_mib: settings.fetch_mib, pace: Pace::of_network() };
         Ok(Arc::new(Self {
             shared: Arc::new(shared),
-            repositories: Mutex::default(),
+            remotes: Mutex::default(),
             turns: Turns::default(),
             stop: CancellationToken::new(),
         }))
     }
 
-    fn repository(&self, location: &Location) -> Result<Arc<Repository>, Problem> {
-        let mut repositories = self.repositories.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((repository, used)) = repositories.get_mut(location) {
+    fn remote(&self, location: &Location) -> Result<Remote, Problem> {
+        let mut remotes = self.remotes.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((remote, used)) = remotes.get_mut(location) {
             *used = Instant::now();
-            return Ok(repository.clone());
+            return Ok(remote.clone());
         }
-        let repository = Arc::new(Repository::new(self.shared.clone(), location)?);
-        repositories.insert(location.clone(), (repository.clone(), Instant::now()));
-        Ok(repository)
+        let remote = Remote::new(self.shared.clone(), location)?;
+        remotes.insert(location.clone(), (remote.clone(), Instant::now()));
+        Ok(remote)
     }
 
     /// Ends idle processes, and deletes the copies that are no longer used.
     fn tidy(&self) {
-        let mut repositories = self.repositories.lock().unwrap_or_else(PoisonError::into_inner);
-        let unused: Vec<_> = repositories.extract_if(|_, (_, used)| used.elapsed() > KEPT_UNUSED).collect();
-        let kept: Vec<_> = repositories.values().map(|(repository, _)| repository.clone()).collect();
-        drop((repositories, unused));
-        kept.iter().for_each(|repository| repository.objects.rest_if_idle());
+        let mut remotes = self.remotes.lock().unwrap_or_else(PoisonError::into_inner);
+        let unused: Vec<_> = remotes.extract_if(|_, (_, used)| used.elapsed() > KEPT_UNUSED).collect();
+        let kept: Vec<_> = remotes.values().map(|(remote, _)| remote.clone()).collect();
+        drop((remotes, unused));
+        kept.iter().for_each(Remote::tidy);
     }
 
-    /// Finds and fetches the commit of each reference.
+    /// Finds and fetches the commit or the digest of each reference.
     pub async fn poll(&self, request: PollRequest) -> PollReply {
-        match self.repository(&request.location) {
-            Ok(repository) => repository.poll(&request.references, request.expects_change).await,
+        match self.remote(&request.location) {
+            Ok(remote) => remote.poll(&request).await,
             Err(problem) => vec![Err(problem); request.references.len()],
         }
     }
 
-    pub async fn render(self: &Arc<Self>, request: RenderRequest) -> Rendering {
-        let RenderRequest { namespace, location, commit, source, allowed, known } = request;
-        match async { self.repository(&location)?.tree_at(&commit).await }.await {
-            Ok(tree) => {
-                self.render_tree(tree, source, known, Asker { namespace, location: Some(location), allowed }).await
-            }
+    pub async fn render(self: &Arc<Self>, RenderRequest { location, commit, recipe }: RenderRequest) -> Rendering {
+        match async { self.remote(&location)?.tree_at(&commit, &recipe.source).await }.await {
+            Ok(tree) => self.render_tree(tree, recipe, Some(location)).await,
             Err(problem) => Rendering::put_off(problem),
         }
     }
@@ -161,60 +155,24 @@ impl Renderer {
     pub async fn render_checkout(
         self: &Arc<Self>,
         root: &Path,
-        source: Source,
+        recipe: Recipe,
         location: Option<Location>,
     ) -> Rendering {
         match checkout::tree(root) {
-            Ok(tree) => {
-                self.render_tree(tree, source, None, Asker { namespace: String::new(), location, allowed: None }).await
-            }
+            Ok(tree) => self.render_tree(tree, recipe, location).await,
             Err(problem) => Rendering::put_off(problem),
         }
     }
 
-    async fn render_tree(
-        self: &Arc<Self>,
-        tree: Tree,
-        source: Source,
-        known: Option<String>,
-        asker: Asker,
-    ) -> Rendering {
-        let (this, span, asked_at) = (self.clone(), Span::current(), Instant::now());
-        let runtime = tokio::runtime::Handle::current();
-        let turn = self.turns.to_read(&asker.namespace).await;
+    async fn render_tree(self: &Arc<Self>, tree: Tree, recipe: Recipe, location: Option<Location>) -> Rendering {
+        let workshop =
+            Workshop { renderer: self.clone(), recipe, location, asked_at: Instant::now(), span: Span::current() };
+        let turn = self.turns.to_read(&workshop.recipe.namespace).await;
         let work = move || {
             let _turn = turn;
-            let stopped = || Problem::unreachable("the renderer is stopping");
-            let mut bases = |base: &RemoteBase| {
-                let fetch = this.base(base, &asker, asked_at).instrument(span.clone());
-                runtime.block_on(this.stop.run_until_cancelled(fetch)).unwrap_or_else(|| Err(stopped()))
-            };
-            let build = |job: kustomize::Job| {
-                let build = async {
-                    let _turn = this.turns.to_build(&asker.namespace).await;
-                    job.run().await
-                };
-                let built = runtime.block_on(this.stop.run_until_cancelled(build.instrument(span.clone())));
-                built.unwrap_or_else(|| Err(kustomize::Failure::Problem(stopped())))
-            };
-            render::render(tree, &source, known.as_deref(), &mut bases, this.scratch(), &build)
+            render::render(tree, &workshop)
         };
         let done = tokio::task::spawn_blocking(work).await;
         done.unwrap_or_else(|error| Rendering::put_off(Problem::render_failed(error.to_string())))
-    }
-
-    fn scratch(&self) -> PathBuf {
-        self.shared.folder.path().into()
-    }
-
-    async fn base(&self, base: &RemoteBase, asker: &Asker, asked_at: Instant) -> Result<Tree, Problem> {
-        allowed::check(&base.url, asker.allowed.as_deref())?;
-        let is_for_host = |own: &&Location| GitUrl::parse(&own.url).is_ok_and(|own| own.has_origin_of(&base.url));
-        let credentials = match asker.location.as_ref().filter(is_for_host) {
-            Some(own) => own.credentials.clone(),
-            None => Credentials::of(&base.url, None)?,
-        };
-        let repository = self.repository(&Location { url: base.url.to_string(), credentials })?;
-        repository.tree_at(&repository.resolve(&base.reference, asked_at).await?).await
     }
 }

@@ -120,6 +120,12 @@ impl Objects {
         Ok(Some(Commit { described, tree: header("tree ").into() }))
     }
 
+    /// The name that an annotated tag gives itself, if it has been fetched.
+    pub fn tag_name(&self, id: &str) -> Result<Option<String>, Problem> {
+        let Object::Found { bytes, .. } = self.get(id, MOST_COMMIT_BYTES)? else { return Ok(None) };
+        Ok(String::from_utf8_lossy(&bytes).lines().find_map(|line| line.strip_prefix("tag ")).map(Into::into))
+    }
+
     /// Ends the process, which holds on to packs that have been deleted.
     pub fn rest(&self) {
         self.running().take();

@@ -8,12 +8,14 @@ use tempfile::TempDir;
 use tokio::sync::Mutex;
 use trueup_core::bundle::SourceReason;
 use trueup_core::source::Problem;
-use trueup_core::source::git_url::GitUrl;
-use trueup_core::source::reference::{Reference, is_commit_id, read_refs};
+use trueup_core::source::reference::{Reference, is_commit_id, read_refs, read_tag_objects};
 use trueup_core::source::renderer_api::{Head, Location, PollReply};
+use trueup_core::source::signers::unverified;
+use trueup_core::source::source_url::SourceUrl;
 use trueup_core::source::tree::{Tree, changed_paths};
 
 use crate::objects::{Commit, Objects};
+use crate::signatures::Verifier;
 use crate::transport::{self, Depth, Transport};
 use crate::{Shared, tool};
 
@@ -34,6 +36,7 @@ pub struct Repository {
 
 struct Remote {
     transport: Transport,
+    verifier: Option<Verifier>,
     fetches: u32,
     /// Whether a fetch was given up while it ran.
     is_fetching: bool,
@@ -50,18 +53,26 @@ fn local_ref(name: &str) -> String {
 
 impl Repository {
     pub fn new(shared: Arc<Shared>, location: &Location) -> Result<Self, Problem> {
-        let url = GitUrl::parse(&location.url)?;
+        let url = SourceUrl::parse(&location.url)?;
         let home = tempfile::tempdir_in(shared.folder.path()).map_err(transport::io_problem)?;
         let transport = Transport::new(shared, home.path(), url, location.credentials.clone())?;
-        let remote =
-            Remote { transport, fetches: 0, is_fetching: false, refused: HashMap::new(), bases: HashMap::new() };
+        let verifier = location.signers.clone().map(|signers| Verifier::new(home.path(), signers));
+        let remote = Remote {
+            transport,
+            verifier,
+            fetches: 0,
+            is_fetching: false,
+            refused: HashMap::new(),
+            bases: HashMap::new(),
+        };
         Ok(Self { objects: Arc::new(Objects::new(home.path().into())), remote: Mutex::new(remote), home })
     }
 
     pub async fn poll(&self, references: &[(Reference, Option<String>)], expects_change: bool) -> PollReply {
         let wanted: Vec<&Reference> = references.iter().map(|(reference, _)| reference).collect();
         let mut remote = self.remote.lock().await;
-        let fetched = if expects_change { self.fetch_unasked(&mut remote, &wanted).await } else { None };
+        let needs_no_listing = expects_change && remote.verifier.is_none();
+        let fetched = if needs_no_listing { self.fetch_unasked(&mut remote, &wanted).await } else { None };
         let commits = match fetched {
             Some(commits) => commits,
             None => self.list_and_fetch(&mut remote, &wanted).await,
@@ -119,10 +130,11 @@ impl Repository {
     async fn list_and_fetch(&self, remote: &mut Remote, wanted: &[&Reference]) -> Vec<Result<Commit, Problem>> {
         let names = wanted.iter().filter(|reference| reference.check().is_ok()).flat_map(|it| it.candidates());
         let patterns: BTreeSet<String> = names.flat_map(|name| [format!("{name}^{{}}"), name]).collect();
-        let refs = match Vec::from_iter(patterns) {
-            patterns if patterns.is_empty() => Ok(Default::default()),
-            patterns => remote.transport.list(&patterns).await.map(|listing| read_refs(&listing)),
+        let listing = match Vec::from_iter(patterns) {
+            patterns if patterns.is_empty() => Ok(String::new()),
+            patterns => remote.transport.list(&patterns).await,
         };
+        let refs = listing.as_deref().map(read_refs).map_err(Problem::clone);
         let mut commits = Vec::new();
         for reference in wanted {
             let found = reference.check().and_then(|()| match (reference, &refs) {
@@ -131,11 +143,47 @@ impl Repository {
                 (_, Err(problem)) => Err(problem.clone()),
             });
             commits.push(match found {
+                Ok((name, id)) if remote.verifier.is_some() => {
+                    let tag = read_tag_objects(listing.as_deref().unwrap_or_default()).remove(&name);
+                    self.fetch_and_verify(remote, name, id, tag).await
+                }
                 Ok((name, id)) => self.fetch_unless_known(remote, name, id).await,
                 Err(problem) => Err(problem),
             });
         }
         commits
+    }
+
+    /// An annotated tag, whose object is `tag`, must itself be signed. For any other ref, the commit must be.
+    async fn fetch_and_verify(
+        &self,
+        remote: &mut Remote,
+        name: String,
+        id: String,
+        tag: Option<String>,
+    ) -> Result<Commit, Problem> {
+        let commit = self.fetch_unless_known(remote, name.clone(), id).await?;
+        let short_name = name.trim_start_matches("refs/tags/");
+        let Some(tag) = tag else {
+            if let Some(verifier) = &mut remote.verifier {
+                verifier.verify("commit", &commit.described.resolved, &commit.described.short_id()).await?;
+            }
+            return Ok(commit);
+        };
+        if self.commit(&tag).await?.is_none() {
+            self.fetch(remote, std::slice::from_ref(&name), Depth::One).await?;
+        }
+        // What the server has listed as the tag's commit is not signed, so the tag is asked itself.
+        let commit = self.commit(&tag).await?.ok_or_else(|| Problem::unreachable(format!("{name} has just moved")))?;
+        let (objects, id) = (self.objects.clone(), tag.clone());
+        let own_name = tokio::task::spawn_blocking(move || objects.tag_name(&id)).await;
+        if own_name.map_err(|error| Problem::unreachable(error.to_string()))??.as_deref() != Some(short_name) {
+            return Err(unverified(format!("the tag {short_name} was made under another name; tag the commit anew")));
+        }
+        if let Some(verifier) = &mut remote.verifier {
+            verifier.verify("tag", &tag, short_name).await?;
+        }
+        Ok(commit)
     }
 
     /// If the ref has moved on since it was listed, this gives its newer commit.

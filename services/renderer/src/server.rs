@@ -16,13 +16,14 @@ use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info_span};
+use trueup_core::source::chart::cluster::MOST_VIEW_BYTES;
 use trueup_core::source::renderer_api::{self, Outcome, PollReply, PollRequest, RenderRequest, Rendering};
 use trueup_runtime::metrics::{self, PLAIN};
 use trueup_runtime::telemetry::TraceContext;
 
 use crate::{Renderer, ServerSettings, confinement};
 
-const MOST_REQUEST_BYTES: usize = 8 << 20;
+const MOST_REQUEST_BYTES: usize = MOST_VIEW_BYTES + (40 << 20);
 
 pub struct Server {
     listener: TcpListener,
@@ -45,7 +46,7 @@ impl Server {
     pub async fn run(self, renderer: Arc<Renderer>, stop: CancellationToken) -> anyhow::Result<()> {
         tracing::info!(url = self.url()?, "serving the fetcher");
         if let Some(lack) = confinement::lack() {
-            tracing::warn!("kustomize is given only the files that it names, but is not confined to them: {lack}");
+            tracing::warn!("a tool is given only the files that it needs, but is not wholly confined: {lack}");
         }
         let _ends_tools = renderer.stop.drop_guard_ref();
         let routes = Router::new()
@@ -107,6 +108,7 @@ async fn render(
     let result = match rendering.outcome {
         Outcome::Objects { .. } => "objects",
         Outcome::Unchanged => "unchanged",
+        Outcome::Needs(_) => "needs",
         Outcome::Failed { .. } => "failed",
     };
     metrics::RENDERS.with_label_values(&[result]).inc();

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use trueup_core::bundle::SourceReason;
 use trueup_core::source::Problem;
 use trueup_core::source::credentials::Credentials;
-use trueup_core::source::git_url::{GitUrl, Scheme};
 use trueup_core::source::scrub::Scrubber;
+use trueup_core::source::source_url::{Scheme, SourceUrl};
 use trueup_runtime::metrics;
 
 use crate::git_errors::{self, explain};
@@ -71,9 +71,9 @@ pub struct Transport {
     /// It holds the bare repository, and the credentials that must be files.
     home: PathBuf,
     /// Where the repository is, after any redirect.
-    url: GitUrl,
+    url: SourceUrl,
     /// The URL as it was given, and when a redirect led away from it.
-    redirected_from: Option<(GitUrl, Instant)>,
+    redirected_from: Option<(SourceUrl, Instant)>,
     credentials: Credentials,
 }
 
@@ -90,7 +90,7 @@ pub fn local(home: &Path, file_mib: u32) -> Result<Command, Problem> {
 }
 
 impl Transport {
-    pub fn new(shared: Arc<Shared>, home: &Path, url: GitUrl, credentials: Credentials) -> Result<Self, Problem> {
+    pub fn new(shared: Arc<Shared>, home: &Path, url: SourceUrl, credentials: Credentials) -> Result<Self, Problem> {
         for folder in ["objects", "refs"] {
             std::fs::create_dir_all(home.join("repository.git").join(folder)).map_err(io_problem)?;
         }
@@ -165,7 +165,7 @@ impl Transport {
     }
 
     /// git would send the credentials along, and skip the guard. So a redirect is followed here, on the same host.
-    async fn redirected(&self) -> Result<GitUrl, Problem> {
+    async fn redirected(&self) -> Result<SourceUrl, Problem> {
         let traced = self.run_once(&["ls-remote"], &[], LIST_TIMEOUT, true).await?;
         match git_errors::redirect_target(&traced.stderr, &self.url) {
             Some(target) if self.url.has_origin_of(&target) || self.url.is_secured_by(&target) => Ok(target),
@@ -214,7 +214,7 @@ impl Transport {
 
     /// Sets the address and the credentials. It returns the part of them that is git's configuration.
     async fn configure(&self, command: &mut Command) -> Result<Vec<(&'static str, OsString)>, Problem> {
-        let GitUrl { host, port, scheme, .. } = &self.url;
+        let SourceUrl { host, port, scheme, .. } = &self.url;
         let is_for_scheme = |name: &&&str| name.to_ascii_lowercase().starts_with(&format!("{}_", scheme.name()));
         let proxy =
             PROXIES.iter().filter(is_for_scheme).find_map(|name| std::env::var_os(name).filter(|it| !it.is_empty()));

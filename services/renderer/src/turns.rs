@@ -76,7 +76,7 @@ impl Turns {
         self.reads.turn(namespace).await
     }
 
-    /// For one run of kustomize.
+    /// For one run of a tool.
     pub async fn to_build(&self, namespace: &str) -> Turn {
         let turn = self.builds.turn(namespace).await;
         Turn { _place: Some(self.pace.place().await), ..turn }

@@ -1,5 +1,6 @@
 //! The benchmarks of `./dev bench`. Each peer runs in the same run, on real servers, so the ratios hold on other hardware.
 
+mod charts;
 mod diffs;
 mod fairness;
 mod latency;
@@ -15,8 +16,20 @@ use std::process::ExitCode;
 
 use self::report::Report;
 
-const PARTS: [&str; 11] =
-    ["diff", "repair", "apply", "git", "fleet", "unmanaged", "secrets", "prune", "restart", "fairness", "tenfold"];
+const PARTS: [&str; 12] = [
+    "diff",
+    "repair",
+    "apply",
+    "git",
+    "chart",
+    "fleet",
+    "unmanaged",
+    "secrets",
+    "prune",
+    "restart",
+    "fairness",
+    "tenfold",
+];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<ExitCode> {
@@ -32,6 +45,7 @@ async fn main() -> anyhow::Result<ExitCode> {
             "repair" => latency::measure(&mut report).await?,
             "apply" => rollout::measure(&mut report).await?,
             "git" => sources::measure(&mut report).await?,
+            "chart" => charts::measure(&mut report).await?,
             "fleet" => scale::fleet(&mut report).await?,
             "unmanaged" => scale::unmanaged(&mut report).await?,
             "secrets" => scale::secrets(&mut report).await?,

@@ -1,16 +1,22 @@
 //! A world that also has a renderer, a fetcher and a Git server.
 
 mod gitea;
+mod registry;
 mod sshd;
+mod workbench;
 
 use anyhow::{Result, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use trueup_core::kubernetes::object::{Document, text};
 use trueup_runtime::cluster::{Request, Url};
 use trueup_sandbox::{GitServer, Repository, free_port};
 
 pub use self::gitea::Gitea;
+pub use self::registry::{Registry, Site};
 pub use self::sshd::Sshd;
+pub use self::workbench::Workbench;
 use crate::{Service, Space, World, eventually, http};
 
 pub const FETCHER: &str = "trueup-fetcher";
@@ -125,6 +131,20 @@ impl Space {
             Ok(())
         })
         .await
+    }
+
+    pub async fn put_secret(&self, name: &str, values: Value) -> Result<()> {
+        let values = values.as_object().into_iter().flatten();
+        let data: Value = values.map(|(key, value)| (key.clone(), STANDARD.encode(text(value)))).collect();
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data});
+        let request = Request::apply(Url::secrets(&self.namespace).join(name), Document::new(&secret));
+        self.cluster.send(request.manager("kubectl")).await?;
+        Ok(())
+    }
+
+    /// Waits until a key of a Secret has a value.
+    pub async fn secret_has(&self, name: &str, key: &str, value: &str) -> Result<()> {
+        self.has(&format!("secret/{name}"), &format!("/data/{key}"), STANDARD.encode(value)).await
     }
 
     pub async fn uid(&self, object: &str) -> Result<Value> {

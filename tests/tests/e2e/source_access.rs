@@ -15,14 +15,7 @@ use trueup_e2e::certificates::{Authority, Sort};
 use trueup_e2e::collector::Collector;
 use trueup_e2e::https::Https;
 use trueup_e2e::sources::{Following, Gitea, HOOK_TOKEN, Sshd, hook_url, map};
-use trueup_e2e::{Space, eventually, http};
-
-async fn put_secret(space: &Space, name: &str, values: Value) -> Result<()> {
-    let encoded =
-        values.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), json!(STANDARD.encode(text(value)))));
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": Value::Object(encoded.collect())});
-    space.kubectl("apply --server-side -f -").objects(&[secret]).ok().await.map(drop)
-}
+use trueup_e2e::{eventually, http};
 
 fn private(url: &str, secret: &str) -> Value {
     json!({"source": {"git": {"url": url, "secretName": secret}, "interval": "1h"}})
@@ -61,7 +54,7 @@ async fn https_and_ssh_take_a_changed_secret_at_once_and_no_credential_shows_any
     let (url, ca) = (format!("{}/private.git", https.url), std::fs::read_to_string(&authority.certificate)?);
     let mut shown = String::new();
     let mut expect = async |bundle: &str, values: Value, reason: &str, words: &str| {
-        put_secret(&space, bundle, values).await?;
+        space.put_secret(bundle, values).await?;
         space.source_says(bundle, reason, words).await?;
         shown += &space.get(&format!("bundle/{bundle}")).await?.to_string();
         anyhow::Ok(())
@@ -78,7 +71,7 @@ async fn https_and_ssh_take_a_changed_secret_at_once_and_no_credential_shows_any
 
     // What one namespace has fetched is not there for another, and a Secret is read as the Bundle's account.
     let other = following.world.space("other").await?;
-    put_secret(&other, "ca", json!({"ca.crt": ca})).await?;
+    other.put_secret("ca", json!({"ca.crt": ca})).await?;
     other.follow("same", json!({"source": {"git": {"url": url, "secretName": "ca", "commit": commit}}})).await?;
     other.source_says("same", "Unauthorized", "other credentials").await?;
     let mut powerless = private(&url, "https");
@@ -140,7 +133,7 @@ async fn the_webhook_of_a_real_gitea_brings_a_push_to_a_private_repository() -> 
 
     let apply = format!("apply app --git {} --interval 1h", url.trim_end_matches(".git"));
     space.trueup(&apply).exits(1).await?.says(&["Unauthorized"])?;
-    put_secret(&space, "login", json!({"username": Gitea::USER, "password": Gitea::PASSWORD})).await?;
+    space.put_secret("login", json!({"username": Gitea::USER, "password": Gitea::PASSWORD})).await?;
     space.trueup(&format!("{apply} --secret login")).ok().await?;
     repository.write("a.yaml", map("a", "two"))?;
     space.is_at("app", &repository.push("Second")?).await?;

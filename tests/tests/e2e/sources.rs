@@ -168,10 +168,8 @@ async fn variables_patches_and_a_namespace_apply_alike_in_the_services_and_the_c
     repository.write("app/new.yaml", map("uncommitted", "new"))?;
     space.trueup(&diff).exits(1).await?.says(&["ConfigMap target/uncommitted"])?.hides(&["local"])?;
 
-    for field in ["oci", "chart", "helm", "decrypt", "verify"] {
-        let spec = json!({"source": {"git": {"url": repository.url}, field: {"secretName": "a"}}});
-        ensure!(space.follow("refused", spec).await.is_err_and(|error| error.to_string().contains("only `git`")));
-    }
+    let spec = json!({"source": {"git": {"url": repository.url}, "oci": {"url": "oci://127.0.0.1/app"}}});
+    ensure!(space.follow("refused", spec).await.is_err_and(|error| error.to_string().contains("exactly one of git")));
     Ok(())
 }
 

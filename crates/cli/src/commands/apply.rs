@@ -13,7 +13,7 @@ use crate::flags::{Global, InputFlags, OptionFlags, SourceFlags, WaitFlags};
 use crate::output;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("input").args(["files", "kustomize", "git"]).multiple(true).required(true))]
+#[command(group = clap::ArgGroup::new("input").args(["files", "kustomize", "git", "oci", "chart"]).multiple(true).required(true))]
 pub struct Arguments {
     /// The Bundle
     name: String,
@@ -39,7 +39,7 @@ pub struct Arguments {
 pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> {
     let Arguments { name, input, allow_empty, overwrite_secrets, detach, mut wait, source, options } = arguments;
     let started = Instant::now();
-    if let Some(source) = source.changes(allow_empty) {
+    if let Some(source) = source.changes(allow_empty)? {
         source.check()?;
         let handle = global.bundle(&name).await?;
         let options = options.changes(&handle, &[]).await?;

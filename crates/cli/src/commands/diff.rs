@@ -8,6 +8,7 @@ use trueup_client::preview::{self, Loss, Previews};
 use trueup_client::{Bundle, Handle, Warning, publish, revisions};
 use trueup_core::kubernetes::object::Document;
 use trueup_core::model::declaration::Content;
+use trueup_core::source::renderer_api::Recipe;
 use trueup_core::text::some_of;
 
 use super::render;
@@ -65,8 +66,8 @@ pub async fn run(global: &Global, arguments: Arguments) -> anyhow::Result<Exit> 
         let mut source = source
             .with_context(|| format!("--checkout needs a Bundle with a source, and {handle} is none; use -f or -k"))?;
         source.allow_empty |= arguments.allow_empty;
-        let account = bundle.as_ref().map(|bundle| bundle.spec.options.service_account_name.as_str());
-        given = Some(render::objects_of(&source, &handle.namespace, Some(&handle.cluster), account, Some(root)).await?);
+        let recipe = Recipe::new(&handle.namespace, &handle.name, &source);
+        given = Some(render::objects_of(recipe, Some(&handle.cluster), bundle.as_ref(), Some(root)).await?);
     }
     let declared = async || {
         let missing = || format!("there is no Bundle {handle}; to preview a new one, give its objects with -f alone");

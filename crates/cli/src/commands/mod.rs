@@ -10,6 +10,7 @@ pub mod events;
 pub mod grant;
 pub mod history;
 pub mod hold;
+pub mod import;
 pub mod install;
 pub mod probe;
 pub mod render;

@@ -157,7 +157,7 @@ fn print_table(bundles: &[&Bundle], with_namespace: bool, with_header: bool) {
             plain(status.repairs.count),
             plain(age(metadata.creation_timestamp)),
             condition(bundle, SOURCE_READY),
-            plain(status.source.as_ref().map_or("-".into(), |it| it.resolved.chars().take(12).collect::<String>())),
+            plain(status.source.as_ref().map_or("-".into(), |it| it.short_id())),
         ];
         cells[columns.clone()].to_vec()
     };

@@ -2,6 +2,7 @@
 
 mod duration;
 mod global;
+mod helm;
 mod input;
 mod options;
 mod source;
@@ -11,5 +12,5 @@ pub use duration::duration;
 pub use global::{Format, Global, bundle_name};
 pub use input::InputFlags;
 pub use options::OptionFlags;
-pub use source::SourceFlags;
+pub use source::{SourceFlags, chart_at};
 pub use wait::WaitFlags;

@@ -23,6 +23,11 @@ pub fn documents(path: &Path) -> anyhow::Result<Vec<Value>> {
     Ok(documents)
 }
 
+/// The same for a file, or for the manifests anywhere in a folder.
+pub fn documents_below(path: &Path) -> anyhow::Result<Vec<Value>> {
+    Ok(files_in(path)?.iter().map(|file| documents(file)).collect::<anyhow::Result<Vec<_>>>()?.concat())
+}
+
 pub(super) fn name_of(path: &Path) -> String {
     if path == "-" { "standard input".into() } else { path.display().to_string() }
 }

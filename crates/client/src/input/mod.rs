@@ -13,7 +13,7 @@ use trueup_core::manifest::Reader;
 use trueup_core::model::declaration::{check_decrypted, check_hook, check_identity, flatten, is_helm_test, key_of};
 use trueup_core::model::revision::{MAX_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS};
 
-pub use self::files::documents;
+pub use self::files::{documents, documents_below};
 pub use self::project::Project;
 use crate::Warning;
 

@@ -1,21 +1,36 @@
-//! Makes a Bundle follow a repository.
+//! Makes a Bundle follow a repository, an artifact or a chart.
 
+use anyhow::anyhow;
+use serde::Deserialize;
 use serde_json::{Value, json};
-use trueup_core::bundle::{CONFIRMING, REFRESH, Timeout};
-use trueup_core::kubernetes::object::{as_map, text};
-use trueup_core::source::git_url::GitUrl;
+use trueup_core::bundle::{CONFIRMING, REFRESH, Source, Timeout, ValuesFrom};
+use trueup_core::kubernetes::object::{as_map, map_at, text};
 use trueup_core::source::reference::Reference;
+use trueup_core::source::source_url::{Scheme, SourceUrl};
+use trueup_core::source::upstream::Upstream;
 
 use crate::actions::new_refresh;
 use crate::handle::Change;
 use crate::publish::{NO_LIMIT, OptionChanges, refuse_if_deleting};
 use crate::{Bundle, Handle};
 
-/// The parts of a source to set. Those that are absent stay as they are, and an empty text removes one.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Followed {
+    #[default]
+    Git,
+    Oci,
+    /// With its name, if it is in a Helm repository.
+    Chart(Option<String>),
+}
+
+/// The parts of a source to set. Those that are absent stay as they are, and an empty text or list removes one.
 #[derive(Debug, Clone, Default)]
 pub struct SourceChanges {
+    pub followed: Followed,
     pub url: String,
+    /// A chart's version is given as a range.
     pub reference: Option<Reference>,
+    pub insecure: Option<bool>,
     pub secret_name: Option<String>,
     pub path: Option<String>,
     pub exclude: Option<Vec<String>>,
@@ -23,49 +38,107 @@ pub struct SourceChanges {
     pub create_namespace: Option<bool>,
     pub interval: Option<Timeout>,
     pub allow_empty: Option<bool>,
+    pub release_name: Option<String>,
+    pub values_files: Option<Vec<String>>,
+    pub values_from: Option<Vec<ValuesFrom>>,
+    pub values: Option<Value>,
+    pub decrypt: Option<String>,
+    pub verify: Option<String>,
+}
+
+/// Sets the fields that are given, and removes those that are given as empty.
+fn update(stored: &mut Value, mut changes: Value) {
+    for (name, value) in std::mem::take(as_map(&mut changes)).into_iter().filter(|(_, value)| !value.is_null()) {
+        match value == "" || value == false || value == json!([]) || value == json!({}) {
+            true => as_map(stored).remove(&name),
+            false => as_map(stored).insert(name, value),
+        };
+    }
 }
 
 impl SourceChanges {
     /// Fails if the URL or the reference is not valid.
-    pub fn check(&self) -> anyhow::Result<GitUrl> {
-        let checked = self.reference.as_ref().map_or(Ok(()), Reference::check).and(GitUrl::parse(&self.url));
-        checked.map_err(|problem| anyhow::anyhow!(problem.message))
+    pub fn check(&self) -> anyhow::Result<()> {
+        let upstream = Upstream::of(&Source::deserialize(self.applied_to(json!({}))?)?);
+        upstream.and_then(|upstream| upstream.reference.check()).map_err(|problem| anyhow!(problem.message))
     }
 
-    /// The merge patch of `spec.source`.
-    fn patch(&self, stored: &Value) -> anyhow::Result<Value> {
-        let url = self.check()?;
-        let mut git = json!({});
-        if let Some(reference) = &self.reference {
-            git = json!({"branch": null, "tag": null, "semver": null, "commit": null});
-            match reference {
-                Reference::DefaultBranch => {}
-                Reference::Branch(name) | Reference::Named(name) => git["branch"] = json!(name),
-                Reference::Tag(name) => git["tag"] = json!(name),
-                Reference::Semver(range) => git["semver"] = json!(range),
-                Reference::Commit(id) => git["commit"] = json!(id),
-            }
+    fn applied_to(&self, mut source: Value) -> anyhow::Result<Value> {
+        let field = match self.followed {
+            Followed::Git => "git",
+            Followed::Oci => "oci",
+            Followed::Chart(_) => "chart",
+        };
+        let server = self.server(&source[field])?;
+        // What names files of the old one means nothing in the new.
+        if source[field].is_null() {
+            update(&mut source, json!({"git": "", "oci": "", "chart": "", "path": "", "exclude": ""}));
+            update(&mut source["helm"], json!({"valuesFiles": ""}));
         }
-        git["url"] = self.url.trim().into();
-        // A credential goes only to the host that it was given for.
-        let is_same_host = GitUrl::parse(text(&stored["git"]["url"])).is_ok_and(|old| old.has_origin_of(&url));
-        if self.secret_name.is_some() || !is_same_host {
-            git["secretName"] = json!(self.secret_name.as_ref().filter(|name| !name.is_empty()));
-        }
-        let mut source = json!({
-            "git": git,
-            "path": self.path,
-            "exclude": self.exclude,
-            "targetNamespace": self.target_namespace,
-            "createNamespace": self.create_namespace,
-            "interval": self.interval,
-            "allowEmpty": self.allow_empty,
-        });
-        as_map(&mut source).retain(|_, value| !value.is_null());
-        for value in as_map(&mut source).values_mut().filter(|value| **value == "" || **value == json!([])) {
-            *value = Value::Null;
-        }
+        let mut helm = json!(map_at(&mut source, &["helm"]));
+        update(
+            &mut helm,
+            json!({
+                "releaseName": self.release_name,
+                "valuesFiles": self.values_files,
+                "valuesFrom": self.values_from,
+                "values": self.values,
+            }),
+        );
+        let keys = |name: &Option<String>| {
+            name.as_ref().map(|it| if it.is_empty() { json!("") } else { json!({"secretName": it}) })
+        };
+        update(
+            &mut source,
+            json!({
+                field: server,
+                "path": self.path,
+                "exclude": self.exclude,
+                "targetNamespace": self.target_namespace,
+                "createNamespace": self.create_namespace,
+                "interval": self.interval,
+                "allowEmpty": self.allow_empty,
+                "helm": helm,
+                "decrypt": keys(&self.decrypt),
+                "verify": keys(&self.verify),
+            }),
+        );
         Ok(source)
+    }
+
+    /// The new `git`, `oci` or `chart`.
+    fn server(&self, stored: &Value) -> anyhow::Result<Value> {
+        let url = SourceUrl::parse(&self.url).map_err(|problem| anyhow!(problem.message))?;
+        let mut server = json!(stored.as_object().cloned().unwrap_or_default());
+        // A credential goes only to the host that it was given for, and so does the leave to do without TLS.
+        if !SourceUrl::parse(text(&stored["url"])).is_ok_and(|old| old.has_origin_of(&url)) {
+            let insecure = url.scheme == Scheme::Oci && url.is_loopback() && self.followed != Followed::Git;
+            update(&mut server, json!({"secretName": "", "insecure": insecure}));
+        }
+        let has_tag = url.scheme == Scheme::Oci && url.path().contains([':', '@']);
+        if self.reference.is_some() || has_tag {
+            update(
+                &mut server,
+                json!({"branch": "", "tag": "", "semver": "", "commit": "", "digest": "", "version": ""}),
+            );
+        }
+        let reference = match &self.reference {
+            None | Some(Reference::DefaultBranch) => json!({}),
+            Some(Reference::Branch(name) | Reference::Named(name)) => json!({"branch": name}),
+            Some(Reference::Tag(name)) => json!({"tag": name}),
+            Some(Reference::Semver(range)) => json!({"semver": range}),
+            Some(Reference::Commit(id)) => json!({"commit": id}),
+            Some(Reference::Digest(digest)) => json!({"digest": digest}),
+            Some(Reference::Chart { version, .. }) => json!({"version": version}),
+        };
+        update(&mut server, reference);
+        let name = if let Followed::Chart(name) = &self.followed { name.as_deref().unwrap_or_default() } else { "" };
+        let url = self.url.trim();
+        update(
+            &mut server,
+            json!({"url": url, "name": name, "secretName": self.secret_name, "insecure": self.insecure}),
+        );
+        Ok(server)
     }
 }
 
@@ -73,10 +146,10 @@ impl SourceChanges {
 pub async fn declare(handle: &Handle, source: &SourceChanges, options: &OptionChanges) -> anyhow::Result<Bundle> {
     let change = |bundle: Option<&Bundle>| {
         refuse_if_deleting(bundle)?;
-        let stored = bundle.map(Bundle::stored_spec).transpose()?.unwrap_or_default();
+        let mut stored = bundle.map(Bundle::stored_spec).transpose()?.unwrap_or_default();
         let prune_limit = options.prune_limit.map(|limit| limit.or(Some(NO_LIMIT)));
         let mut spec = OptionChanges { prune_limit, ..options.clone() }.patch(bundle)?;
-        spec["source"] = source.patch(&stored["source"])?;
+        spec["source"] = source.applied_to(stored["source"].take())?;
         spec["resources"] = Value::Null;
         Ok(Change { spec, annotations: json!({REFRESH: new_refresh(CONFIRMING)}) })
     };
@@ -88,21 +161,30 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_is_not_given_stays_but_for_a_secret_of_another_host() {
-        let stored = json!({"git": {"url": "https://a.test/x", "tag": "v1", "secretName": "login"}, "path": "app"});
+    fn what_is_not_given_stays_but_for_what_belongs_to_another_server() {
+        let helm = json!({"valuesFiles": ["a.yaml"], "values": {"a": 1}});
+        let stored = json!({"git": {"url": "https://a.test/x", "tag": "v1", "secretName": "login"}, "path": "app", "helm": helm});
+        let at = |url: &str| SourceChanges { url: url.into(), ..SourceChanges::default() };
         let table = [
-            ("https://a.test/y", None, json!({"url": "https://a.test/y", "tag": "v1", "secretName": "login"})),
             (
-                "https://b.test/x",
-                Some(Reference::Branch("main".into())),
-                json!({"url": "https://b.test/x", "branch": "main"}),
+                at("https://a.test/y"),
+                json!({"git": {"url": "https://a.test/y", "tag": "v1", "secretName": "login"}, "path": "app", "helm": helm}),
+            ),
+            (
+                SourceChanges { reference: Some(Reference::Branch("main".into())), ..at("https://b.test/x") },
+                json!({"git": {"url": "https://b.test/x", "branch": "main"}, "path": "app", "helm": helm}),
+            ),
+            (
+                SourceChanges {
+                    followed: Followed::Chart(None),
+                    values: Some(json!({"b": null})),
+                    ..at("oci://127.0.0.1/x")
+                },
+                json!({"chart": {"url": "oci://127.0.0.1/x", "insecure": true}, "helm": {"values": {"b": null}}}),
             ),
         ];
-        for (url, reference, git) in table {
-            let mut source = stored.clone();
-            let changes = SourceChanges { url: url.into(), reference, ..SourceChanges::default() };
-            json_patch::merge(&mut source, &changes.patch(&stored).unwrap());
-            assert_eq!(source, json!({"git": git, "path": "app"}));
+        for (changes, expected) in table {
+            assert_eq!(changes.applied_to(stored.clone()).unwrap(), expected);
         }
     }
 }

@@ -1,13 +1,14 @@
 //! Reads the Secrets and ConfigMaps that a source names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use trueup_core::bundle::{Source, SourceReason};
-use trueup_core::source::Problem;
+use trueup_core::bundle::{Keys, Source, SourceReason};
 use trueup_core::source::credentials::{Credentials, Data};
-use trueup_core::source::git_url::GitUrl;
-use trueup_core::source::renderer_api::Location;
+use trueup_core::source::renderer_api::{Location, Supplied, Values};
+use trueup_core::source::signers::Signers;
+use trueup_core::source::upstream::Upstream;
+use trueup_core::source::{Problem, sops};
 use trueup_runtime::cluster::{Cluster, Request, Url};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,14 +31,38 @@ impl fmt::Display for Input {
 }
 
 impl Input {
-    pub fn credentials_of(source: &Source) -> Option<Self> {
-        Some(Self { kind: InputKind::Secret, name: source.git.as_ref()?.secret_name.clone()? })
+    fn secret(name: &str) -> Self {
+        Self { kind: InputKind::Secret, name: name.into() }
     }
 
-    pub fn variables_of(source: &Source) -> Vec<Self> {
-        let entries = source.variables_from.iter().flatten();
-        let named = entries.flat_map(|it| [(InputKind::Secret, &it.secret), (InputKind::ConfigMap, &it.config_map)]);
-        named.filter_map(|(kind, name)| Some(Self { kind, name: name.clone()? })).collect()
+    fn either(secret: &Option<String>, config_map: &Option<String>) -> Option<Self> {
+        let config_map = config_map.clone().map(|name| Self { kind: InputKind::ConfigMap, name });
+        secret.as_deref().map(Self::secret).or(config_map)
+    }
+
+    pub fn credentials_of(source: &Source) -> Option<Self> {
+        source.secret_name().map(Self::secret)
+    }
+
+    fn variables_of(source: &Source) -> impl Iterator<Item = Self> {
+        source.variables_from.iter().flatten().filter_map(|entry| Self::either(&entry.secret, &entry.config_map))
+    }
+
+    /// Each with its key.
+    fn values_of(source: &Source) -> impl Iterator<Item = (Self, &str)> {
+        let entries = source.helm.iter().flat_map(|helm| &helm.values_from);
+        entries.filter_map(|entry| Some((Self::either(&entry.secret, &entry.config_map)?, entry.key())))
+    }
+
+    /// Those that it takes to render files which are at hand.
+    pub fn to_render(source: &Source) -> BTreeSet<Self> {
+        let keys = source.decrypt.as_ref().map(|keys| Self::secret(&keys.secret_name));
+        Self::variables_of(source).chain(Self::values_of(source).map(|(input, _)| input)).chain(keys).collect()
+    }
+
+    pub fn all_of(source: &Source) -> BTreeSet<Self> {
+        let signers = source.verify.as_ref().map(|keys| Self::secret(&keys.secret_name));
+        Self::to_render(source).into_iter().chain(Self::credentials_of(source)).chain(signers).collect()
     }
 
     pub fn collection(&self, namespace: &str) -> Url {
@@ -78,14 +103,46 @@ impl Inputs {
     }
 
     pub fn location(&self, source: &Source) -> Result<Location, Problem> {
-        let url = GitUrl::parse(&source.supported().map_err(Problem::render_failed)?.url)?;
+        let Upstream { medium, url, .. } = Upstream::of(source)?;
         let named = Input::credentials_of(source);
         let secret = named.as_ref().map(|it| Ok((it.name.as_str(), self.get(it, SourceReason::Unauthorized)?)));
-        Ok(Location { url: url.to_string(), credentials: Credentials::of(&url, secret.transpose()?)? })
+        let credentials = Credentials::of(&url, secret.transpose()?)?;
+        let signers = source.verify.as_ref().map(|Keys { secret_name, .. }| {
+            Signers::of(secret_name, self.get(&Input::secret(secret_name), SourceReason::Unverified)?, medium)
+        });
+        Ok(Location { medium, url: url.to_string(), credentials, signers: signers.transpose()? })
     }
 
-    /// Those of `variablesFrom`, in order.
-    pub fn variables(&self, source: &Source) -> Result<Vec<Data>, Problem> {
-        Input::variables_of(source).iter().map(|input| self.get(input, SourceReason::RenderFailed).cloned()).collect()
+    pub fn supplies(&self, source: &Source) -> Result<Supplies, Problem> {
+        let mut supplies = Supplies::default();
+        for input in Input::variables_of(source) {
+            let data = self.get(&input, SourceReason::RenderFailed)?;
+            supplies.variables.extend(data.values.clone());
+            supplies.versions.push(data.digest(None));
+        }
+        for (input, key) in Input::values_of(source) {
+            let data = self.get(&input, SourceReason::RenderFailed)?;
+            let lacks =
+                || Problem::render_failed(format!("{input} has no {key} in UTF-8; add that, or name another `key`"));
+            let (name, text) = (format!("{key} of {input}"), data.values.get(key).ok_or_else(lacks)?.clone());
+            supplies.for_tools.values.push(Values { name, text, is_secret: input.kind == InputKind::Secret });
+            supplies.versions.push(data.digest(Some(key)));
+        }
+        if let Some(Keys { secret_name, .. }) = &source.decrypt {
+            let data = self.get(&Input::secret(secret_name), SourceReason::RenderFailed)?;
+            supplies.for_tools.identities = Some(sops::identities(secret_name, data)?);
+            supplies.versions.push(data.digest(None));
+        }
+        Ok(supplies)
     }
+}
+
+/// What goes into a rendering, of Secrets and ConfigMaps.
+#[derive(Default)]
+pub struct Supplies {
+    /// Those of `variablesFrom`.
+    pub variables: BTreeMap<String, String>,
+    pub for_tools: Supplied,
+    /// They change when any of that does, and tell nothing of it.
+    pub versions: Vec<String>,
 }

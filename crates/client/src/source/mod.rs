@@ -1,23 +1,25 @@
-//! Gives a Bundle a source, reads what that names, and stores what it gives.
+//! Gives a Bundle a source, reads what that names, has it rendered, and stores what it gives.
 
 mod declare;
 mod inputs;
+mod observer;
+mod rendering;
 mod schemas;
 mod store;
 
 use trueup_core::bundle::Source;
-use trueup_core::source::git_url::GitUrl;
-use trueup_core::source::reference::Reference;
+use trueup_core::source::upstream::Upstream;
 
-pub use self::declare::{SourceChanges, declare};
-pub use self::inputs::{Input, InputKind, Inputs};
+pub use self::declare::{Followed, SourceChanges, declare};
+pub use self::inputs::{Input, InputKind, Inputs, Supplies};
+pub use self::observer::Observer;
+pub use self::rendering::Session;
 pub use self::schemas::complete;
 pub use self::store::{Basis, Stored, needed_approval, store};
 
 /// Its repository, reference and path, with nothing that may be secret.
 pub fn describe(source: &Source) -> String {
-    let Some(git) = &source.git else { return "a source that this version does not know".into() };
-    let url = GitUrl::parse(&git.url).map_or("a URL that is not valid".into(), |url| url.to_string());
+    let Ok(Upstream { url, reference, .. }) = Upstream::of(source) else { return "a source that is not valid".into() };
     let path = if source.path.is_empty() { String::new() } else { format!(", path {}", source.path) };
-    format!("{url}, {}{path}", Reference::of(git))
+    format!("{url}, {reference}{path}")
 }

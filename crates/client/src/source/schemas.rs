@@ -8,7 +8,6 @@ use trueup_core::bundle::Source;
 use trueup_core::kubernetes::object::{Document, Gvk};
 use trueup_core::source::Problem;
 use trueup_core::source::complete::{Completed, Draft};
-use trueup_core::source::credentials::Data;
 use trueup_core::source::schemas::KindSchema;
 use trueup_runtime::cluster::{Cluster, Error, Url};
 use trueup_runtime::compute::{compute, size_of};
@@ -19,9 +18,9 @@ pub async fn complete(
     source: &Source,
     namespace: &str,
     rendered: Vec<Document>,
-    variables: &[Data],
+    variables: &BTreeMap<String, String>,
 ) -> anyhow::Result<Result<Completed, Problem>> {
-    let values = variables.iter().flat_map(|data| data.values.clone()).collect();
+    let values = variables.clone();
     let (source, namespace) = (Arc::new(source.clone()), namespace.to_owned());
     // Variables can make much of little.
     let (own, bytes) = (source.clone(), if source.has_variables() { usize::MAX } else { size_of(&rendered) });

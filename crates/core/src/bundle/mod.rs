@@ -1,6 +1,7 @@
 //! The Bundle resource: its spec, its status and the CRD generated from them.
 
 mod definition;
+mod helm;
 #[doc(hidden)]
 pub mod orphan_policy;
 mod record;
@@ -14,9 +15,10 @@ mod strict;
 mod tolerant;
 
 pub use definition::definition;
+pub use helm::{Chart, Helm, ValuesFrom};
 pub use record::{Facts, Keep, KeptField, ObjectRecord};
 pub use rollout_options::{Approval, OnFailure, PruneLimit, RolloutOptions, Timeout};
-pub use source::{Git, PatchTarget, Resolved, Source, SourcePatch, VariablesFrom};
+pub use source::{Git, Keys, Oci, PatchTarget, Resolved, Source, SourcePatch, VariablesFrom};
 pub use spec::*;
 pub use status::*;
 #[doc(hidden)]

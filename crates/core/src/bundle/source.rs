@@ -3,30 +3,33 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::Timeout;
 use super::record::is_default;
+use super::{Chart, Helm, Timeout};
 use crate::kubernetes::object::Document;
-
-const ONLY_GIT: &str = "this version of trueup follows only `git`, and has no oci, chart, helm, decrypt or verify";
 
 /// Where the objects come from. The fetcher stores what it gives as revisions in `packed`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.git) && !has(self.oci) && !has(self.chart) && !has(self.helm) && !has(self.decrypt) && !has(self.verify)",
-    "message": ONLY_GIT,
+    "rule": "[has(self.git), has(self.oci), has(self.chart)].filter(given, given).size() == 1",
+    "message": "set exactly one of git, oci and chart",
 }]))]
 #[non_exhaustive]
 pub struct Source {
     /// A Git repository.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub git: Option<Git>,
-    /// A kustomization, or a folder of manifests. The default is the root.
+    /// An artifact in an OCI registry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oci: Option<Oci>,
+    /// A chart in a Helm repository or an OCI registry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chart: Option<Chart>,
+    /// A chart, a kustomization, or a folder of manifests. The default is the root.
     #[serde(skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 1024))]
     pub path: String,
@@ -34,7 +37,7 @@ pub struct Source {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256), inner(length(max = 1024)))]
     pub exclude: Vec<String>,
-    /// The namespace of objects that name none. The default is the Bundle's.
+    /// The namespace of objects that name none, and of a chart's release. The default is the Bundle's.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
     pub target_namespace: Option<String>,
@@ -59,38 +62,15 @@ pub struct Source {
     /// Whether the source may declare nothing, which prunes every object.
     #[serde(skip_serializing_if = "is_default")]
     pub allow_empty: bool,
-    #[serde(flatten)]
-    reserved: Reserved,
-}
-
-/// The schema has these so that they are refused. The server would otherwise drop them, and a check would be skipped.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-struct Reserved {
-    /// Not supported.
+    /// How a chart is rendered.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "any_object")]
-    oci: Option<Value>,
-    /// Not supported.
+    pub helm: Option<Helm>,
+    /// The keys for files that SOPS has encrypted: age identities, in entries that end in .agekey.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "any_object")]
-    chart: Option<Value>,
-    /// Not supported.
+    pub decrypt: Option<Keys>,
+    /// The keys of which one must have signed: allowed_signers or PGP keys for Git, and entries that end in .pub for cosign.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "any_object")]
-    helm: Option<Value>,
-    /// Not supported.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "any_object")]
-    decrypt: Option<Value>,
-    /// Not supported.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "any_object")]
-    verify: Option<Value>,
-}
-
-fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+    pub verify: Option<Keys>,
 }
 
 impl Source {
@@ -100,9 +80,15 @@ impl Source {
         self.interval.map_or(Self::DEFAULT_INTERVAL, Timeout::duration)
     }
 
-    /// Its repository, unless it asks for something that this version cannot do.
-    pub fn supported(&self) -> Result<&Git, &'static str> {
-        self.git.as_ref().filter(|_| self.reserved == Reserved::default()).ok_or(ONLY_GIT)
+    /// The Secret with the credentials for its URL.
+    pub fn secret_name(&self) -> Option<&str> {
+        let git = self.git.as_ref().map(|git| &git.secret_name);
+        let oci = self.oci.as_ref().map(|oci| &oci.secret_name);
+        git.or(oci).or(self.chart.as_ref().map(|chart| &chart.secret_name))?.as_deref()
+    }
+
+    pub fn release_name<'a>(&'a self, bundle_name: &'a str) -> &'a str {
+        self.helm.as_ref().and_then(|helm| helm.release_name.as_deref()).unwrap_or(bundle_name)
     }
 
     pub fn has_variables(&self) -> bool {
@@ -151,7 +137,49 @@ pub struct Git {
     pub secret_name: Option<String>,
 }
 
-const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
+/// A repository of an OCI registry, and which of its artifacts to follow. The default is the tag latest.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "[has(self.tag), has(self.semver), has(self.digest)].filter(given, given).size() <= 1",
+    "message": "set at most one of tag, semver and digest",
+}]))]
+#[non_exhaustive]
+pub struct Oci {
+    /// oci://HOST/PATH.
+    #[schemars(length(min = 1, max = 1024))]
+    pub url: String,
+    /// A tag.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub tag: Option<String>,
+    /// A range such as ^1.2, of which the highest tag is followed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub semver: Option<String>,
+    /// The digest of a manifest, as sha256: and 64 digits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = "^sha256:[0-9a-f]{64}$"))]
+    pub digest: Option<String>,
+    /// Whether the registry may be reached over plain HTTP.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub insecure: bool,
+    /// A Secret of this namespace with username and password, bearerToken, .dockerconfigjson, or ca.crt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+    pub secret_name: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Keys {
+    /// A Secret of this namespace.
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+    pub secret_name: String,
+}
+
+pub(super) const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -213,13 +241,13 @@ pub struct VariablesFrom {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Resolved {
-    /// The commit whose content the current revision has.
+    /// The commit or the digest whose content the current revision has.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub resolved: String,
     /// The author of that commit, as the commit says.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub author: String,
-    /// The first line of its message.
+    /// The first line of its message; for a digest, the chart's version or the tag.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub subject: String,
 }
@@ -230,14 +258,29 @@ impl Resolved {
         Self { resolved: id.into(), author: clean(author), subject: clean(subject) }
     }
 
-    /// Such as `commit 0123456789ab`.
+    fn is_digest(&self) -> bool {
+        self.resolved.contains(':')
+    }
+
+    /// Its first 12 digits.
+    pub fn short_id(&self) -> String {
+        self.resolved.rsplit(':').next().unwrap_or_default().chars().take(12).collect()
+    }
+
+    /// Such as `commit 0123456789ab`, or `chart shop 1.2.0 (sha256:0123456789ab)`.
     pub fn short(&self) -> String {
-        format!("commit {}", self.resolved.chars().take(12).collect::<String>())
+        match self.is_digest() {
+            true => format!("{} (sha256:{})", self.subject, self.short_id()),
+            false => format!("commit {}", self.short_id()),
+        }
     }
 }
 
 impl std::fmt::Display for Resolved {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} by {}: {}", self.short(), self.author, self.subject)
+        match self.is_digest() {
+            true => f.write_str(&self.short()),
+            false => write!(f, "{} by {}: {}", self.short(), self.author, self.subject),
+        }
     }
 }

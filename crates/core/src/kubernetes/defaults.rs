@@ -38,7 +38,12 @@ const DERIVED: [&str; 4] =
     ["kubernetes.io/metadata.name", "listKind", "singular", "deprecated.daemonset.template.generation"];
 
 /// The prefixes of the labels and annotations by which other tools find their objects.
-const BOOKKEEPING: [&str; 3] = ["meta.helm.sh/", "argocd.argoproj.io/tracking-id", "kustomize.toolkit.fluxcd.io/name"];
+const BOOKKEEPING: [&str; 4] = [
+    "meta.helm.sh/",
+    "argocd.argoproj.io/tracking-id",
+    "kustomize.toolkit.fluxcd.io/name",
+    "helm.toolkit.fluxcd.io/name",
+];
 
 /// Whether a scalar is the usual default for a field of that name.
 pub fn is_default(field: &str, value: &Value) -> bool {

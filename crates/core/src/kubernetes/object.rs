@@ -155,6 +155,22 @@ impl Document {
     pub fn parse(&self) -> serde_json::Result<Value> {
         serde_json::from_slice(&self.0)
     }
+
+    /// The same for a reader of YAML, which refuses some characters that JSON allows and folds others.
+    pub fn for_yaml(self) -> Bytes {
+        let is_unsafe =
+            |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+        let Some(text) = str::from_utf8(&self.0).ok().filter(|text| text.contains(is_unsafe)) else { return self.0 };
+        let mut escaped = String::with_capacity(text.len());
+        for c in text.chars() {
+            if is_unsafe(c) {
+                escaped += &format!("\\u{:04x}", u32::from(c));
+            } else {
+                escaped.push(c);
+            }
+        }
+        escaped.into()
+    }
 }
 
 /// Only the size is shown, so that no log can hold an object's values.

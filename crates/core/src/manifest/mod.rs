@@ -62,6 +62,17 @@ impl Reader {
     }
 }
 
+/// The first document of a file, or null if it has none.
+#[doc(hidden)]
+pub fn first_document(bytes: &[u8]) -> Result<Value, Error> {
+    let mut first = None;
+    Reader::with_alias_limit(16 << 20).read(bytes, |_, document| {
+        first.get_or_insert(document);
+        Ok(())
+    })?;
+    Ok(first.unwrap_or_default())
+}
+
 /// Whether a file in a folder is read.
 #[doc(hidden)]
 pub fn has_manifest_ending(name: &str) -> bool {
@@ -69,7 +80,8 @@ pub fn has_manifest_ending(name: &str) -> bool {
     ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known))
 }
 
-pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
+#[doc(hidden)]
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     let broken = |line| Error { line, cause: "this is not UTF-8 or UTF-16 text; save the file as UTF-8".into() };
     let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         let (units, odd) = bytes.as_chunks();

@@ -3,13 +3,13 @@
 use std::str::FromStr;
 
 use super::Problem;
-use super::git_url::GitUrl;
+use super::source_url::SourceUrl;
 
 /// `NAMESPACE=PREFIX`, in which `*` stands for every namespace.
 #[derive(Debug, Clone, PartialEq)]
 pub struct AllowedUrl {
     namespace: String,
-    prefix: GitUrl,
+    prefix: SourceUrl,
 }
 
 impl FromStr for AllowedUrl {
@@ -17,7 +17,7 @@ impl FromStr for AllowedUrl {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (namespace, prefix) = text.split_once('=').ok_or("write it like shop=https://git.example.com/acme")?;
-        let prefix = GitUrl::parse(prefix).map_err(|problem| problem.message)?;
+        let prefix = SourceUrl::parse(prefix).map_err(|problem| problem.message)?;
         Ok(Self { namespace: namespace.trim().into(), prefix })
     }
 }
@@ -29,13 +29,13 @@ pub fn prefixes(rules: &[AllowedUrl], namespace: &str) -> Option<Vec<String>> {
 }
 
 /// A prefix ends at a slash, so `/acme` does not allow `/acme-other`.
-pub fn check(url: &GitUrl, prefixes: Option<&[String]>) -> Result<(), Problem> {
+pub fn check(url: &SourceUrl, prefixes: Option<&[String]>) -> Result<(), Problem> {
     let Some(prefixes) = prefixes else { return Ok(()) };
-    let covers = |prefix: GitUrl| {
+    let covers = |prefix: SourceUrl| {
         let mut segments = url.segments();
         prefix.has_origin_of(url) && prefix.segments().all(|segment| segments.next() == Some(segment))
     };
-    if prefixes.iter().filter_map(|prefix| GitUrl::parse(prefix).ok()).any(covers) {
+    if prefixes.iter().filter_map(|prefix| SourceUrl::parse(prefix).ok()).any(covers) {
         return Ok(());
     }
     Err(Problem::unauthorized(format!(
@@ -60,7 +60,7 @@ mod tests {
             ("blog", "git@git.test:shared/base.git", true),
         ];
         for (namespace, url, expected) in table {
-            let checked = check(&GitUrl::parse(url).unwrap(), prefixes(&rules, namespace).as_deref());
+            let checked = check(&SourceUrl::parse(url).unwrap(), prefixes(&rules, namespace).as_deref());
             assert_eq!(checked.is_ok(), expected, "{namespace} {url}");
         }
         assert_eq!(prefixes(&[], "shop"), None);

@@ -2,7 +2,7 @@
 //!
 //! A file that is missed here is not given to kustomize, so the build fails: it never gives a wrong result.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use serde_json::Value;
 
@@ -11,12 +11,10 @@ use super::folder;
 use super::remote_base::{RemoteBase, is_url};
 use super::select::{Bases, MOST_ALIAS_BYTES, Place, Selection, Use};
 use super::tree::{EntryKind, Found, normalized};
-use crate::bundle::SourceReason;
 use crate::kubernetes::object::{Document, items, text};
 use crate::manifest::Reader;
 
 const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-const MOST_BASES: usize = 32;
 
 pub(super) fn files_in(selection: &mut Selection, folder: &Place) -> Result<Vec<Found>, Problem> {
     let mut files = Vec::new();
@@ -29,7 +27,7 @@ pub(super) fn files_in(selection: &mut Selection, folder: &Place) -> Result<Vec<
 pub(super) fn select(selection: &mut Selection, root: Place, bases: Bases) {
     let first = Visit { folder: root, plugins_of: None };
     let reader = Reader::with_alias_limit(MOST_ALIAS_BYTES);
-    let mut walk = Walk { selection, bases, reader, pending: vec![first], mounted: HashMap::new() };
+    let mut walk = Walk { selection, bases, reader, pending: vec![first] };
     let mut visited = HashSet::new();
     while let Some(visit) = walk.pending.pop() {
         if visited.insert(visit.clone()) {
@@ -51,8 +49,6 @@ struct Walk<'a> {
     bases: Bases<'a>,
     reader: Reader,
     pending: Vec<Visit>,
-    /// The tree of each remote base, by its URL and reference.
-    mounted: HashMap<String, usize>,
 }
 
 /// kustomize reads the names of fields in any case.
@@ -178,25 +174,7 @@ impl Walk<'_> {
     /// If an entry is a remote base, this fetches it, and returns the path that leads to it on disk.
     fn base(&mut self, visit: &Visit, entry: &str) -> Result<Option<String>, Problem> {
         let Some(base) = RemoteBase::parse(entry)? else { return Ok(None) };
-        let key = format!("{} {}", base.url, base.reference);
-        if !self.mounted.contains_key(&key) {
-            if self.mounted.len() == MOST_BASES {
-                return Err(Problem::render_failed(format!("there are over {MOST_BASES} remote bases")));
-            }
-            if self.selection.is_incomplete {
-                return Err(Problem::render_failed("another remote base has failed"));
-            }
-            let fetched = (self.bases)(&base);
-            self.selection.is_incomplete |= fetched.is_err();
-            self.selection.consulted.is_open |= !base.is_fixed();
-            let within = |problem: Problem| match problem.reason {
-                SourceReason::Unreachable => problem.at("a remote base"),
-                _ => Problem::render_failed(format!("the remote base {key}: {problem}")),
-            };
-            self.selection.trees.push(fetched.map_err(within)?);
-            self.mounted.insert(key.clone(), self.selection.trees.len() - 1);
-        }
-        let root = Place { tree: self.mounted[&key], path: String::new() };
+        let root = self.selection.mount(&base.upstream, "remote base", self.bases)?;
         let (place, _) = self.lookup(&root, &base.path)?;
         self.resource(&root, &base.path, visit.plugins_of.as_ref())?;
         let depth = visit.folder.on_disk().split('/').filter(|name| !name.is_empty()).count();

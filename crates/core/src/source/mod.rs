@@ -1,16 +1,18 @@
 //! What a source declares, and when that becomes a revision.
 //!
-//! The renderer gives [`select`] a commit as a [`tree::Tree`], and runs a tool on the files that it names. The fetcher
+//! The renderer gives [`select`] a commit or an archive as a [`tree::Tree`], and runs a tool on the files that it names.
+//! The fetcher
 //! has the objects completed by [`complete`], asks [`order`] whether other Bundles must go first, and stores the result
 //! with a [`record::Record`]. From that, [`state`] tells the other services how the source stands.
 
 pub mod allowed;
+pub mod chart;
 pub mod complete;
 pub mod credentials;
 mod folder;
-pub mod git_url;
 mod kustomization;
 pub mod mentions;
+pub mod oci;
 pub mod order;
 pub mod record;
 pub mod reference;
@@ -19,8 +21,12 @@ pub mod renderer_api;
 pub mod schemas;
 pub mod scrub;
 pub mod select;
+pub mod signers;
+pub mod sops;
+pub mod source_url;
 pub mod state;
 pub mod tree;
+pub mod upstream;
 pub mod variables;
 
 use serde::{Deserialize, Serialize};

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::git_url::GitUrl;
 use super::mentions::Mentions;
 use super::reference::Reference;
+use super::upstream::Upstream;
 use crate::bundle::{ObjectRef, Source};
 use crate::kubernetes::kinds;
 use crate::kubernetes::object::{Document, ObjectKey};
@@ -80,11 +80,10 @@ pub struct Position {
 }
 
 impl Position {
-    /// With the repository.
+    /// With the repository. A chart of a repository has none: releases of one chart do not trade objects.
     pub fn of(source: &Source) -> Option<(String, Self)> {
-        let git = source.git.as_ref()?;
-        let position = Self { reference: Reference::of(git), fingerprint: source.fingerprint() };
-        Some((GitUrl::parse(&git.url).ok()?.repository(), position))
+        let Upstream { url, reference, .. } = Upstream::of(source).ok().filter(|_| source.chart.is_none())?;
+        Some((url.repository(), Self { reference, fingerprint: source.fingerprint() }))
     }
 }
 

@@ -48,7 +48,7 @@ pub struct Content {
 pub struct Inputs {
     /// The key of the files.
     pub files: String,
-    /// The resourceVersions of the Secrets and ConfigMaps. A digest of their values could confirm a guess.
+    /// A digest of what is used of each Secret and ConfigMap. The object's uid is part of it, so it confirms no guess.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub versions: Vec<String>,
     /// Whether the files declare Bundles of the same repository. After a restart, only a render tells which.

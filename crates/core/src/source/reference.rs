@@ -1,4 +1,4 @@
-//! Which commit of a repository is followed.
+//! Which commit, artifact or chart of a repository is followed.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,6 +18,12 @@ pub enum Reference {
     Commit(String),
     /// A tag or else a branch, as a remote base names it.
     Named(String),
+    Digest(String),
+    /// The version is exact or a range.
+    Chart {
+        name: String,
+        version: String,
+    },
 }
 
 /// The commit at each ref that a server has listed.
@@ -25,6 +31,13 @@ pub type Refs = BTreeMap<String, String>;
 
 pub fn is_commit_id(text: &str) -> bool {
     text.len() == 40 && text.bytes().all(|c| c.is_ascii_hexdigit())
+}
+
+/// The object of each annotated tag in the output of `git ls-remote`.
+pub fn read_tag_objects(listing: &str) -> Refs {
+    let lines = listing.lines().filter(|line| !line.ends_with("^{}"));
+    let (plain, peeled) = (read_refs(&lines.collect::<Vec<_>>().join("\n")), read_refs(listing));
+    plain.into_iter().filter(|(name, id)| peeled.get(name) != Some(id)).collect()
 }
 
 /// Reads the output of `git ls-remote`. An annotated tag stands for its commit.
@@ -57,6 +70,14 @@ pub fn highest<'a>(range: &Range, names: impl IntoIterator<Item = &'a str>) -> O
     versions.filter(|(version, _)| range.satisfies(version)).max().map(|(_, name)| name)
 }
 
+/// Whether it names one version, and is no range.
+pub fn is_exact(version: &str) -> bool {
+    let core = version.split(['-', '+']).next().unwrap_or_default();
+    let is_number = |part: &str| !part.is_empty() && part.bytes().all(|c| c.is_ascii_digit());
+    let parts: Vec<&str> = core.trim_start_matches('v').split('.').collect();
+    parts.len() == 3 && parts.into_iter().all(is_number) && !version.contains([' ', ',', '|'])
+}
+
 impl Reference {
     pub fn of(git: &Git) -> Self {
         let short = |name: &str, prefix| name.trim().strip_prefix(prefix).unwrap_or(name.trim()).to_owned();
@@ -75,8 +96,23 @@ impl Reference {
             Self::Branch(name) | Self::Tag(name) | Self::Named(name) => is_ref_name(name),
             Self::Semver(range) => return read_range(range).map(drop),
             Self::Commit(id) => is_commit_id(id),
+            Self::Digest(digest) => super::oci::is_digest(digest),
+            Self::Chart { version, .. } => return read_range(version).map(drop),
         };
-        if is_valid { Ok(()) } else { Err(Problem::not_found(format!("git allows no {self}; correct the name"))) }
+        if is_valid { Ok(()) } else { Err(Problem::not_found(format!("there can be no {self}; correct the name"))) }
+    }
+
+    /// Whether it means the same content for good.
+    pub fn is_fixed(&self) -> bool {
+        match self {
+            Self::Commit(_) | Self::Digest(_) => true,
+            Self::Chart { version, .. } => is_exact(version),
+            _ => false,
+        }
+    }
+
+    pub fn is_missing(&self) -> Problem {
+        Problem::not_found(format!("the repository has no {self}; push it, or correct the source"))
     }
 
     /// The refs that it may mean, in order. For a range, that is a pattern.
@@ -86,7 +122,7 @@ impl Reference {
             Self::Branch(name) => vec![format!("refs/heads/{name}")],
             Self::Tag(name) => vec![format!("refs/tags/{name}")],
             Self::Semver(_) => vec!["refs/tags/*".into()],
-            Self::Commit(_) => Vec::new(),
+            Self::Commit(_) | Self::Digest(_) | Self::Chart { .. } => Vec::new(),
             Self::Named(name) if name == "HEAD" || name.starts_with("refs/") => vec![name.clone()],
             Self::Named(name) => vec![format!("refs/tags/{name}"), format!("refs/heads/{name}")],
         }
@@ -112,7 +148,7 @@ impl Reference {
             Self::DefaultBranch => {
                 Problem::not_found("the repository has no commit on its default branch; push one, or name a branch")
             }
-            _ => Problem::not_found(format!("the repository has no {self}; push it, or correct the source")),
+            _ => self.is_missing(),
         })
     }
 }
@@ -126,6 +162,9 @@ impl fmt::Display for Reference {
             Self::Semver(range) => write!(f, "tag in the range {range}"),
             Self::Commit(id) => write!(f, "commit {id}"),
             Self::Named(name) => write!(f, "tag or branch {name}"),
+            Self::Digest(digest) => write!(f, "digest {digest}"),
+            Self::Chart { name, version } if version == "*" => write!(f, "chart {name}"),
+            Self::Chart { name, version } => write!(f, "chart {name} {version}"),
         }
     }
 }

@@ -1,14 +1,14 @@
 //! Reads the forms in which a kustomization names a folder of another repository.
 
 use super::Problem;
-use super::git_url::GitUrl;
 use super::reference::{Reference, is_commit_id};
+use super::source_url::SourceUrl;
+use super::upstream::{Medium, Upstream};
 use crate::manifest::has_manifest_ending;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct RemoteBase {
-    pub url: GitUrl,
-    pub reference: Reference,
+    pub upstream: Upstream,
     pub path: String,
 }
 
@@ -38,7 +38,7 @@ impl RemoteBase {
         let (host, rest) = location.split_at(start.unwrap_or(location.len()));
         let Some(end) = end_of_repository(rest) else { return Ok(None) };
         let (repository, path) = rest.split_at(end);
-        let url = GitUrl::parse(&format!("{host}{repository}")).map_err(|it| Problem::render_failed(it.message))?;
+        let url = SourceUrl::parse(&format!("{host}{repository}")).map_err(|it| Problem::render_failed(it.message))?;
 
         let pairs: Vec<_> = url::form_urlencoded::parse(query.as_bytes()).collect();
         let named =
@@ -48,11 +48,8 @@ impl RemoteBase {
             Some((_, name)) => Reference::Named(name.to_string()),
             None => Reference::DefaultBranch,
         };
-        Ok(Some(Self { url, reference, path: path.trim_start_matches('/').into() }))
-    }
-
-    pub fn is_fixed(&self) -> bool {
-        matches!(self.reference, Reference::Commit(_))
+        let upstream = Upstream::new(Medium::Git, url, reference).map_err(|it| Problem::render_failed(it.message))?;
+        Ok(Some(Self { upstream, path: path.trim_start_matches('/').into() }))
     }
 }
 
@@ -81,7 +78,8 @@ mod tests {
             ("https://git.test/a/b/_git/c/x", "https://git.test/a/b/_git/c|default branch|x"),
         ];
         for (entry, expected) in table {
-            let RemoteBase { url, reference, path } = RemoteBase::parse(entry).unwrap().unwrap();
+            let RemoteBase { upstream: Upstream { url, reference, .. }, path } =
+                RemoteBase::parse(entry).unwrap().unwrap();
             assert_eq!(format!("{url}|{reference}|{path}"), expected);
         }
         for entry in ["../base", "a@b.yaml", "https://git.test/a/b/raw/main/x.yaml", "https://git.test"] {

@@ -6,10 +6,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::Problem;
+use super::chart::cluster::{ClusterView, Lookup};
 use super::credentials::Credentials;
 use super::mentions::Mentions;
 use super::reference::Reference;
+use super::signers::Signers;
 use super::tree::Consulted;
+use super::upstream::Medium;
 use crate::bundle::{Resolved, Source};
 use crate::kubernetes::object::Document;
 
@@ -21,8 +24,11 @@ pub const RENDER: &str = "/v1/render";
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Location {
+    pub medium: Medium,
     pub url: String,
     pub credentials: Credentials,
+    /// If there are any, a poll gives only what one of them has signed.
+    pub signers: Option<Signers>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -53,18 +59,74 @@ impl Head {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RenderRequest {
+    pub location: Location,
+    /// A commit or a digest that a poll has given.
+    pub commit: String,
+    pub recipe: Recipe,
+}
+
+/// All that goes into a rendering but the files.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Recipe {
     /// The Bundle's namespace, whose share of the renderer this takes.
     pub namespace: String,
-    pub location: Location,
-    pub commit: String,
+    pub name: String,
     pub source: Source,
-    /// The prefixes to which remote bases are limited.
+    /// If that cannot be had, the rendering fails, and says what the files mention.
+    pub supplied: Result<Supplied, Problem>,
+    pub sight: Sight,
+    /// The prefixes to which remote bases and dependencies are limited.
     pub allowed: Option<Vec<String>>,
     /// The key of files whose objects the caller has already.
     pub known: Option<String>,
+}
+
+impl Recipe {
+    pub fn new(namespace: &str, name: &str, source: &Source) -> Self {
+        let (namespace, name, source) = (namespace.into(), name.into(), source.clone());
+        let supplied = Ok(Supplied::default());
+        Self { namespace, name, source, supplied, sight: Sight::Unasked, allowed: None, known: None }
+    }
+
+    pub fn release_name(&self) -> &str {
+        self.source.release_name(&self.name)
+    }
+
+    pub fn target_namespace(&self) -> &str {
+        self.source.target_namespace.as_deref().unwrap_or(&self.namespace)
+    }
+}
+
+/// What the tools need of the Secrets and ConfigMaps that a source names.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Supplied {
+    pub values: Vec<Values>,
+    /// The lines of a file of age keys.
+    pub identities: Option<String>,
+}
+
+/// One entry of `valuesFrom`.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Values {
+    /// What a message calls it.
+    pub name: String,
+    pub text: String,
+    pub is_secret: bool,
+}
+
+/// What a chart is shown of the cluster.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Sight {
+    /// The caller does not know yet that this is a chart.
+    Unasked,
+    NoCluster,
+    Of(ClusterView),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -80,13 +142,24 @@ pub enum Outcome {
     Objects {
         key: String,
         objects: Vec<Box<RawValue>>,
+        chart: Option<OfChart>,
     },
+    /// It is a chart, and the request is to be repeated with a view of the cluster that has these too.
+    Needs(Vec<Lookup>),
     Failed {
         /// Present if the same files would fail in the same way.
         key: Option<String>,
         problem: Problem,
         mentions: Mentions,
     },
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct OfChart {
+    /// All that helm has read of the cluster.
+    pub lookups: Vec<Lookup>,
+    /// The names of the CRDs that are from `crds/`.
+    pub crds: Vec<String>,
 }
 
 impl Outcome {

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
 
-use super::remote_base::RemoteBase;
+use super::chart::{self, Layout};
 use super::tree::{Consulted, EntryKind, Found, Tree, join, normalized};
+use super::upstream::Upstream;
 use super::{Problem, folder, kustomization};
-use crate::bundle::SourceReason;
+use crate::bundle::{Source, SourceReason};
 use crate::kubernetes::object::Document;
 
 pub const MOST_FILE_BYTES: usize = 32 << 20;
@@ -17,9 +18,10 @@ pub const MOST_ENTRIES: usize = 100_000;
 /// What YAML aliases may add to all files together.
 pub const MOST_ALIAS_BYTES: usize = 16 << 20;
 
+const MOST_MOUNTED: usize = 64;
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 
-/// A path in the Bundle's own repository, which is tree 0, or in a remote base.
+/// A path in the Bundle's own repository, which is tree 0, or in a remote base or a chart's dependency.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
     pub tree: usize,
@@ -45,7 +47,7 @@ impl std::fmt::Display for Place {
         match (self.tree, self.path.as_str()) {
             (0, "") => f.write_str("the root"),
             (0, path) => f.write_str(path),
-            (_, path) => write!(f, "{path} in a remote base"),
+            (_, path) => write!(f, "{path} in another repository"),
         }
     }
 }
@@ -72,10 +74,11 @@ pub enum Form {
     Manifests,
     /// With its folder.
     Kustomization(Place),
+    Chart(Layout),
 }
 
-/// Fetches a remote base.
-pub type Bases<'a> = &'a mut dyn FnMut(&RemoteBase) -> Result<Tree, Problem>;
+/// Fetches a remote base, or a chart's dependency.
+pub type Bases<'a> = &'a mut dyn FnMut(&Upstream) -> Result<Tree, Problem>;
 
 /// The files that a path stands for. After a problem, it has as many as could be found.
 pub struct Selection {
@@ -89,11 +92,13 @@ pub struct Selection {
     /// Whether some files could not be had, for a cause outside the commit.
     pub is_incomplete: bool,
     pub(super) trees: Vec<Tree>,
+    /// Where each tree but the first is from.
+    mounted: Vec<Upstream>,
     entries: usize,
     bytes: usize,
 }
 
-pub fn select(tree: Tree, path: &str, exclude: &[String], bases: Bases) -> Selection {
+pub fn select(tree: Tree, source: &Source, bases: Bases) -> Selection {
     let mut selection = Selection {
         form: Form::Manifests,
         files: BTreeMap::new(),
@@ -102,33 +107,39 @@ pub fn select(tree: Tree, path: &str, exclude: &[String], bases: Bases) -> Selec
         problem: None,
         is_incomplete: false,
         trees: vec![tree],
+        mounted: Vec::new(),
         entries: 0,
         bytes: 0,
     };
-    let result = selection.start(path, exclude, bases);
+    let result = selection.start(source, bases);
     selection.note(result);
     selection.rewind();
     selection
 }
 
 impl Selection {
-    fn start(&mut self, given: &str, exclude: &[String], bases: Bases) -> Result<(), Problem> {
+    fn start(&mut self, source: &Source, bases: Bases) -> Result<(), Problem> {
+        let given = &source.path;
         let path = normalized("", given.trim().trim_start_matches('/'))
             .ok_or_else(|| Problem::render_failed(format!("the path {given} leads out of the repository")))?;
         let found = self.find(&Place { tree: 0, path })?;
         let found =
             found.ok_or_else(|| Problem::not_found(format!("it has no {given}; push that, or correct `path`")))?;
         let place = Place { tree: 0, path: found.path };
+        if self.find(&place.join(chart::FILE))?.is_some() {
+            return chart::select(self, place, source, bases);
+        }
+        // Its templates, or nothing at all, would otherwise be taken for what it declares.
+        if source.chart.is_some() || source.helm.is_some() {
+            let why = format!("{place} has no Chart.yaml, and the source is set up for a chart; correct `path`");
+            return Err(Problem::render_failed(why));
+        }
         if found.entry.kind == EntryKind::File {
             self.add(place, found.entry.id, Use::Yaml);
             return Ok(());
         }
-        if self.find(&place.join("Chart.yaml"))?.is_some() {
-            let why = format!("{place} is a Helm chart, which this version of trueup does not render");
-            return Err(Problem::render_failed(why));
-        }
         if kustomization::files_in(self, &place)?.is_empty() {
-            return folder::select(self, &place, exclude);
+            return folder::select(self, &place, &source.exclude);
         }
         self.form = Form::Kustomization(place.clone());
         kustomization::select(self, place, bases);
@@ -139,7 +150,11 @@ impl Selection {
     pub fn key(&self) -> String {
         let files = self.files.iter().map(|(place, file)| (place.on_disk(), &file.id));
         let links = self.links.iter().map(|(place, text)| (place.on_disk(), text));
-        let root = if let Form::Kustomization(root) = &self.form { Some(&root.path) } else { None };
+        let root = match &self.form {
+            Form::Manifests => serde_json::Value::Null,
+            Form::Kustomization(root) => root.path.as_str().into(),
+            Form::Chart(layout) => layout.describe(),
+        };
         hex::encode(
             &Sha256::digest(Document::new(&(root, files.collect::<Vec<_>>(), links.collect::<Vec<_>>())).0)[..16],
         )
@@ -175,6 +190,29 @@ impl Selection {
     /// Starts the count of bytes anew, for another pass over the files.
     pub fn rewind(&mut self) {
         self.bytes = 0;
+    }
+
+    /// Fetches another tree, unless it is there already, and returns its root. `what` is its name in a message.
+    pub(super) fn mount(&mut self, upstream: &Upstream, what: &str, bases: Bases) -> Result<Place, Problem> {
+        let root = |index: usize| Place { tree: index + 1, path: String::new() };
+        if let Some(index) = self.mounted.iter().position(|known| known == upstream) {
+            return Ok(root(index));
+        }
+        if self.mounted.len() == MOST_MOUNTED {
+            return Err(Problem::render_failed(format!("it needs over {MOST_MOUNTED} remote bases or dependencies")));
+        }
+        if self.is_incomplete {
+            return Err(Problem::render_failed(format!("another {what} has failed")));
+        }
+        let fetched = bases(upstream);
+        self.is_incomplete |= fetched.is_err();
+        self.consulted.is_open |= !upstream.reference.is_fixed();
+        self.trees.push(fetched.map_err(|problem| match problem.reason {
+            SourceReason::Unreachable | SourceReason::Unverified => problem.at(format_args!("a {what}")),
+            _ => Problem::render_failed(format!("the {what} {} {}: {problem}", upstream.url, upstream.reference)),
+        })?);
+        self.mounted.push(upstream.clone());
+        Ok(root(self.mounted.len() - 1))
     }
 
     pub(super) fn note(&mut self, result: Result<(), Problem>) {

@@ -103,6 +103,19 @@ impl Cluster {
         serde_json::from_slice(&self.send(request).await?).map_err(|error| self.unreadable(&error))
     }
 
+    /// The reply to a read, unless it is larger than `most_bytes`.
+    pub async fn read_within(&self, request: Request, most_bytes: usize) -> Result<Option<Bytes>, Error> {
+        let (mut body, mut whole) = (self.open(request).await?, BytesMut::new());
+        while whole.len() <= most_bytes {
+            match self.next_piece(&mut body, TIMEOUT).await {
+                Ok(Some(piece)) => whole.extend_from_slice(&piece),
+                Ok(None) => return Ok(Some(whole.freeze())),
+                Err(NoReply::Broken(error) | NoReply::Other(error)) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
     /// The object at `url`, if there is one.
     pub async fn find(&self, url: Url) -> Result<Option<Value>, Error> {
         match self.json(Request::get(url)).await {

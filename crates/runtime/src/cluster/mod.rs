@@ -26,7 +26,7 @@ pub use config::Settings;
 pub use error::{Error, explain_bundle_error};
 pub use item::{Item, Metadata};
 pub use mirror::{Mirrored, Need};
-pub use request::{Request, Url};
+pub use request::{AGGREGATED_DISCOVERY, Request, Url};
 pub use sealing::follow_sealing_key;
 pub use shared_reads::SharedReads;
 pub use watch::{Event, Watch};

@@ -14,6 +14,8 @@ use trueup_core::protocol::guard;
 /// All that could give a name a meaning in a URL.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
+pub const AGGREGATED_DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
 const APPLY: &str = "application/apply-patch+yaml";
 
 /// The path of a collection, an object or a subresource.
@@ -126,9 +128,9 @@ impl Request {
         Self::new(Method::PUT, url, Some(("application/json", object.0)))
     }
 
-    /// A forced server-side apply. It needs a [`Request::manager`].
+    /// A forced server-side apply, whose body the server reads as YAML. It needs a [`Request::manager`].
     pub fn apply(url: Url, object: Document) -> Self {
-        Self::new(Method::PATCH, url, Some((APPLY, yaml_safe(object.0)))).with("force", "true")
+        Self::new(Method::PATCH, url, Some((APPLY, object.for_yaml()))).with("force", "true")
     }
 
     pub fn json_patch(url: Url, patch: Document) -> Self {
@@ -180,6 +182,11 @@ impl Request {
     /// Asks for only the metadata of the objects of a list.
     pub fn metadata_list(self) -> Self {
         Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1", ..self }
+    }
+
+    /// Asks `/api` or `/apis` for all kinds at once.
+    pub fn aggregated(self) -> Self {
+        Self { accept: AGGREGATED_DISCOVERY, ..self }
     }
 
     /// The POST that does the same, if this is an apply that may only create.
@@ -276,20 +283,4 @@ pub(super) fn impersonate(mut request: http::Request<Body>) -> http::Request<Bod
     }
     headers.insert("impersonate-user", user);
     request
-}
-
-/// The server reads the body of an apply as YAML, which refuses some characters that JSON allows and folds others.
-fn yaml_safe(json: Bytes) -> Bytes {
-    let is_unsafe =
-        |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    let Some(text) = str::from_utf8(&json).ok().filter(|text| text.contains(is_unsafe)) else { return json };
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        if is_unsafe(c) {
-            escaped += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped.into()
 }

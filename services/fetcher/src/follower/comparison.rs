@@ -16,7 +16,7 @@ use super::Follower;
 use super::finding::{Candidate, Found, Settled};
 
 impl Follower {
-    /// `inputs` are the key of the files and the versions of the variables, if those tell all.
+    /// `inputs` are the key of the files and the versions of the Secrets and ConfigMaps, if those tell all.
     pub(super) async fn compare(
         &self,
         Completed { objects, warnings, .. }: Completed,
@@ -29,7 +29,7 @@ impl Follower {
         let undone = self.stored.undone_content().and_then(|content| kept.find(|it| it.digest == content.digest));
         let undone = self.read(undone).await?;
         let is_same = |other: &Option<Vec<Document>>| other.as_ref().is_some_and(|other| same_objects(other, &objects));
-        let course = self.stored.course(is_same(&current), is_same(&undone));
+        let (are_current, are_undone) = (is_same(&current), is_same(&undone));
 
         let objects: Arc<[Document]> = objects.into();
         let Summary { named, children } = self.summarize(objects.clone()).await?;
@@ -49,7 +49,11 @@ impl Follower {
             warnings,
         };
         let children = children.into();
-        Ok(match course {
+        // A chart with a random field never gives the same objects twice, and would be tried without end.
+        let is_made_alike =
+            |it: &Content| it.inputs.is_some() && (&it.source, &it.inputs) == (&content.source, &content.inputs);
+        let are_undone = are_undone || (!self.is_forced() && self.stored.undone_content().is_some_and(is_made_alike));
+        Ok(match self.stored.course(are_current, are_undone) {
             Course::Keep => {
                 let is_untouched =
                     |stored: &&Content| **stored == Content { commit: stored.commit.clone(), ..content.clone() };
@@ -61,7 +65,7 @@ impl Follower {
                 Found::Candidate(Arc::new(Candidate { objects, content, named, before, gains, children, poll, since }))
             }
             Course::Withhold => {
-                let (reason, message, content) = self.why_withheld();
+                let (reason, message, content) = self.why_withheld(content.inputs);
                 let (outlook, children) = (Outlook::Withheld(gains), Some(children));
                 Found::Settled(Arc::new(Settled { reason, message, content, outlook, children }))
             }
@@ -87,12 +91,13 @@ impl Follower {
     }
 
     /// After an automatic rollback, the record notes that the source as it is now gives what has failed.
-    fn why_withheld(&self) -> (SourceReason, String, Option<Content>) {
+    fn why_withheld(&self, inputs: Option<Inputs>) -> (SourceReason, String, Option<Content>) {
         let Some(undone) = self.stored.undone_content().filter(|_| self.stored.pinned.is_none()) else {
             return (SourceReason::Pinned, String::new(), None);
         };
-        let message = format!("{} has failed, and is rolled back until other content is pushed", undone.commit.short());
-        let content = Content { source: self.stored.fingerprint.clone(), inputs: None, ..undone.clone() };
+        let message =
+            format!("{} has failed, and is rolled back until the source gives other content", undone.commit.short());
+        let content = Content { source: self.stored.fingerprint.clone(), inputs, ..undone.clone() };
         (SourceReason::Current, message, Some(content))
     }
 }

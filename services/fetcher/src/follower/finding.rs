@@ -1,28 +1,32 @@
 //! Works out what a commit gives a Bundle.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use futures::future::{OptionFuture, maybe_done};
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 use tracing::Span;
-use trueup_client::{revisions, source};
+use trueup_client::revisions;
+use trueup_client::source::{self, Observer, Session, Supplies};
 use trueup_core::bundle::{CONFIRMING, Resolved, Revision, SourceReason};
 use trueup_core::kubernetes::object::Document;
 use trueup_core::source::Problem;
-use trueup_core::source::credentials::Data;
 use trueup_core::source::mentions::Mentions;
 use trueup_core::source::order::{Name, Named, Outlook, Poll, Position, Summary};
 use trueup_core::source::record::Content;
-use trueup_core::source::renderer_api::{Head, Location, Outcome, RenderRequest, Rendering};
+use trueup_core::source::renderer_api::{Head, Location, Outcome, Recipe, RenderRequest, Rendering, Supplied};
 use trueup_core::source::tree::Consulted;
 
 use super::Follower;
+use super::charts::SecondRender;
 
 type Children = Arc<[(Name, Position)]>;
 type Versions = Result<Vec<String>, Problem>;
-type Variables = Result<Vec<Data>, Problem>;
+
+/// How soon a chart looks again whether the Bundles that it waits for are Ready.
+const WAITING_LASTS: Duration = Duration::from_secs(2);
 
 pub struct Finding {
     /// The last commit for which it is known to hold.
@@ -32,6 +36,8 @@ pub struct Finding {
     key: Option<String>,
     versions: Versions,
     pub found: Found,
+    pub expires: Option<Instant>,
+    pub second_render: Option<SecondRender>,
     pub span: Span,
 }
 
@@ -99,13 +105,15 @@ impl Found {
     }
 }
 
-fn versions(variables: &Variables) -> Versions {
-    Ok(variables.as_ref().map_err(Problem::clone)?.iter().map(|data| data.version.clone()).collect())
+fn versions(supplies: &Result<Supplies, Problem>) -> Versions {
+    supplies.as_ref().map(|supplies| supplies.versions.clone()).map_err(Problem::clone)
 }
 
 impl Finding {
-    pub fn holds_for(&self, head: &Head, variables: &Variables, is_new_poll: bool) -> bool {
-        self.versions == versions(variables) && !(is_new_poll && head.may_change(&self.commit, &self.consulted))
+    pub fn holds_for(&self, head: &Head, supplies: &Result<Supplies, Problem>, is_new_poll: bool) -> bool {
+        self.versions == versions(supplies)
+            && !(is_new_poll && head.may_change(&self.commit, &self.consulted))
+            && self.expires.is_none_or(|expires| expires > Instant::now())
     }
 
     pub fn carried_to(self, head: &Head) -> Self {
@@ -120,45 +128,48 @@ impl Follower {
         last: Option<Finding>,
         location: Location,
         head: &Head,
-        variables: Variables,
+        supplies: Result<Supplies, Problem>,
         poll: &Poll,
     ) -> anyhow::Result<Finding> {
-        let (commit, versions) = (&head.commit, versions(&variables));
+        let (commit, versions) = (&head.commit, versions(&supplies));
         // A commit that has touched the Bundle is likely to change it, so its revision is read meanwhile.
         let is_touched = last.as_ref().is_some_and(|last| last.commit != commit.resolved && !last.consulted.is_open);
+        let mut second_render = last.as_ref().and_then(|last| last.second_render.clone());
         let known = self.known(last, &versions, commit);
-        let request = RenderRequest {
-            namespace: self.handle.namespace.clone(),
-            location,
-            commit: commit.resolved.clone(),
-            source: self.source.clone(),
-            allowed: self.allowed_prefixes(),
-            known: known.as_ref().map(|(key, _)| key.clone()),
+        let (variables, supplied) = match supplies {
+            Ok(Supplies { variables, for_tools, .. }) => (variables, Ok(for_tools)),
+            Err(problem) => (Default::default(), Err(problem)),
         };
+        let mut session = self.session(location, commit, supplied, known.as_ref().map(|(key, _)| key.clone()));
+        let expected = self.lookups.get().filter(|_| known.is_none());
         let mut current = std::pin::pin!(maybe_done(self.read(self.bundle.revision())));
-        let read_early = OptionFuture::from(is_touched.then_some(current.as_mut()));
-        let (Rendering { mut consulted, outcome }, _) =
-            tokio::join!(self.context.renderer.render(&request), read_early);
+        let read_early = OptionFuture::from((is_touched || expected.is_some()).then_some(current.as_mut()));
+        let Rendering { mut consulted, outcome } = tokio::join!(session.render(expected), read_early).0?;
         let current = async {
             current.as_mut().await;
             current.take_output().context("the revision has not been read")?
         };
+        let mut expires = None;
         let (key, found) = match outcome {
-            Outcome::Unchanged => {
+            Outcome::Unchanged | Outcome::Needs(_) => {
                 known.map(|(key, found)| (Some(key), found)).context("the renderer has given no objects")?
             }
             Outcome::Failed { key, problem, mentions } => {
+                second_render = None;
+                expires = (problem.reason == SourceReason::Fetching).then(|| Instant::now() + WAITING_LASTS);
                 (key, failed(problem, commit, mentions, current.await?).await?)
             }
-            Outcome::Objects { key, objects } => {
-                let rendered = Outcome::documents(objects);
-                let (cluster, namespace) = (Some(&self.context.cluster), &self.handle.namespace);
-                let completed = match &variables {
-                    Ok(data) => source::complete(cluster, &self.source, namespace, rendered.clone(), data).await?,
-                    Err(problem) => Err(problem.clone()),
+            Outcome::Objects { key, objects, chart } => {
+                let (rendered, warnings) = (Outcome::documents(objects), session.warnings.clone());
+                second_render = match chart.is_some() {
+                    true => Some(SecondRender::of(session, rendered.clone(), self.bundle.revision().is_none()).await),
+                    false => None,
                 };
-                match completed {
-                    Ok(completed) => {
+                self.lookups.set(chart.map(|chart| chart.lookups));
+                let (cluster, namespace) = (Some(&self.context.cluster), &self.handle.namespace);
+                match source::complete(cluster, &self.source, namespace, rendered.clone(), &variables).await? {
+                    Ok(mut completed) => {
+                        completed.warnings.extend(warnings);
                         consulted.is_open |= completed.is_provisional;
                         let key = Some(key).filter(|_| !completed.is_provisional);
                         let inputs = key.clone().zip(versions.clone().ok());
@@ -171,7 +182,30 @@ impl Follower {
                 }
             }
         };
-        Ok(Finding { commit: commit.resolved.clone(), key, consulted, versions, found, span: Span::current() })
+        let (commit, span) = (commit.resolved.clone(), Span::current());
+        Ok(Finding { commit, key, consulted, versions, found, expires, second_render, span })
+    }
+
+    fn session(
+        &self,
+        location: Location,
+        commit: &Resolved,
+        supplied: Result<Supplied, Problem>,
+        known: Option<String>,
+    ) -> Session {
+        let recipe = Recipe::new(&self.handle.namespace, &self.handle.name, &self.source);
+        let recipe = Recipe { supplied, known, allowed: self.allowed_prefixes(), ..recipe };
+        let (renderer, commit) = (self.context.renderer.clone(), commit.resolved.clone());
+        Session::new(recipe, Some(Observer::for_bundle(&self.context.cluster, &self.bundle)), move |recipe| {
+            let request = RenderRequest { location: location.clone(), commit: commit.clone(), recipe };
+            let renderer = renderer.clone();
+            async move { renderer.render(&request).await }
+        })
+    }
+
+    /// Whether `trueup sync` has asked for a render, whatever is known.
+    pub(super) fn is_forced(&self) -> bool {
+        self.unanswered_refresh().is_some_and(|asked| !asked.starts_with(CONFIRMING))
     }
 
     /// A key of files, and what they give: as last found, or as the Bundle has recorded.
@@ -179,10 +213,9 @@ impl Follower {
         if let Some(Finding { key: Some(key), found, .. }) = last.filter(|last| last.versions == *versions) {
             return Some((key, found));
         }
-        let is_forced = self.unanswered_refresh().is_some_and(|asked| !asked.starts_with(CONFIRMING));
         let content = self.stored.current_content().filter(|content| content.source == self.stored.fingerprint)?;
         let inputs = content.inputs.as_ref().filter(|inputs| versions.as_ref() == Ok(&inputs.versions))?;
-        let is_enough = !is_forced && !inputs.declares_bundles && self.stored.pinned.is_none();
+        let is_enough = !self.is_forced() && !inputs.declares_bundles && self.stored.pinned.is_none();
         is_enough.then(|| (inputs.files.clone(), Settled::current(self.confirmed(content, commit), [].into())))
     }
 

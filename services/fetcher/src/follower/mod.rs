@@ -3,11 +3,11 @@
 //! Whatever has changed, a follower takes the same step: it reads its inputs, takes the last poll, has `finding` and
 //! `comparison` work out what the commit gives, and has `writing` store what is new.
 
+mod charts;
 mod comparison;
 mod finding;
 mod writing;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -20,15 +20,15 @@ use trueup_core::bundle::{Source, SourceReason};
 use trueup_core::kubernetes::api_error::Category;
 use trueup_core::kubernetes::backoff::{self, Backoff};
 use trueup_core::kubernetes::object::is_older;
-use trueup_core::source::git_url::GitUrl;
 use trueup_core::source::mentions::Mentions;
 use trueup_core::source::order::{Moment, Outlook, Poll};
-use trueup_core::source::reference::Reference;
 use trueup_core::source::renderer_api::Location;
 use trueup_core::source::state::Stored;
+use trueup_core::source::upstream::Upstream;
 use trueup_core::source::{Problem, allowed};
 use trueup_runtime::telemetry::TraceContext;
 
+pub use self::charts::Lookups;
 use self::finding::{Finding, Found};
 use crate::boards::Seat;
 use crate::inputs::{Followed, REFUSAL_LASTS};
@@ -67,6 +67,7 @@ pub struct Follower {
     subscription: Option<Subscription>,
     last_poll: Moment,
     finding: Option<Finding>,
+    lookups: Lookups,
     /// The poll with which the other Bundles must have dealt before a hold on pruning ends.
     hold_poll: Option<Poll>,
     backoff: Backoff,
@@ -81,15 +82,13 @@ struct Wait {
 }
 
 impl Follower {
-    pub fn new(context: Arc<Context>, mut updates: watch::Receiver<Arc<Bundle>>) -> Self {
+    pub fn new(context: Arc<Context>, mut updates: watch::Receiver<Arc<Bundle>>, lookups: Lookups) -> Self {
         let bundle = updates.borrow_and_update().clone();
         let (namespace, name) = (bundle.metadata.namespace.clone(), bundle.metadata.name.clone());
         let source = bundle.spec.source.clone().unwrap_or_default();
-        let named: BTreeSet<Input> =
-            Input::credentials_of(&source).into_iter().chain(Input::variables_of(&source)).collect();
         let account = &bundle.spec.options.service_account_name;
         Self {
-            inputs: named
+            inputs: Input::all_of(&source)
                 .into_iter()
                 .map(|it| context.inputs.follow(&context.cluster, &namespace, account, it))
                 .collect(),
@@ -104,6 +103,7 @@ impl Follower {
             hold_poll: None,
             backoff: Backoff::default(),
             wait: Wait::default(),
+            lookups,
             context,
             source,
             updates,
@@ -144,10 +144,12 @@ impl Follower {
     /// Most changes of a Bundle are of its status, and call for no step.
     async fn await_change(&mut self) {
         loop {
-            let Self { updates, inputs, subscription, seat, wait, .. } = self;
+            let Self { updates, inputs, subscription, seat, wait, finding, .. } = self;
             let mut changes: Vec<_> = inputs.iter_mut().map(|input| input.changed().boxed()).collect();
             changes.extend(subscription.as_mut().map(|it| it.changed().boxed()));
             changes.extend(wait.for_board.then(|| seat.changed().boxed()));
+            changes.extend(finding.as_ref().and_then(|it| it.second_render.as_ref()?.end()));
+            changes.extend(finding.as_ref().and_then(|it| it.expires).map(|expires| sleep_until(expires).boxed()));
             changes.push(match wait.until {
                 Some(until) => sleep_until(until).boxed(),
                 None => std::future::pending().boxed(),
@@ -188,15 +190,15 @@ impl Follower {
 
     async fn step(&mut self) -> anyhow::Result<()> {
         let inputs = self.read_inputs().await?;
-        let location = match self.location(&inputs) {
-            Ok(location) => location,
+        let (upstream, location) = match self.location(&inputs) {
+            Ok(found) => found,
             Err(problem) => {
                 self.subscription = None;
                 // It will not look at the repository, so nobody is to wait for that.
                 return self.fail(problem, &Poll { began: Moment::MAX, ended: Moment::MAX, commit: None }).await;
             }
         };
-        self.subscribe(&location);
+        self.subscribe(upstream, &location);
         let Some((polled, head)) = self.subscription.as_mut().and_then(|it| it.poll_after(self.seen)) else {
             return Ok(());
         };
@@ -208,13 +210,13 @@ impl Follower {
         };
 
         let is_new_poll = std::mem::replace(&mut self.last_poll, poll.began) != poll.began;
-        let variables = inputs.variables(&self.source);
+        let supplies = inputs.supplies(&self.source);
         let finding = match self.finding.take() {
-            Some(finding) if finding.holds_for(&head, &variables, is_new_poll) => finding.carried_to(&head),
+            Some(finding) if finding.holds_for(&head, &supplies, is_new_poll) => finding.carried_to(&head),
             last => {
                 let span = self.span(Some(&polled.trace).filter(|_| is_new_poll));
                 let _turn = self.turns.renders.acquire().await?;
-                Box::pin(self.find(last, location, &head, variables, &poll).instrument(span)).await?
+                Box::pin(self.find(last, location, &head, supplies, &poll).instrument(span)).await?
             }
         };
         let (found, span) = (finding.found.clone(), finding.span.clone());
@@ -261,13 +263,13 @@ impl Follower {
         allowed::prefixes(&self.context.allowed_urls, &self.handle.namespace)
     }
 
-    fn location(&self, inputs: &Inputs) -> Result<Location, Problem> {
-        let location = inputs.location(&self.source)?;
-        allowed::check(&GitUrl::parse(&location.url)?, self.allowed_prefixes().as_deref())?;
-        Ok(location)
+    fn location(&self, inputs: &Inputs) -> Result<(Upstream, Location), Problem> {
+        let upstream = Upstream::of(&self.source)?;
+        allowed::check(&upstream.url, self.allowed_prefixes().as_deref())?;
+        Ok((upstream, inputs.location(&self.source)?))
     }
 
-    fn subscribe(&mut self, location: &Location) {
+    fn subscribe(&mut self, Upstream { url, reference, .. }: Upstream, location: &Location) {
         if self.subscription.as_ref().is_some_and(|subscription| subscription.location == *location) {
             return;
         }
@@ -275,9 +277,8 @@ impl Follower {
         if self.last_poll > 0 {
             self.start_over();
         }
-        let reference = self.source.git.as_ref().map_or(Reference::DefaultBranch, Reference::of);
         let Context { remotes, renderer, .. } = &*self.context;
-        let (repository, interval) = (&self.seat.repository, self.source.interval());
+        let (repository, interval) = (&url.repository(), self.source.interval());
         self.subscription = Some(remotes.subscribe(renderer, repository, location.clone(), reference, interval));
     }
 

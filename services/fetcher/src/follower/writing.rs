@@ -48,9 +48,14 @@ impl Follower {
 
     pub(super) async fn settle(&mut self, settled: &Settled, poll: &Poll) -> anyhow::Result<()> {
         let mut record = self.record(settled.reason, &settled.message);
-        record.content = settled.content.clone().or(record.content);
+        record.content = settled.content.clone().map(|content| self.with_warning(content)).or(record.content);
         self.review_hold(&mut record, Some(poll));
         self.write(record, None).await.map(drop)
+    }
+
+    fn with_warning(&self, mut content: Content) -> Content {
+        self.finding.iter().flat_map(|finding| &finding.second_render).for_each(|render| render.warn(&mut content));
+        content
     }
 
     fn review_hold(&mut self, record: &mut Record, poll: Option<&Poll>) {
@@ -113,7 +118,7 @@ impl Follower {
         let upload = compute(size_of(&objects), move || revision::pack(&name, &objects, rand::random(), now)).await??;
         let content = Content { digest: upload.revision.digest.clone(), approval, ..candidate.content.clone() };
         let mut record = self.record(SourceReason::Current, &current_message(&content));
-        (record.content, record.hold) = (Some(content.clone()), hold);
+        (record.content, record.hold) = (Some(self.with_warning(content.clone())), hold);
         let Some(stored) = self.write(record, Some(&upload)).await? else { return Ok(()) };
 
         tracing::info!(bundle = %self.handle, commit = content.commit.resolved, "published a revision");

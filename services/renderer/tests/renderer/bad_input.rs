@@ -38,7 +38,7 @@ async fn each_bad_folder_fails_with_its_cause_and_nothing_outside_it_is_read_or_
         (vec![("a.yaml", LFS.into())], "/a.yaml is a Git LFS pointer"),
         (vec![("a.yaml", alias_bomb())], "/a.yaml:"),
         (vec![("a.yaml", " ".repeat(33 << 20))], "is larger than 32 MiB"),
-        (vec![("Chart.yaml", "name: a".into())], "is a Helm chart"),
+        (vec![("Chart.yaml", "name: a".into())], "chart.metadata.version is required"),
         (kustomization("resources: [\n".into()), "/kustomization.yaml:"),
         (kustomization("resources: [gone.yaml]".into()), "/kustomization.yaml: gone.yaml does not exist"),
         (kustomization("resources: [.]".into()), "cycle"),

@@ -9,7 +9,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use trueup_core::source::Problem;
 use trueup_core::source::reference::Reference;
-use trueup_core::source::renderer_api::{Head, Location, Outcome, PollRequest, RenderRequest, Rendering};
+use trueup_core::source::renderer_api::{
+    Head, Location, Outcome, PollRequest, Recipe, RenderRequest, Rendering, Sight,
+};
+use trueup_core::source::upstream::Medium;
 use trueup_renderer::Renderer;
 use trueup_sandbox::{GitServer, Repository};
 
@@ -20,7 +23,7 @@ struct Rig {
 }
 
 fn public(url: &str) -> Location {
-    Location { url: url.into(), credentials: Default::default() }
+    Location { medium: Medium::Git, url: url.into(), credentials: Default::default(), signers: None }
 }
 
 fn map(name: &str) -> String {
@@ -33,7 +36,7 @@ fn objects(rendering: &Rendering) -> Result<Vec<Value>, Problem> {
             Ok(objects.iter().map(|raw| serde_json::from_str(raw.get()).unwrap()).collect())
         }
         Outcome::Failed { problem, .. } => Err(problem.clone()),
-        Outcome::Unchanged => panic!("no key was known"),
+        Outcome::Unchanged | Outcome::Needs(_) => panic!("no key was known, and there is no cluster"),
     }
 }
 
@@ -75,7 +78,8 @@ impl Rig {
     fn request(&self, commit: &str, mut source: Value) -> RenderRequest {
         source["git"] = json!({"url": self.repository.url});
         let (location, source) = (public(&self.repository.url), serde_json::from_value(source).unwrap());
-        RenderRequest { namespace: "shop".into(), location, commit: commit.into(), source, allowed: None, known: None }
+        let recipe = Recipe { sight: Sight::NoCluster, ..Recipe::new("shop", "web", &source) };
+        RenderRequest { location, commit: commit.into(), recipe }
     }
 
     /// Pushes the working tree, and renders a source of it.

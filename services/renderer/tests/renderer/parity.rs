@@ -108,7 +108,7 @@ async fn each_commit_gives_what_kustomize_gives_and_is_skipped_only_if_that_is_t
     let mut rendering = rig.render(source.clone()).await;
     assert_eq!(objects(&rendering).unwrap().len(), 6);
     let checkout =
-        rig.renderer.render_checkout(&rig.repository.checkout, rig.request("", source.clone()).source, None).await;
+        rig.renderer.render_checkout(&rig.repository.checkout, rig.request("", source.clone()).recipe, None).await;
     assert_eq!(objects(&checkout), objects(&rendering));
 
     let (mut last, mut skipped, mut changed) = (rig.head(None).await.commit.resolved, 0, 0);
@@ -125,7 +125,9 @@ async fn each_commit_gives_what_kustomize_gives_and_is_skipped_only_if_that_is_t
         let before = objects(&rendering).ok();
         if rig.head(Some(last.clone())).await.may_change(&last, &rendering.consulted) {
             let known = if let Outcome::Objects { key, .. } = &rendering.outcome { Some(key.clone()) } else { None };
-            match rig.renderer.render(RenderRequest { known, ..rig.request(&commit, source.clone()) }).await {
+            let mut request = rig.request(&commit, source.clone());
+            request.recipe.known = known;
+            match rig.renderer.render(request).await {
                 Rendering { consulted, outcome: Outcome::Unchanged } => rendering.consulted = consulted,
                 new => rendering = new,
             }
@@ -164,8 +166,13 @@ async fn a_remote_base_is_fetched_beforehand_and_followed_unless_it_is_fixed() {
         assert_eq!((names(&rendering), rendering.consulted.is_open), (vec![name.to_owned()], is_open));
     }
     let request = rig.request(&rig.head(None).await.commit.resolved, json!({"path": "deep/app"}));
-    let limited =
-        rig.renderer.render(RenderRequest { allowed: Some(vec![rig.repository.url.clone()]), ..request }).await;
+    let limited = rig
+        .renderer
+        .render(RenderRequest {
+            recipe: Recipe { allowed: Some(vec![rig.repository.url.clone()]), ..request.recipe },
+            ..request
+        })
+        .await;
     assert!(objects(&limited).unwrap_err().message.contains("TRUEUP_ALLOWED_URLS"));
 }
 

@@ -110,7 +110,7 @@ async fn each_bad_server_gives_its_reason_while_a_good_one_is_followed() {
     let closed = format!("http://127.0.0.1:{}/a", trueup_sandbox::free_port().unwrap());
     let poll = async |url: String| {
         let credentials = Credentials { authorization: Some("Bearer hunter2".into()), ..Default::default() };
-        rig.poll(Location { url, credentials }, Reference::DefaultBranch, None).await
+        rig.poll(Location { credentials, ..public(&url) }, Reference::DefaultBranch, None).await
     };
     let others = async {
         assert_eq!(poll(format!("{url}/moved")).await.unwrap().commit.resolved, commit);
@@ -154,7 +154,7 @@ async fn a_denied_address_is_never_connected_to_whatever_its_name_resolves_to_la
     rig.write(&[("kustomization.yaml", &format!("resources: ['http://127.0.0.1:{port}/deploy.git//a']"))]);
     let commit = rig.repository.push("First").unwrap();
     let key = Credentials { identity: Some("a".into()), known_hosts: Some("a".into()), ..Default::default() };
-    let location = |url: &str| Location { url: url.replace("PORT", &port.to_string()), credentials: key.clone() };
+    let location = |url: &str| Location { credentials: key.clone(), ..public(&url.replace("PORT", &port.to_string())) };
     let named = location("http://localhost:PORT/deploy.git");
 
     answers.store(2, Ordering::Relaxed);
@@ -191,7 +191,7 @@ async fn a_credential_goes_only_to_remote_bases_on_its_own_host() {
     for host in [&own, &other] {
         rig.write(&[("kustomization.yaml", &format!("resources: ['{host}/base.git']"))]);
         let credentials = Credentials { authorization: Some("Bearer token".into()), ..Default::default() };
-        let location = Location { url: format!("{own}/deploy.git"), credentials };
+        let location = Location { credentials, ..public(&format!("{own}/deploy.git")) };
         let request = RenderRequest { location, ..rig.request(&rig.repository.push("Use").unwrap(), json!({})) };
         assert_eq!(objects(&rig.renderer.render(request).await).unwrap().len(), 1);
     }

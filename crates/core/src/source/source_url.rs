@@ -1,4 +1,4 @@
-//! Reads the URL of a Git repository. git gets only what is written anew from these parts.
+//! Reads the URL of a repository or a registry. A tool gets only what is written anew from these parts.
 
 use std::fmt;
 
@@ -11,10 +11,11 @@ pub enum Scheme {
     Http,
     Https,
     Ssh,
+    Oci,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct GitUrl {
+pub struct SourceUrl {
     pub scheme: Scheme,
     pub user: Option<String>,
     /// In lower case. An IPv6 address has no brackets.
@@ -28,7 +29,7 @@ impl Scheme {
     fn default_port(self) -> u16 {
         match self {
             Self::Http => 80,
-            Self::Https => 443,
+            Self::Https | Self::Oci => 443,
             Self::Ssh => 22,
         }
     }
@@ -38,6 +39,7 @@ impl Scheme {
             Self::Http => "http",
             Self::Https => "https",
             Self::Ssh => "ssh",
+            Self::Oci => "oci",
         }
     }
 }
@@ -45,11 +47,11 @@ impl Scheme {
 /// The text is never repeated, as it may hold a password.
 fn malformed() -> Problem {
     Problem::not_found(
-        "the URL is not that of a Git repository; write it as https://HOST/PATH, ssh://USER@HOST/PATH or USER@HOST:PATH",
+        "the URL is not valid; write it as https://HOST/PATH, ssh://USER@HOST/PATH, USER@HOST:PATH or oci://HOST/PATH",
     )
 }
 
-impl GitUrl {
+impl SourceUrl {
     pub fn parse(text: &str) -> Result<Self, Problem> {
         let text = text.trim();
         let mut parsed = match text.split_once(':') {
@@ -82,7 +84,8 @@ impl GitUrl {
                  put it in a Secret, and name that in secretName",
             ));
         }
-        let scheme = [Scheme::Http, Scheme::Https, Scheme::Ssh].into_iter().find(|it| it.name() == url.scheme());
+        let scheme =
+            [Scheme::Http, Scheme::Https, Scheme::Ssh, Scheme::Oci].into_iter().find(|it| it.name() == url.scheme());
         let scheme = scheme.filter(|_| url.query().is_none() && url.fragment().is_none()).ok_or_else(malformed)?;
         let host = match url.host().ok_or_else(malformed)? {
             Host::Domain(name) => name.to_ascii_lowercase(),
@@ -101,13 +104,27 @@ impl GitUrl {
 
     /// Whether the credentials for one may go to the other.
     pub fn has_origin_of(&self, other: &Self) -> bool {
-        (self.scheme, &self.host, self.port) == (other.scheme, &other.host, other.port)
+        let protocol = |url: &Self| if url.scheme == Scheme::Oci { Scheme::Https } else { url.scheme };
+        (protocol(self), &self.host, self.port) == (protocol(other), &other.host, other.port)
     }
 
     /// Whether the other is the same server over HTTPS.
     pub fn is_secured_by(&self, other: &Self) -> bool {
         (self.scheme, self.port, other.scheme, other.port) == (Scheme::Http, 80, Scheme::Https, 443)
             && self.host == other.host
+    }
+
+    /// As for Docker, a registry on this very machine needs no TLS.
+    pub fn is_loopback(&self) -> bool {
+        self.host == "localhost" || self.host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+    }
+
+    pub fn path(&self) -> &str {
+        self.path.trim_start_matches('/')
+    }
+
+    pub fn with_path(&self, path: &str) -> Self {
+        Self { path: format!("/{path}"), ..self.clone() }
     }
 
     pub fn segments(&self) -> impl Iterator<Item = &str> {
@@ -121,7 +138,7 @@ impl GitUrl {
 }
 
 /// It leaves out the user of an HTTP URL, which may be a token.
-impl fmt::Display for GitUrl {
+impl fmt::Display for SourceUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let user = self.user.as_ref().filter(|_| self.scheme == Scheme::Ssh);
         let user = user.map(|user| format!("{user}@")).unwrap_or_default();
@@ -147,11 +164,11 @@ mod tests {
             ("ssh://git@git.example.com/acme/deploy", "ssh://git@git.example.com/acme/deploy"),
         ];
         for (given, written) in table {
-            let url = GitUrl::parse(given).unwrap();
+            let url = SourceUrl::parse(given).unwrap();
             assert_eq!((url.to_string().as_str(), url.repository().as_str()), (written, "git.example.com/acme/deploy"));
         }
-        assert_eq!(GitUrl::parse("http://0xa9fea9fe/a").unwrap().host, "169.254.169.254");
-        assert_eq!(GitUrl::parse("ssh://[::1]:2222/a").unwrap().to_string(), "ssh://[::1]:2222/a");
+        assert_eq!(SourceUrl::parse("http://0xa9fea9fe/a").unwrap().host, "169.254.169.254");
+        assert_eq!(SourceUrl::parse("ssh://[::1]:2222/a").unwrap().to_string(), "ssh://[::1]:2222/a");
     }
 
     #[test]
@@ -171,10 +188,10 @@ mod tests {
             "me:hunter2@example.com/a",
         ];
         for given in table {
-            let problem = GitUrl::parse(given).unwrap_err();
+            let problem = SourceUrl::parse(given).unwrap_err();
             assert!(problem.reason == SourceReason::NotFound && !problem.message.contains("hunter2"), "{given}");
         }
-        let problem = GitUrl::parse("https://me:hunter2@example.com/a").unwrap_err();
+        let problem = SourceUrl::parse("https://me:hunter2@example.com/a").unwrap_err();
         assert!(problem.message.contains("secretName") && !problem.message.contains("hunter2"));
     }
 }
