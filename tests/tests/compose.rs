@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use trueup_core::kubernetes::object::{items, text};
+use trueup_e2e::sources::{Workbench, map};
 use trueup_e2e::{Run, binary, config_map, eventually, http, project};
 use trueup_sandbox::{Folder, GitServer, free_port, tool};
 
-const IMAGES: [(&str, &str); 10] = [
+const IMAGES: [(&str, &str); 13] = [
     ("BUILDER", "builder"),
     ("SHELL", "shell"),
     ("RUNTIME", "runtime"),
