@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trueup_core::bundle::read_options;
-use trueup_core::import::{Translation, argocd, detach, flux, marks, share_namespaces};
+use trueup_core::import::{Translation, Weight, argocd, detach, flux, marks, share_namespaces};
 use trueup_core::manifest::first_document;
 
 fn yaml(text: &str) -> Value {
@@ -58,7 +58,8 @@ fn check_values(translate: impl Fn(&str) -> Translation, table: &[(&str, &str, &
 
 /// Each row has what is added, the setting that must be named, and whether that keeps the Bundle from enforcing.
 fn check_notes(translate: impl Fn(&str) -> Translation, table: &[(&str, &str, bool)]) {
-    assert_eq!(translate("{}").notes, []);
+    let plain = translate("{}").notes;
+    assert!(plain.iter().all(|note| note.text.contains("deletionPolicy")), "{plain:?}");
     for (extra, setting, blocks) in table {
         let translation = translate(extra);
         assert!(translation.notes.iter().any(|note| note.text.contains(setting)), "{extra}: {:?}", translation.notes);
@@ -77,11 +78,9 @@ fn a_kustomization_keeps_its_settings_or_has_them_named() {
             (
                 "{}",
                 "",
-                "source: {git: {url: 'https://git.test/a', tag: v1, secretName: login}, path: apps, interval: 1m}",
+                "{source: {git: {url: 'https://git.test/a', tag: v1, secretName: login}, path: apps, interval: 1m}, deletionPolicy: Orphan}",
             ),
             ("prune: false", "/prune", "false"),
-            ("prune: false", "/deletionPolicy", "Orphan"),
-            ("{prune: false, deletionPolicy: Delete}", "/deletionPolicy", "null"),
             ("sourceRef: {kind: OCIRepository, name: oci}", "/source/verify", "secretName: keys"),
             ("dependsOn: [{name: a}, {name: b, namespace: base}]", "/dependsOn", "[{name: a}, {name: base/b}]"),
             ("decryption: {provider: sops, secretRef: {name: age}}", "/source/decrypt", "secretName: age"),
@@ -98,6 +97,7 @@ fn a_kustomization_keeps_its_settings_or_has_them_named() {
     check_notes(
         translate,
         &[
+            ("{prune: false, deletionPolicy: Delete}", "set deletionPolicy: Delete", false),
             ("force: true", "spec.force", false),
             ("future: {setting: 1}", "spec.future.setting", false),
             ("images: [{name: a, newTag: b}]", "spec.images", true),
@@ -112,7 +112,7 @@ fn a_kustomization_keeps_its_settings_or_has_them_named() {
 
 #[test]
 fn a_helm_release_keeps_its_settings_or_has_them_named() {
-    let plain = "{interval: 10m, chart: {spec: {chart: web, version: ^1, reconcileStrategy: ChartVersion, sourceRef: {kind: HelmRepository, name: charts}}}}";
+    let plain = "{interval: 10m, driftDetection: {mode: enabled}, upgrade: {crds: CreateReplace}, chart: {spec: {chart: web, version: ^1, reconcileStrategy: ChartVersion, sourceRef: {kind: HelmRepository, name: charts}}}}";
     let translate = |extra: &str| flux("HelmRelease", merged(plain, extra));
     let long = format!("targetNamespace: {}", "a".repeat(60));
     assert_eq!(translate(&long).release.unwrap().1.len(), 53);
@@ -151,7 +151,8 @@ fn a_helm_release_keeps_its_settings_or_has_them_named() {
         translate,
         &[
             ("test: {enable: true}", "spec.test", false),
-            ("driftDetection: {mode: warn}", "driftDetection.mode", false),
+            ("driftDetection: null", "driftDetection.mode", false),
+            ("upgrade: null", "upgrade.crds", false),
             ("upgrade: {disableHooks: true}", "upgrade.disableHooks", true),
             ("valuesFrom: [{kind: Secret, name: a, targetPath: b}]", "targetPath", true),
             ("postRenderers: [{kustomize: {images: [{name: a}]}}]", "kustomize.images", true),
@@ -201,6 +202,7 @@ fn an_application_keeps_its_settings_or_has_them_named() {
                 "/source/helm",
                 "{releaseName: web, values: {a: {b: 1, c: 'x,y'}, d: '1'}}",
             ),
+            ("source: {helm: {values: 'a: 1', parameters: [{name: b, value: '2'}]}}", "/source/helm/integers", "[/b]"),
             ("syncPolicy: null", "/rollout/approval", "Manual"),
             ("syncPolicy: {automated: {prune: false}}", "/prune", "false"),
             (
@@ -219,6 +221,8 @@ fn an_application_keeps_its_settings_or_has_them_named() {
             ("source: {kustomize: {images: [a=b]}}", "spec.source.kustomize.images", true),
             ("source: {plugin: {}}", "spec.source.plugin", true),
             ("destination: {server: 'https://other.test'}", "spec.destination", true),
+            ("source: {targetRevision: 1a2b3c4}", "all 40 digits", true),
+            ("ignoreDifferences: [{kind: Job, namespace: a, jsonPointers: [/a]}]", "[].namespace", false),
             ("sources: [{}, {}]", "spec.sources", true),
         ],
     );
@@ -235,6 +239,29 @@ fn one_bundle_creates_a_namespace_that_several_would() {
 }
 
 #[test]
+fn a_parent_that_syncs_by_itself_blocks_its_child() {
+    let table = [
+        (
+            "annotations: {argocd.argoproj.io/tracking-id: 'root:argoproj.io/Application:ops/web'}",
+            "Application ops/root",
+        ),
+        ("labels: {app.kubernetes.io/instance: team_root}", "Application team/root"),
+        (
+            "labels: {kustomize.toolkit.fluxcd.io/name: a, kustomize.toolkit.fluxcd.io/namespace: b}",
+            "Kustomization b/a",
+        ),
+        ("labels: {app.kubernetes.io/instance: web}", ""),
+    ];
+    for (metadata, expected) in table {
+        let mut child = application("{}");
+        json_patch::merge(&mut child["metadata"], &yaml(metadata));
+        assert_eq!(detach::parent(&child).map(|key| key.to_string()).unwrap_or_default(), expected);
+    }
+    let weights = ["{}", "syncPolicy: null"].map(|extra| detach::of_parent(&application(extra)).weight);
+    assert_eq!(weights, [Weight::Blocks, Weight::Differs]);
+}
+
+#[test]
 fn a_mark_blocks_unless_trueup_does_what_it_asks() {
     let table = [
         ("kustomize.toolkit.fluxcd.io/ssa: IfNotPresent", true),
@@ -247,6 +274,7 @@ fn a_mark_blocks_unless_trueup_does_what_it_asks() {
         ("helm.toolkit.fluxcd.io/driftDetection: disabled", true),
         ("argocd.argoproj.io/sync-options: Prune=false, ServerSideApply=true", false),
         ("argocd.argoproj.io/sync-options: Validate=false,Replace=true", true),
+        ("{argocd.argoproj.io/sync-options: Replace=true, argocd.argoproj.io/hook: PreSync}", false),
         ("argocd.argoproj.io/sync-options: Future=true", true),
     ];
     for (annotations, blocks) in table {

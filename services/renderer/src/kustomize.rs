@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use trueup_core::bundle::Source;
-use trueup_core::kubernetes::object::Document;
+use trueup_core::kubernetes::object::{Document, as_map, text};
 use trueup_core::manifest::Reader;
 use trueup_core::source::Problem;
 use trueup_core::source::select::{MOST_ALIAS_BYTES, Place, Use};
@@ -12,6 +12,9 @@ use crate::files::Files;
 use crate::job::{Failure, Job};
 use crate::tool;
 use crate::workshop::Workshop;
+
+/// kustomize takes no object that has only a `generateName`.
+const UNNAMED: &str = "unnamed-for-trueup-";
 
 pub fn build(files: &mut Files, root: &Place, source: &Source) -> Result<Vec<u8>, Failure> {
     let job = files.workshop.job()?;
@@ -24,9 +27,28 @@ pub fn build(files: &mut Files, root: &Place, source: &Source) -> Result<Vec<u8>
 
 pub fn patch(workshop: &Workshop, objects: &[Document], source: &Source) -> Result<Vec<u8>, Failure> {
     let job = workshop.job()?;
-    let stream: Vec<u8> = objects.iter().flat_map(|object| [b"---\n", &*object.0, b"\n"].concat()).collect();
-    job.write("patched/objects.yaml", &stream)?;
+    let named = |(index, object): (usize, &Document)| match object.parse() {
+        Ok(mut object) if object["metadata"]["name"].is_null() => {
+            object["metadata"]["name"] =
+                format!("{}{UNNAMED}{index}", text(&object["metadata"]["generateName"])).into();
+            Document::new(&object)
+        }
+        _ => object.clone(),
+    };
+    let documents: Vec<_> = objects.iter().enumerate().map(|it| named(it).for_yaml()).collect();
+    job.write("patched/objects.yaml", &documents.join(b"\n---\n".as_slice()))?;
     run_with_patches(workshop, &job, "objects.yaml", source)
+}
+
+/// Takes back the name that `patch` has lent to an object.
+pub fn unnamed(document: Document) -> Document {
+    match document.parse() {
+        Ok(mut object) if text(&object["metadata"]["name"]).contains(UNNAMED) => {
+            as_map(&mut object["metadata"]).remove("name");
+            Document::new(&object)
+        }
+        _ => document,
+    }
 }
 
 fn run_with_patches(workshop: &Workshop, job: &Job, resource: &str, source: &Source) -> Result<Vec<u8>, Failure> {

@@ -60,9 +60,10 @@ fn outcome_of(files: &mut Files, key: &str) -> Result<Outcome, Failure> {
         },
     };
     if !source.patches.is_empty() && !objects.is_empty() {
-        objects = read_built(&kustomize::patch(files.workshop, &objects, source).inspect_err(|_| {
+        let patched = kustomize::patch(files.workshop, &objects, source).inspect_err(|_| {
             objects.iter().flat_map(Document::parse).for_each(|object| files.scrubber.add_document(object));
-        })?)?;
+        })?;
+        objects = read_built(&patched)?.into_iter().map(kustomize::unnamed).collect();
     }
     finish(key, objects, chart)
 }

@@ -7,6 +7,7 @@ use tokio::runtime::Handle;
 use tracing::{Instrument, Span};
 use trueup_core::source::credentials::Credentials;
 use trueup_core::source::renderer_api::{Location, Recipe};
+use trueup_core::source::signers::unverified;
 use trueup_core::source::source_url::SourceUrl;
 use trueup_core::source::tree::Tree;
 use trueup_core::source::upstream::{Medium, Upstream};
@@ -50,9 +51,14 @@ impl Workshop {
             Some(own) => own.credentials.lent_to(&SourceUrl::parse(&own.url)?, url)?,
             None => Credentials::of(url, None)?,
         };
-        // Whoever has signed a commit has vouched for the commits that it names, but not for a branch.
+        // Whoever has signed a commit has vouched for the commits and versions that it names, but not for what moves.
         let signers = self.location.as_ref().and_then(|own| own.signers.clone());
-        let signers = signers.filter(|_| *medium == Medium::Git && !reference.is_fixed());
+        let signers = signers.filter(|_| !reference.is_fixed());
+        if signers.is_some() && *medium != Medium::Git {
+            return Err(unverified(format!(
+                "the {reference} is a range, so nobody has signed what it gives; commit Chart.lock, or vendor it in charts/"
+            )));
+        }
         let remote = self.renderer.remote(&Location { medium: *medium, url: url.to_string(), credentials, signers })?;
         self.block_on(remote.tree_of(reference, self.asked_at))?
     }

@@ -68,6 +68,7 @@ async fn a_broken_or_hostile_chart_says_why_shows_no_secret_and_leaves_the_last_
             "GiB of memory",
         ),
         ("templates/b.yaml", "apiVersion: example.com/v1\nkind: Widget\nmetadata: {name: a}".into(), "does not serve"),
+        ("templates/b.yaml", "a: *{{ trimPrefix \"sops-\" .Values.token }}".into(), "unknown anchor (hidden)"),
         ("templates/b.yaml", "-> /etc/passwd".into(), "leads out of the repository"),
         ("templates/loop", "-> ..".into(), "in a circle"),
         (

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use trueup_core::kubernetes::object::{as_map, items, text};
 use trueup_e2e::sources::{Following, Registry, Site, Workbench, source};
-use trueup_e2e::{Space, World, eventually};
+use trueup_e2e::{Space, World, eventually, yaml};
 
 const CRD: &str = "
 apiVersion: apiextensions.k8s.io/v1
@@ -30,6 +30,7 @@ data:
   looked-up: "{{ (lookup "v1" "ConfigMap" .Release.Namespace (lookup "v1" "ConfigMap" .Release.Namespace "pointer").data.to).data.value }}"
   listed: "{{ len (lookup "v1" "ServiceAccount" .Release.Namespace "").items }}"
   values: {{ pick .Values "size" "labels" "large" | toJson | quote }}
+  set: "{{ .Values.uid }} {{ kindOf .Values.uid }}"
   script: |
     {{- .Files.Get "files/run.sh" | nindent 4 }}
 ---
@@ -147,7 +148,7 @@ async fn a_chart_from_git_a_repository_or_a_registry_gives_what_helm_installs_an
     let by_helm = space_with_lookups(world, "by-helm").await?;
     bench.write(&[("later.yaml", "\u{feff}size: 2\r\nmailer: {enabled: false}\r\nlabels: {a: null}\r\n")])?;
     let later = format!(
-        "--values {} --set tags.search=true,indexer.queue=docs --set-string labels.e=007",
+        "--values {} --set uid=1000660000,tags.search=true,indexer.queue=docs --set-string labels.e=007",
         bench.path("later.yaml").display()
     );
     let mut passwords = Vec::new();
@@ -182,6 +183,44 @@ async fn a_chart_from_git_a_repository_or_a_registry_gives_what_helm_installs_an
         .says(&["/size", "maximum"])?;
     spaces[2].trueup("status shop").ok().await?.says(&["left to the Bundle that has them", "widgets.example.com"])?;
     spaces[2].trueup("render shop").ok().await?.says(&["looked-up: found", &passwords[2]])?;
+    Ok(())
+}
+
+const JOBS: &str = r#"
+apiVersion: batch/v1
+kind: Job
+metadata: {generateName: prepare-, annotations: {helm.sh/hook: "pre-install,pre-upgrade"}}
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: "prepare:1"}]}}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: run-{{ randAlphaNum 5 | lower }}}
+data: {step: "{{ .Values.step }}"}
+"#;
+
+#[tokio::test]
+async fn a_password_is_made_once_while_a_hook_holds_the_rollout_of_a_patched_chart_with_made_up_names() -> Result<()> {
+    let following = Following::start().await?;
+    let (space, repository) = (following.world.space("shop").await?, following.git.repository("charts")?);
+    repository.write("Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0")?;
+    repository.write("templates/password.yaml", PASSWORD)?;
+    repository.write("templates/jobs.yaml", JOBS)?;
+    repository.push("First")?;
+    let mut spec = json!({"source": source(&repository.url, "")});
+    let patch = "- {op: add, path: /spec/backoffLimit, value: 9}";
+    spec["source"]["patches"] = json!([{"target": {"kind": "Job"}, "patch": patch}]);
+    let mut passwords = Vec::new();
+    for step in [1, 2] {
+        spec["source"]["helm"] = json!({"values": {"step": step}});
+        space.follow("app", spec.clone()).await?;
+        space.has("bundle/app", "/spec/packed/revision", step).await?;
+        let shown =
+            space.trueup("show app").ok().await?.says(&["backoffLimit: 9"])?.hides(&["unnamed"])?;
+        let secret = yaml(&shown.stdout)?.into_iter().find(|object| object["kind"] == "Secret");
+        passwords.extend(secret.map(|secret| secret["data"]["password"].clone()));
+    }
+    ensure!(space.find("secret/password").await?.is_none(), "the hook has not held the rollout");
+    ensure!(text(&passwords[0]).len() == 24 && passwords[0] == passwords[1], "{passwords:?}");
     Ok(())
 }
 

@@ -84,6 +84,7 @@ async fn a_helm_release_moves_in_unchanged_and_can_go_back() -> Result<()> {
     for line in [
         format!("install one {chart}"),
         format!("upgrade one {chart}"),
+        format!("upgrade one {chart} --history-max 2"),
         format!("install two {chart} --set looksUp=false"),
     ] {
         helm(&line)?.ok().await?;
@@ -98,11 +99,13 @@ async fn a_helm_release_moves_in_unchanged_and_can_go_back() -> Result<()> {
     refused.says(&["would change Secret shop/two at /data/made", "only observes"])?.hides(&["canary", "To go back"])?;
     helm("status two")?.ok().await?;
     space.trueup("import helm two --apply").ok().await?.says(&["has taken over", "To go back"])?;
+    space.trueup(&format!("{} --apply", with_chart("two"))).exits(2).await?.says(&["imported with no source"])?;
 
     let import = format!("{} --apply -o json", with_chart("one"));
     space.trueup(&import).ok().await?;
     let again = space.trueup(&import).ok().await?.hides(&["canary"])?.json()?;
     helm("uninstall one")?.exits(1).await?.says(&["not found"])?;
+    helm(&format!("upgrade --install one {chart} --set password=other"))?.exits(1).await?.says(&["already exists"])?;
     ensure!(snapshot(&space).await? == before, "something has changed");
     space.kubectl("set image deployment/one main=other").ok().await?;
     space.has("deployment/one", "/spec/template/spec/containers/0/image", "web:1").await?;
@@ -188,7 +191,7 @@ async fn a_kustomization_and_a_helm_release_of_flux_move_in_once_no_mark_stands_
 
     let from_cluster =
         flux.trueup("import flux").ok().await?.says(&["name: apps-release", "releaseName: shop-apps"])?;
-    let from_files = world.trueup("import flux -f -").stdin(exported + &release).ok().await?;
+    let from_files = world.trueup("import flux -f -").stdin(exported.clone() + &release).ok().await?;
     ensure!(from_files.stdout == from_cluster.stdout, "{from_files:?} {from_cluster:?}");
 
     shop.kubectl("annotate deployment/api kustomize.toolkit.fluxcd.io/reconcile=disabled").ok().await?;
@@ -200,7 +203,25 @@ async fn a_kustomization_and_a_helm_release_of_flux_move_in_once_no_mark_stands_
     ensure!(flux.field("kustomization/apps", "/spec/suspend").await?.is_none(), "Flux has been stopped");
     shop.kubectl("annotate deployment/api kustomize.toolkit.fluxcd.io/reconcile-").ok().await?;
 
+    let set_status = async |status: &str| {
+        flux.kubectl(&format!("label secret -l owner=helm status={status} --overwrite")).ok().await
+    };
+    set_status("pending-upgrade").await?;
+    flux.trueup("import flux --apply").exits(1).await?.says(&["is pending-upgrade"])?;
+    set_status("deployed").await?;
+    let elsewhere = exported.replace("  namespace: flux-system\n", "");
+    shop.trueup("import flux -f - --apply")
+        .stdin(elsewhere.clone())
+        .exits(1)
+        .await?
+        .says(&["is not in the cluster"])?;
+    shop.trueup("delete apps").ok().await?;
+    flux.kubectl("apply -f -").stdin(elsewhere.replace("name: apps", "name: twin")).ok().await?;
+    flux.trueup("import flux --apply").exits(1).await?.says(&["flux-system/apps declares", "Deployment shop/api"])?;
+    flux.kubectl("delete kustomization/twin bundle/twin").ok().await?;
+
     flux.trueup("import flux --apply").ok().await?;
+    flux.has("bundle/apps", "/spec/deletionPolicy", "Orphan").await?;
     // As if it had been interrupted just before it enforced.
     flux.edit("bundle/apps", json!({"spec": {"mode": "Observe"}})).await?;
     let results = flux.trueup("import flux --apply -o json").ok().await?.json()?;

@@ -56,7 +56,15 @@ async fn only_a_commit_or_a_tag_that_a_trusted_key_has_signed_is_rendered() -> R
         }
         // An old release is passed off as the newest.
         git("update-ref refs/tags/v9.0.0 refs/tags/v0.0.0").await?;
-        expect("--semver '*'", false, "v1").await
+        expect("--semver '*'", false, "v1").await?;
+        // Whoever can publish that chart would decide what a signed commit deploys.
+        let dependency = "{name: db, version: ^1, repository: 'http://127.0.0.1:1'}";
+        repository.write(
+            "Chart.yaml",
+            format!("{{apiVersion: v2, name: a, version: 1.0.0, dependencies: [{dependency}]}}"),
+        )?;
+        commit(&signers[0], "chart").await?;
+        expect("--branch main", false, "v1").await
     };
     let checked = checks.await;
     bench.run("gpgconf --kill gpg-agent").await?;

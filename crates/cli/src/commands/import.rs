@@ -1,12 +1,13 @@
 //! `trueup import`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 use trueup_client::import::{self, Import};
-use trueup_client::input::documents_below;
+use trueup_client::input::{documents, files_in};
 use trueup_client::wait::Goal;
 use trueup_core::bundle::Chart;
 use trueup_core::import::{Note, Translation, Weight, argocd, detach, flux, helm, marks, share_namespaces};
@@ -81,7 +82,14 @@ async fn read(global: &Global, arguments: &Arguments, cluster: Option<&Cluster>)
     let namespace = namespace.unwrap_or("default".into());
     let mut objects = Vec::new();
     for path in &arguments.files {
-        objects.extend(documents_below(path)?.into_iter().flat_map(flatten).filter(Value::is_object));
+        for file in files_in(path)? {
+            match documents(&file) {
+                Ok(documents) => objects.extend(documents.into_iter().flat_map(flatten).filter(Value::is_object)),
+                // A repository has the templates of charts too.
+                Err(error) if path.is_dir() => output::note(format_args!("warning: skipped {error:#}")),
+                Err(error) => return Err(error),
+            }
+        }
     }
     for object in objects.iter_mut().filter(|object| text(&object["metadata"]["namespace"]).is_empty()) {
         map_at(object, &["metadata"]).insert("namespace".into(), namespace.as_str().into());
@@ -113,6 +121,13 @@ fn translate(arguments: &Arguments, objects: &[Value]) -> anyhow::Result<Vec<Tra
     }
     translations.retain(|it| arguments.names.is_empty() || arguments.names.contains(&it.original.name));
     ensure!(!translations.is_empty(), "there is no {kinds}{place}");
+    let mut seen = BTreeSet::new();
+    if let Some(twice) = translations.iter().find(|it| !seen.insert(&it.original)) {
+        bail!(
+            "the {} is in the files twice; give the output of kustomize, or read it from the cluster",
+            twice.original
+        );
+    }
     Ok(translations)
 }
 
@@ -195,12 +210,13 @@ async fn all_pass(imports: &mut [Import], batch: &[String]) -> anyhow::Result<bo
     for import in imports.iter_mut().filter(|import| import.translation.spec.is_some()) {
         import.check(batch).await?;
     }
+    import::check_overlaps(imports);
     Ok(imports.iter().all(|import| !import.translation.is_blocked()))
 }
 
 async fn report(global: &Global, import: &Import, progress: Progress, timeout: Duration) -> anyhow::Result<Value> {
     let (handle, original) = (&import.handle, &import.translation.original);
-    let (mut failure, way_back) = (None, import.way_back().await?);
+    let (mut failure, way_back) = (None, import.way_back(&global.cluster).await?);
     let progress = if progress == Progress::Observing && !way_back.is_empty() { Progress::Detached } else { progress };
     let outcome = match (progress, handle.find().await?) {
         (_, None) => format!("The {original} is not imported."),
@@ -226,6 +242,12 @@ async fn report(global: &Global, import: &Import, progress: Progress, timeout: D
         print_notes(&import.translation);
         output::plain(outcome).plain(if way_back.is_empty() { "" } else { " To go back:" }).print();
         way_back.iter().for_each(|command| output::plain(format_args!("  {command}")).print());
+        if !way_back.is_empty() && import.translation.release.is_some() {
+            output::plain(
+                "Stop whatever runs helm on this release. After going back, Helm 4 needs --force-conflicts once.",
+            )
+            .print();
+        }
     }
     let mut result = as_json(&import.translation);
     (result["state"], result["failure"], result["wayBack"]) = (json!(progress), json!(failure), json!(way_back));

@@ -193,7 +193,8 @@ fn print_detail(bundle: &Bundle) {
         plain(format_args!("{:width$} {source}", "Source:")).print();
     }
     if let Some(Resolved { resolved, author, subject, .. }) = status.source.as_deref() {
-        plain(format_args!("{:width$} {resolved} by {author}: {subject}", "Commit:")).print();
+        let by = if author.is_empty() { String::new() } else { format!(" by {author}") };
+        plain(format_args!("{:width$} {resolved}{by}: {subject}", "Commit:")).print();
     }
     if bundle.metadata.is_deleting {
         styled(notable(), "It is being deleted.").print();

@@ -52,8 +52,10 @@ fn listed(entries: &[String]) -> Option<impl Iterator<Item = &String>> {
 impl HelmFlags {
     pub fn changes(self) -> anyhow::Result<SourceChanges> {
         let has_values = !(self.values.is_empty() && self.set.is_empty() && self.set_string.is_empty());
+        let (values, integers) = has_values.then(|| self.values()).transpose()?.unzip();
         Ok(SourceChanges {
-            values: has_values.then(|| self.values()).transpose()?,
+            values,
+            integers,
             values_from: listed(&self.values_from).map(|all| all.map(|it| values_from(it)).collect()).transpose()?,
             values_files: listed(&self.values_in_source).map(|all| all.cloned().collect()),
             release_name: self.release_name,
@@ -61,8 +63,9 @@ impl HelmFlags {
         })
     }
 
-    fn values(&self) -> anyhow::Result<Value> {
-        let mut all = json!({});
+    /// With the places of the integers from `--set`.
+    fn values(&self) -> anyhow::Result<(Value, Vec<String>)> {
+        let (mut all, mut set_alone) = (json!({}), json!({}));
         for file in &self.values {
             for document in documents(file)? {
                 ensure!(document.is_object(), "{} is not a map of values; write it as KEY: VALUE", file.display());
@@ -76,8 +79,11 @@ impl HelmFlags {
         }
         let guessed = self.set.iter().map(|it| (it, Typing::Guessed));
         for (assignments, typing) in guessed.chain(self.set_string.iter().map(|it| (it, Typing::Text))) {
-            values::set(&mut all, assignments, typing).map_err(|why| anyhow!("a --set cannot be read: {why}"))?;
+            for values in [&mut all, &mut set_alone] {
+                values::set(values, assignments, typing).map_err(|why| anyhow!("a --set cannot be read: {why}"))?;
+            }
         }
-        Ok(all)
+        let integers = values::integers(&all, &set_alone);
+        Ok((all, integers))
     }
 }

@@ -21,7 +21,7 @@ const AT_ONCE: usize = 16;
 impl Import {
     /// Notes the marks on the objects that the other tool lists as its own.
     pub async fn check_inventory(&mut self) -> anyhow::Result<()> {
-        let notes = self.live_marks(self.translation.inventory.clone()).await?;
+        let (notes, _) = self.live_marks(self.translation.inventory.clone()).await?;
         self.note(notes);
         Ok(())
     }
@@ -40,10 +40,9 @@ impl Import {
         let declared: Vec<ObjectKey> =
             content.declarations.iter().filter(|it| !it.is_hook).map(|it| it.key.clone()).collect();
         notes.extend(self.undeclared(&declared));
-        notes.extend(self.live_marks(declared).await?);
-        if let Some((_, original)) = find(&self.handle.cluster, &self.translation.original).await? {
-            notes.extend(detach::obstacles(&original));
-        }
+        let (marks, live) = self.live_marks(declared).await?;
+        self.live = live;
+        notes.extend(marks.into_iter().chain(self.obstacles().await?));
         for dependency in &bundle.spec.options.depends_on {
             let (namespace, name) = dependency.target(&self.handle.namespace);
             let other = Handle { namespace: namespace.into(), name: name.into(), ..self.handle.clone() };
@@ -64,6 +63,25 @@ impl Import {
         Ok(())
     }
 
+    /// Why the other tool could not be detached for good.
+    async fn obstacles(&self) -> anyhow::Result<Vec<Note>> {
+        let (cluster, key) = (&self.handle.cluster, &self.translation.original);
+        let mut notes = Vec::from_iter(self.unfinished_release().await?.map(Note::blocks));
+        match find(cluster, key).await? {
+            Some((_, original)) => {
+                notes.extend(detach::obstacles(&original));
+                if let Some(parent) = detach::parent(&original) {
+                    notes.extend(find(cluster, &parent).await?.map(|(_, parent)| detach::of_parent(&parent)));
+                }
+            }
+            None if cluster.discover(&key.at_version("")).await?.is_some() => notes.push(Note::blocks(
+                "it is not in the cluster, so it cannot be detached; give its namespace with -n, or if it is gone for good, enforce its Bundle yourself",
+            )),
+            None => {}
+        }
+        Ok(notes)
+    }
+
     fn note(&mut self, notes: Vec<Note>) {
         for note in notes {
             if !self.translation.notes.contains(&note) {
@@ -72,15 +90,20 @@ impl Import {
         }
     }
 
-    async fn live_marks(&self, keys: Vec<ObjectKey>) -> Result<Vec<Note>, Error> {
+    /// With the objects that exist.
+    async fn live_marks(&self, keys: Vec<ObjectKey>) -> Result<(Vec<Note>, BTreeSet<ObjectKey>), Error> {
         let read = async |key: ObjectKey| match find(&self.handle.cluster, &key).await {
             Err(error) if error.code() == Some(403) => {
-                Ok(vec![Note::blocks(format!("cannot look at the marks of {key}: {error}"))])
+                Ok((vec![Note::blocks(format!("cannot look at the marks of {key}: {error}"))], None))
             }
             // The mark by which an import has detached a child of Flux is not the user's.
-            found => Ok(found?.map(|(_, object)| marks::unhonoured(&detach::restored(object))).unwrap_or_default()),
+            found => found.map(|found| {
+                let Some(object) = found.map(|(_, object)| detach::restored(object)) else { return Default::default() };
+                (marks::unhonoured(&object), Some(ObjectKey::of(&object)))
+            }),
         };
-        stream::iter(keys).map(read).buffered(AT_ONCE).try_concat().await
+        let (notes, live): (Vec<_>, Vec<_>) = stream::iter(keys).map(read).buffered(AT_ONCE).try_collect().await?;
+        Ok((notes.concat(), live.into_iter().flatten().collect()))
     }
 
     /// A cluster-scoped object is declared with a namespace, and listed with none.
@@ -91,6 +114,23 @@ impl Import {
         (!left.is_empty()).then(|| {
             Note::differs(format!("its Bundle does not declare {}, which nothing will look after", some_of(&left)))
         })
+    }
+}
+
+/// An object has one Bundle, and a preview does not see the others of a batch, which only observe.
+pub fn check_overlaps(imports: &mut [Import]) {
+    for index in 1..imports.len() {
+        let (earlier, [import, ..]) = imports.split_at_mut(index) else { continue };
+        for other in earlier {
+            let shared: Vec<&ObjectKey> = import.live.intersection(&other.live).collect();
+            if !shared.is_empty() {
+                import.note(vec![Note::blocks(format!(
+                    "{} declares {} too; declare each in one place, or for a chart's crds/, import one after the other",
+                    other.handle,
+                    some_of(&shared)
+                ))]);
+            }
+        }
     }
 }
 

@@ -6,10 +6,15 @@ mod check;
 mod gather;
 mod handover;
 mod observe;
+mod records;
+
+use std::collections::BTreeSet;
 
 use trueup_core::import::Translation;
+use trueup_core::kubernetes::object::ObjectKey;
 use trueup_runtime::cluster::Cluster;
 
+pub use self::check::check_overlaps;
 pub use self::gather::{Tool, gather};
 use crate::Handle;
 
@@ -20,11 +25,18 @@ pub struct Import {
     pub handle: Handle,
     /// The digest of the revision that has been found to change nothing.
     checked: Option<String>,
+    /// The objects of that revision, as the cluster names them.
+    live: BTreeSet<ObjectKey>,
 }
 
 impl Import {
     pub fn new(cluster: &Cluster, translation: Translation) -> Self {
         let (namespace, name) = (translation.original.namespace.clone(), translation.name.clone());
-        Self { handle: Handle { cluster: cluster.clone(), namespace, name }, translation, checked: None }
+        Self {
+            handle: Handle { cluster: cluster.clone(), namespace, name },
+            translation,
+            checked: None,
+            live: BTreeSet::new(),
+        }
     }
 }

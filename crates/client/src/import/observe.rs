@@ -29,7 +29,14 @@ impl Import {
             "the Bundle {} is being deleted; run this again once it is gone",
             self.handle
         );
-        Ok(bundle.spec.options.mode == Mode::Enforce)
+        let is_done = bundle.spec.options.mode == Mode::Enforce;
+        let has_source = self.translation.spec.as_ref().is_some_and(|spec| spec["source"].is_object());
+        ensure!(
+            !(is_done && has_source && bundle.spec.source.is_none()),
+            "it has been imported with no source; give {} one with `trueup apply`, and read `trueup diff` before that",
+            self.handle
+        );
+        Ok(is_done)
     }
 
     /// Waits until the Bundle has its objects. If its source gives none, that is noted.
@@ -39,6 +46,12 @@ impl Import {
         publish::wait_for_service_account(&self.handle, account, Duration::ZERO, |_| {})
             .await
             .map_err(anyhow::Error::msg)?;
+        // It may be another Bundle's, and needs no creating.
+        if let Some(namespace) = self.translation.created_namespace()
+            && matches!(self.handle.cluster.find(Url::namespaces().join(namespace)).await, Ok(Some(_)))
+        {
+            self.translation.leave_namespace();
+        }
         match self.translation.payload.clone() {
             Some(Payload::Manifests(manifests)) => return self.declare(&manifests).await,
             Some(Payload::Values(name, values)) => self.store_values(&name, &values).await?,
@@ -54,9 +67,11 @@ impl Import {
                     self.translation.guess_again();
                 }
                 Some(failure) => {
-                    self.translation
-                        .notes
-                        .push(Note::blocks(format!("its Bundle gets nothing from the source: {failure}")));
+                    let mut why = format!("its Bundle gets nothing from the source: {failure}");
+                    if why.contains("only Kubernetes objects") {
+                        why += ", so name that file in a .sourceignore";
+                    }
+                    self.translation.notes.push(Note::blocks(why));
                     return Ok(());
                 }
             }

@@ -23,16 +23,12 @@ pub fn documents(path: &Path) -> anyhow::Result<Vec<Value>> {
     Ok(documents)
 }
 
-/// The same for a file, or for the manifests anywhere in a folder.
-pub fn documents_below(path: &Path) -> anyhow::Result<Vec<Value>> {
-    Ok(files_in(path)?.iter().map(|file| documents(file)).collect::<anyhow::Result<Vec<_>>>()?.concat())
-}
-
 pub(super) fn name_of(path: &Path) -> String {
     if path == "-" { "standard input".into() } else { path.display().to_string() }
 }
 
-pub(super) fn files_in(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
+/// The file itself, or the manifests anywhere in a folder.
+pub fn files_in(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     if path == "-" || !path.is_dir() {
         return Ok(vec![path.into()]);
     }

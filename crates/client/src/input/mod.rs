@@ -13,7 +13,7 @@ use trueup_core::manifest::Reader;
 use trueup_core::model::declaration::{check_decrypted, check_hook, check_identity, flatten, is_helm_test, key_of};
 use trueup_core::model::revision::{MAX_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS};
 
-pub use self::files::{documents, documents_below};
+pub use self::files::{documents, files_in};
 pub use self::project::Project;
 use crate::Warning;
 
@@ -79,7 +79,7 @@ impl Collector {
             if text(&document["apiVersion"]).starts_with("kustomize.config.k8s.io/")
                 || (is_kustomization_file && document["metadata"]["name"].is_null())
             {
-                return Err("this is a kustomization, not an object; build its folder with -k instead of -f, or make that the source's path".into());
+                return Err("this is a kustomization, not an object; build its folder with -k instead of -f, or for a source, list its folder in a kustomization.yaml at `path`".into());
             }
             let is_list = document.get("items").is_some();
             for (index, object) in flatten(document).enumerate() {

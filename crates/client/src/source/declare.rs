@@ -42,6 +42,7 @@ pub struct SourceChanges {
     pub values_files: Option<Vec<String>>,
     pub values_from: Option<Vec<ValuesFrom>>,
     pub values: Option<Value>,
+    pub integers: Option<Vec<String>>,
     pub decrypt: Option<String>,
     pub verify: Option<String>,
 }
@@ -83,6 +84,7 @@ impl SourceChanges {
                 "valuesFiles": self.values_files,
                 "valuesFrom": self.values_from,
                 "values": self.values,
+                "integers": self.integers,
             }),
         );
         let keys = |name: &Option<String>| {

@@ -7,6 +7,7 @@ use trueup_core::kubernetes::kinds::CRD_KIND;
 use trueup_core::kubernetes::object::{Document, ObjectKey};
 use trueup_core::source::Problem;
 use trueup_core::source::chart::cluster::Lookup;
+use trueup_core::source::chart::discovery::Discovery;
 use trueup_core::source::chart::stability;
 use trueup_core::source::renderer_api::{Outcome, Recipe, Rendering, Sight};
 use trueup_core::text::some_of;
@@ -55,6 +56,30 @@ impl Session {
         anyhow::bail!("the renderer keeps asking for the cluster")
     }
 
+    /// Renders a chart again if it has looked for a value that `current` has made and that is not applied yet.
+    /// Otherwise a password would be made twice, and the one that is in use by then be overwritten.
+    pub async fn keep_pending_values(&mut self, outcome: &mut Outcome, current: &[Document]) -> anyhow::Result<()> {
+        let namespace = self.recipe.target_namespace().to_owned();
+        let (Sight::Of(view), Outcome::Objects { .. }) = (&mut self.recipe.sight, &outcome) else { return Ok(()) };
+        let pending = stability::pending_answers(view, current, &namespace);
+        if pending.is_empty() {
+            return Ok(());
+        }
+        let (assumed, discovery): (Vec<Lookup>, _) = (pending.keys().cloned().collect(), Discovery::of(view));
+        view.answers.extend(pending);
+        let again = self.render(None).await?.outcome;
+        let declared = |outcome: &Outcome| {
+            let Outcome::Objects { objects, .. } = outcome else { return None };
+            let all = stability::by_lookup(&discovery, &Outcome::documents(objects.clone()), &namespace);
+            Some(assumed.iter().filter(|lookup| all.contains_key(lookup)).count())
+        };
+        // A chart that declares an object only while it is absent must go on doing so.
+        if declared(&again).is_none_or(|count| Some(count) >= declared(outcome)) {
+            *outcome = again;
+        }
+        Ok(())
+    }
+
     /// Releases may share the CRDs in `crds/`, as they do with Helm. The first Bundle to apply one keeps it.
     async fn leave_foreign_crds(&mut self, outcome: &mut Outcome) -> anyhow::Result<()> {
         let (Outcome::Objects { objects, chart: Some(chart), .. }, Some(observer)) = (outcome, &self.observer) else {
@@ -65,8 +90,10 @@ impl Session {
             let is_foreign =
                 |object: Value| object["kind"] == CRD_KIND && foreign.contains(&ObjectKey::of(&object).name);
             objects.retain(|object| !serde_json::from_str(object.get()).is_ok_and(is_foreign));
-            self.warnings =
-                vec![format!("these CRDs of the chart are left to the Bundle that has them: {}", some_of(&foreign))];
+            self.warnings = vec![format!(
+                "these CRDs of the chart are left to the Bundle that has them: {}; once that is gone, run `trueup sync`",
+                some_of(&foreign)
+            )];
         }
         Ok(())
     }

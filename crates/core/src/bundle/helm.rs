@@ -57,6 +57,10 @@ pub struct Helm {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub values: Option<Value>,
+    /// JSON pointers into `values`. The chart gets these as integers, as from `helm --set`, and other numbers as floats.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024), inner(length(max = 1024)))]
+    pub integers: Vec<String>,
     /// Whether the files in crds/ are left out.
     #[serde(skip_serializing_if = "is_default")]
     pub skip_crds: bool,

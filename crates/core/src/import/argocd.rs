@@ -11,7 +11,8 @@ use super::{Note, Translation};
 use crate::kubernetes::object::{ObjectKey, is_zero, items, text};
 use crate::manifest::first_document;
 use crate::source::chart::values::{self, Typing};
-use crate::source::reference::{is_commit_id, is_exact, read_range};
+use crate::source::range::{Range, is_exact};
+use crate::source::reference::is_commit_id;
 use crate::source::source_url::SourceUrl;
 
 pub const APPLICATION: (&str, &str) = ("argoproj.io", "Application");
@@ -47,14 +48,14 @@ pub fn translate(objects: &[Value]) -> Vec<Translation> {
             return Translation { notes: [translation.notes, spec.notes].concat(), ..translation };
         };
         let cascades = items(&object["metadata"]["finalizers"]).iter().any(|it| text(it).starts_with(FINALIZER));
-        let mut bundle =
-            json!({"source": source, "deletionPolicy": (!cascades).then_some("Orphan"), "ignore": ignore(&mut spec)});
+        let mut bundle = json!({"source": source, "ignore": ignore(&mut spec)});
         sync_policy(&mut spec, &mut bundle);
         spec.allow("project", &["default"]);
         spec.lose(&["project"], "the RBAC of the Bundle's ServiceAccount limits it, and there are no sync windows");
         spec.skip(&["revisionHistoryLimit", "syncPolicy.retry"]);
         translation.notes.extend(spec.into_notes());
-        translation.with_spec(bundle)
+        let cascades = cascades && bundle["deletionPolicy"].is_null();
+        translation.orphaning(bundle, cascades)
     };
     objects.iter().filter(|object| is(object, APPLICATION)).map(translate).collect()
 }
@@ -98,7 +99,7 @@ fn source(spec: &mut Fields, objects: &[Value], translation: &mut Translation) -
         given.blocks("plugin", "trueup runs no plugin; publish its output as an OCI artifact");
     }
     given.skip(&["plugin", "name"]);
-    spec.notes.extend(given.into_notes());
+    spec.notes.extend(if source.is_some() { given.into_notes() } else { given.notes });
     source.filter(|_| !has_plugin)
 }
 
@@ -112,7 +113,7 @@ fn server_of(given: &mut Fields, objects: &[Value], translation: &mut Translatio
     }
     let revision = given.text("targetRevision").filter(|revision| revision != "HEAD");
     let is_range =
-        |it: &str| (it.contains(['*', '^', '~', '<', '>', '|']) || it.ends_with(".x")) && read_range(it).is_ok();
+        |it: &str| (it.contains(['*', '^', '~', '<', '>', '|']) || it.ends_with(".x")) && Range::read(it).is_ok();
     let field = if chart.is_some() {
         "chart"
     } else if url.starts_with("oci://") {
@@ -126,6 +127,10 @@ fn server_of(given: &mut Fields, objects: &[Value], translation: &mut Translatio
         (_, Some(range)) if is_range(range) => json!({"semver": range}),
         ("oci", Some(name)) => json!({if name.starts_with("sha256:") { "digest" } else { "tag" }: name}),
         (_, Some(id)) if is_commit_id(id) => json!({"commit": id}),
+        (_, Some(id)) if id.len() >= 7 && id.bytes().all(|c| c.is_ascii_hexdigit()) => {
+            given.blocks("targetRevision", "write a commit with all 40 digits, and a tag with refs/tags/ before it");
+            return None;
+        }
         (_, Some(name)) if let Some(tag) = name.strip_prefix("refs/tags/") => json!({"tag": tag}),
         (_, Some(name)) => {
             translation.is_ref_guessed = true;
@@ -174,12 +179,14 @@ fn helm(given: &mut Fields, name: &str) -> Value {
             Value::Null
         }),
     };
+    let mut set_alone = json!({});
     for parameter in given.list("helm.parameters") {
         let (key, value) = (text(&parameter["name"]), text(&parameter["value"]));
         let is_list = value.starts_with('{') && value.ends_with('}');
         let escaped = if is_list { value.into() } else { value.replace("\\,", ",").replace(',', "\\,") };
         let typing = if parameter["forceString"] == true { Typing::Text } else { Typing::Guessed };
-        if value.contains("ARGOCD_") || values::set(&mut all, &format!("{key}={escaped}"), typing).is_err() {
+        let set = |values: &mut Value| values::set(values, &format!("{key}={escaped}"), typing);
+        if value.contains("ARGOCD_") || set(&mut all).and(set(&mut set_alone)).is_err() {
             given.blocks("helm.parameters", &format!("write {key} as a plain value"));
         }
     }
@@ -190,6 +197,7 @@ fn helm(given: &mut Fields, name: &str) -> Value {
     json!({
         "releaseName": given.text("helm.releaseName").unwrap_or(name.into()),
         "valuesFiles": given.list("helm.valueFiles"),
+        "integers": values::integers(&all, &set_alone),
         "values": all,
         "skipCrds": given.flag("helm.skipCrds"),
         "skipSchemaValidation": given.flag("helm.skipSchemaValidation"),
@@ -218,8 +226,11 @@ fn ignore(spec: &mut Fields) -> Vec<Value> {
         if !is_zero(&rule["managedFieldsManagers"]) {
             spec.differs(
                 "ignoreDifferences[].managedFieldsManagers",
-                "a field that is not declared is left alone anyway",
+                "a field that is declared is set back, whoever has changed it; `ignore` it by its path",
             );
+        }
+        if !is_zero(&rule["namespace"]) {
+            spec.differs("ignoreDifferences[].namespace", "the rule holds in every namespace");
         }
         if !is_zero(&rule["jqPathExpressions"]) || (rule["kind"] == "*" && !is_zero(&rule["jsonPointers"])) {
             spec.blocks(

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::Note;
 use super::argocd::{APPLICATION, FINALIZER};
-use super::flux::is;
+use super::flux::{KUSTOMIZATION, is};
 use super::marks::RECONCILE;
-use crate::kubernetes::object::{annotation, items, text};
+use crate::kubernetes::object::{Gvk, ObjectKey, annotation, items, text};
 
 /// The annotation of a detached object: `{"v": 1, "undo": MERGE PATCH}`.
 pub const DETACHED: &str = "trueup.dev/detached";
@@ -92,12 +92,36 @@ pub fn obstacles(object: &Value) -> Vec<Note> {
     if object["operation"].is_object() || is_reconciling {
         notes.push(Note::blocks("a sync of it is under way; run this again once that has ended"));
     }
-    let is_child = annotation(object, "argocd.argoproj.io/tracking-id")
-        .or(metadata["labels"]["app.kubernetes.io/instance"].as_str());
-    if is(object, APPLICATION) && is_child.is_some() {
-        notes.push(Note::differs(
-            "another Application declares it, and may give it back its finalizer; stop that one's automated sync first",
-        ));
-    }
     notes
+}
+
+/// The Application or Kustomization that may declare an Application.
+pub fn parent(object: &Value) -> Option<ObjectKey> {
+    let (own, labels) = (ObjectKey::of(object), &object["metadata"]["labels"]);
+    if !is(object, APPLICATION) {
+        return None;
+    }
+    if let Some(name) = labels["kustomize.toolkit.fluxcd.io/name"].as_str() {
+        let (group, kind, namespace) =
+            (KUSTOMIZATION.0, KUSTOMIZATION.1, &labels["kustomize.toolkit.fluxcd.io/namespace"]);
+        return Some(Gvk::new(&format!("{group}/v1"), kind).key(text(namespace), name));
+    }
+    let tracked = annotation(object, "argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
+    let named =
+        tracked.or(labels["argocd.argoproj.io/instance"].as_str()).or(labels["app.kubernetes.io/instance"].as_str())?;
+    let (namespace, name) = named.split_once('_').unwrap_or((&own.namespace, named));
+    Some(ObjectKey { namespace: namespace.into(), name: name.into(), ..own.clone() }).filter(|parent| *parent != own)
+}
+
+/// What a parent means for its detached child, to which it may give back the finalizer that deletes.
+pub fn of_parent(parent: &Value) -> Note {
+    let (key, automated) = (ObjectKey::of(parent), &parent["spec"]["syncPolicy"]["automated"]);
+    let is_active = match is(parent, APPLICATION) {
+        true => automated.is_object() && automated["enabled"] != false,
+        false => parent["spec"]["suspend"] != true,
+    };
+    match is_active {
+        true => Note::blocks(format!("the {key} declares it, and would attach it again; stop that one's sync first")),
+        false => Note::differs(format!("the {key} declares it; remove it there before that one syncs again")),
+    }
 }

@@ -41,7 +41,8 @@ pub fn translate(objects: &[Value]) -> Vec<Translation> {
         match bundle {
             Some(bundle) => {
                 translation.notes.extend(spec.into_notes());
-                translation.with_spec(bundle)
+                let cascades = bundle["deletionPolicy"].is_null();
+                translation.orphaning(bundle, cascades)
             }
             None => Translation { notes: [translation.notes, spec.notes].concat(), ..translation },
         }

@@ -41,8 +41,11 @@ pub fn translate(spec: &mut Fields, sources: &Sources, translation: &mut Transla
         "skipCrds": skips_crds,
         "skipSchemaValidation": skips_schema,
     })));
-    if spec.take("upgrade.crds") == "Skip" && skips_crds.is_none() {
-        spec.differs("upgrade.crds", "the CRDs in crds/ are upgraded too, unless helm.skipCrds is set");
+    if spec.take("upgrade.crds") != "CreateReplace" && skips_crds.is_none() {
+        spec.differs(
+            "upgrade.crds",
+            "Flux leaves the CRDs in crds/ as they are, and trueup upgrades them, unless helm.skipCrds is set",
+        );
     }
     let mut patches = Vec::new();
     for renderer in spec.list("postRenderers") {
@@ -89,8 +92,12 @@ fn remediation(spec: &mut Fields) -> Option<&'static str> {
 }
 
 fn drift(spec: &mut Fields) -> Vec<Value> {
-    spec.allow("driftDetection.mode", &["enabled"]);
-    spec.lose(&["driftDetection.mode"], "drift is always repaired; `ignore` the fields that may differ");
+    if spec.take("driftDetection.mode") != "enabled" {
+        spec.differs(
+            "driftDetection.mode",
+            "Flux leaves drift, and trueup repairs it; `ignore` the fields that may differ",
+        );
+    }
     let is_plain = |name: &Value| !text(name).contains(['*', '|', '(', '[', '+', '?']);
     let mut rules = Vec::new();
     for rule in spec.list("driftDetection.ignore") {

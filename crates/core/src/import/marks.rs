@@ -7,6 +7,7 @@ use super::argocd::{APPLICATION, HARMLESS_OPTIONS};
 use super::flux::{KUSTOMIZATION, RELEASE, is};
 use crate::bundle::RECREATE;
 use crate::kubernetes::object::{ObjectKey, text};
+use crate::model::declaration::Dialect;
 
 pub(super) const RECONCILE: &str = "kustomize.toolkit.fluxcd.io/reconcile";
 
@@ -14,7 +15,8 @@ pub(super) const RECONCILE: &str = "kustomize.toolkit.fluxcd.io/reconcile";
 pub fn unhonoured(object: &Value) -> Vec<Note> {
     let metadata = &object["metadata"];
     let marks = ["labels", "annotations"].into_iter().filter_map(|section| metadata[section].as_object()).flatten();
-    let recreates = metadata["annotations"][RECREATE] == "true";
+    // A hook is made anew each time anyway.
+    let recreates = metadata["annotations"][RECREATE] == "true" || Dialect::of(object).is_some();
     let notes = marks.filter_map(|(name, value)| {
         let way_out = way_out(name, text(value).trim(), recreates)?;
         Some(Note::blocks(format!(
@@ -40,7 +42,11 @@ fn way_out(name: &str, value: &str, recreates: bool) -> Option<&'static str> {
             let mut options = value.split(',').map(|option| option.trim().split_once('=').unwrap_or((option, "")));
             options.find_map(|option| match option {
                 ("Prune" | "Delete" | "", _) | (_, "false") => None,
-                ("Replace" | "Force", _) => (!recreates).then_some(RECREATE_INSTEAD),
+                ("Replace" | "Force", _) if recreates => None,
+                ("Replace", _) if !value.contains("Force=true") => {
+                    Some("remove that option, which no size of an object calls for with trueup")
+                }
+                ("Replace" | "Force", _) => Some(RECREATE_INSTEAD),
                 (name, _) => (!HARMLESS_OPTIONS.contains(&name)).then_some("remove that option"),
             })
         }
@@ -48,13 +54,18 @@ fn way_out(name: &str, value: &str, recreates: bool) -> Option<&'static str> {
     }
 }
 
-/// Why enforcing a declared object would put another tool back to work.
+/// What is wrong with enforcing a declared object that is another tool's.
 pub fn undoes_detaching(declared: &Value) -> Option<Note> {
     let key = ObjectKey::of(declared);
     let is_of_flux = is(declared, KUSTOMIZATION) || is(declared, RELEASE);
     if is_of_flux && declared["spec"]["suspend"] == false {
         return Some(Note::blocks(format!(
             "it declares {key} with suspend: false, and would resume it; remove that field"
+        )));
+    }
+    if is_of_flux {
+        return Some(Note::differs(format!(
+            "it declares {key}; once that is imported, a change to it has no effect, so commit its Bundle in its place"
         )));
     }
     let why = format!(

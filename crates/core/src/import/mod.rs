@@ -18,7 +18,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::bundle::{API_VERSION, KIND};
-use crate::kubernetes::object::{ObjectKey, as_map, text};
+use crate::kubernetes::object::{ObjectKey, as_map};
 
 /// The annotation of a Bundle that says what it was imported from: `v1 GROUP/KIND/NAMESPACE/NAME`.
 pub const IMPORTED: &str = "trueup.dev/imported";
@@ -83,6 +83,31 @@ impl Translation {
         self
     }
 
+    /// The Bundle is in the other tool's namespace, which uninstalling that tool deletes. So it deletes nothing itself.
+    fn orphaning(mut self, mut spec: Value, original_cascades: bool) -> Self {
+        spec["deletionPolicy"] = "Orphan".into();
+        self.notes.extend(original_cascades.then(|| {
+            Note::differs(format!(
+                "deleting its Bundle will delete no object, since that happens when the namespace {} is deleted; \
+                 for the objects to go with it, set deletionPolicy: Delete",
+                self.original.namespace
+            ))
+        }));
+        self.with_spec(spec)
+    }
+
+    /// The namespace that the Bundle would create.
+    pub fn created_namespace(&self) -> Option<&str> {
+        let source = Some(&self.spec.as_ref()?["source"]).filter(|source| source["createNamespace"] == true)?;
+        Some(source["targetNamespace"].as_str().unwrap_or(&self.original.namespace))
+    }
+
+    pub fn leave_namespace(&mut self) {
+        if let Some(spec) = &mut self.spec {
+            as_map(&mut spec["source"]).remove("createNamespace");
+        }
+    }
+
     pub fn is_blocked(&self) -> bool {
         self.spec.is_none() || self.notes.iter().any(|note| note.weight == Weight::Blocks)
     }
@@ -124,11 +149,9 @@ fn tidy(value: &mut Value) {
 /// An object has one Bundle, so of those that would create the same namespace only the first does.
 pub fn share_namespaces(translations: &mut [Translation]) {
     let mut created = BTreeSet::new();
-    for Translation { spec, original, .. } in translations {
-        let Some(source) = spec.as_mut().and_then(|spec| spec.get_mut("source")) else { continue };
-        let namespace = source.get("targetNamespace").map_or(original.namespace.as_str(), text).to_owned();
-        if source["createNamespace"] == true && !created.insert(namespace) {
-            as_map(source).remove("createNamespace");
+    for translation in translations {
+        if translation.created_namespace().is_some_and(|namespace| !created.insert(namespace.to_owned())) {
+            translation.leave_namespace();
         }
     }
 }

@@ -14,6 +14,7 @@ mod kustomization;
 pub mod mentions;
 pub mod oci;
 pub mod order;
+pub mod range;
 pub mod record;
 pub mod reference;
 pub mod remote_base;

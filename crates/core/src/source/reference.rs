@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use nodejs_semver::{Range, Version};
 use serde::{Deserialize, Serialize};
 
 use super::Problem;
+use super::range::{Range, is_exact};
 use crate::bundle::Git;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -56,28 +56,6 @@ fn is_ref_name(name: &str) -> bool {
         && !["..", "@{", "//"].iter().any(|part| name.contains(part))
 }
 
-/// Reads a range as Helm and Flux do, where a comma means "and".
-pub fn read_range(text: &str) -> Result<Range, Problem> {
-    let range = Range::parse(text.replace(',', " ")).ok().filter(|_| !text.contains('!'));
-    range.ok_or_else(|| {
-        Problem::not_found(format!("{text:?} is not a range of versions; write it like ^1.2, 1.x or >=1.2 <2"))
-    })
-}
-
-/// The highest of the names that are versions in a range.
-pub fn highest<'a>(range: &Range, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let versions = names.into_iter().filter_map(|name| Some((Version::parse(name).ok()?, name)));
-    versions.filter(|(version, _)| range.satisfies(version)).max().map(|(_, name)| name)
-}
-
-/// Whether it names one version, and is no range.
-pub fn is_exact(version: &str) -> bool {
-    let core = version.split(['-', '+']).next().unwrap_or_default();
-    let is_number = |part: &str| !part.is_empty() && part.bytes().all(|c| c.is_ascii_digit());
-    let parts: Vec<&str> = core.trim_start_matches('v').split('.').collect();
-    parts.len() == 3 && parts.into_iter().all(is_number) && !version.contains([' ', ',', '|'])
-}
-
 impl Reference {
     pub fn of(git: &Git) -> Self {
         let short = |name: &str, prefix| name.trim().strip_prefix(prefix).unwrap_or(name.trim()).to_owned();
@@ -94,10 +72,10 @@ impl Reference {
         let is_valid = match self {
             Self::DefaultBranch => true,
             Self::Branch(name) | Self::Tag(name) | Self::Named(name) => is_ref_name(name),
-            Self::Semver(range) => return read_range(range).map(drop),
+            Self::Semver(range) => return Range::read(range).map(drop),
             Self::Commit(id) => is_commit_id(id),
             Self::Digest(digest) => super::oci::is_digest(digest),
-            Self::Chart { version, .. } => return read_range(version).map(drop),
+            Self::Chart { version, .. } => return Range::read(version).map(drop),
         };
         if is_valid { Ok(()) } else { Err(Problem::not_found(format!("there can be no {self}; correct the name"))) }
     }
@@ -139,7 +117,7 @@ impl Reference {
             Self::Commit(id) => return Ok((id.clone(), id.clone())),
             Self::Semver(range) => {
                 let tags = refs.keys().filter_map(|name| name.strip_prefix("refs/tags/"));
-                highest(&read_range(range)?, tags).map(|tag| format!("refs/tags/{tag}"))
+                Range::read(range)?.highest_tag(tags).map(|tag| format!("refs/tags/{tag}"))
             }
             _ => self.candidates().into_iter().find(|name| refs.contains_key(name)),
         };
@@ -172,25 +150,6 @@ impl fmt::Display for Reference {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_range_picks_the_highest_version_as_helm_would() {
-        let tags = ["v1.2.3", "1.2.10", "v1.10.0", "v2.0.0-rc.1", "v0.3.1", "latest", "app-v9.0.0", "v1.2.3+build"];
-        let table = [
-            ("1.2.10", Some("1.2.10")),
-            ("~1.2", Some("1.2.10")),
-            ("1.x", Some("v1.10.0")),
-            ("*", Some("v1.10.0")),
-            (">=1.0.0, <1.10", Some("1.2.10")),
-            (">=2.0.0-0", Some("v2.0.0-rc.1")),
-            ("^0.3", Some("v0.3.1")),
-            ("^3", None),
-        ];
-        for (range, expected) in table {
-            assert_eq!(highest(&read_range(range).unwrap(), tags), expected, "{range}");
-        }
-        assert!(read_range("latest").is_err() && read_range(">=1, !=1.2.3").is_err());
-    }
 
     #[test]
     fn an_annotated_tag_stands_for_its_commit_and_goes_before_a_branch() {

@@ -21,6 +21,11 @@ const QUOTED_START: usize = 7;
 /// How Helm's check of a schema gives a number, or the length of a text.
 static MEASURE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"got -?[0-9]\S*, want").expect("the pattern is valid"));
 
+/// What Go's YAML reader says before it quotes a piece of a value.
+static PIECE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?s)\b(unknown anchor|yaml: anchor|invalid map key:|cannot decode) .*").expect("the pattern is valid")
+});
+
 #[derive(Default)]
 pub struct Scrubber(Vec<String>);
 
@@ -111,6 +116,7 @@ impl Scrubber {
         }
         if !self.0.is_empty() {
             message = MEASURE.replace_all(&message, "got (hidden), want").into_owned();
+            message = PIECE.replace(&message, "$1 (hidden); a value may need `quote` in the template").into_owned();
         }
         message.split_whitespace().collect::<Vec<_>>().join(" ")
     }
@@ -156,6 +162,7 @@ mod tests {
             ("aXQncy1hLSJzZWNyZXQiJg==", "(hidden)"),
             ("cannot unmarshal !!str `it's-a-...` into a map", "cannot unmarshal !!str (hidden) into a map"),
             ("'a1' is no v1alpha1", "(hidden) is no v1alpha1"),
+            ("unknown anchor 'secret' referenced", "unknown anchor (hidden); a value may need `quote` in the template"),
             ("maximum: got 1,234,567, want 9", "maximum: got (hidden), want 9"),
         ];
         for (said, expected) in table {

@@ -144,7 +144,13 @@ impl Follower {
         let expected = self.lookups.get().filter(|_| known.is_none());
         let mut current = std::pin::pin!(maybe_done(self.read(self.bundle.revision())));
         let read_early = OptionFuture::from((is_touched || expected.is_some()).then_some(current.as_mut()));
-        let Rendering { mut consulted, outcome } = tokio::join!(session.render(expected), read_early).0?;
+        let Rendering { mut consulted, mut outcome } = tokio::join!(session.render(expected), read_early).0?;
+        if let Outcome::Objects { chart: Some(_), .. } = outcome {
+            current.as_mut().await;
+            if let Some(Ok(Some(objects))) = current.as_mut().output_mut() {
+                Box::pin(session.keep_pending_values(&mut outcome, objects)).await?;
+            }
+        }
         let current = async {
             current.as_mut().await;
             current.take_output().context("the revision has not been read")?

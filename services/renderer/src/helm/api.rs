@@ -1,6 +1,6 @@
 //! Stands in for the API server during one run of helm. It answers from a view of the cluster, and notes what is asked.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::Router;
@@ -32,7 +32,8 @@ pub enum Refusals {
 #[derive(Default)]
 pub struct Asked {
     pub has_discovered: bool,
-    pub lookups: BTreeSet<Lookup>,
+    /// With how often.
+    pub lookups: BTreeMap<Lookup, usize>,
 }
 
 pub struct StandIn {
@@ -100,7 +101,7 @@ async fn answer(State(shared): State<Arc<Shared>>, Path(path): Path<String>) -> 
     let Some(lookup) = Lookup::at(&path) else { return refusal(StatusCode::NOT_FOUND, "NotFound", "not found") };
     let known = shared.view.answers.get(&lookup);
     if asked.lookups.len() <= MOST_LOOKUPS {
-        asked.lookups.insert(lookup);
+        *asked.lookups.entry(lookup).or_default() += 1;
     }
     match known {
         Some(Answer::Found(object)) => found(JSON, object.get().into()),

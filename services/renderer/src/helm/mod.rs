@@ -14,11 +14,12 @@ use trueup_core::source::chart::Layout;
 use trueup_core::source::chart::cluster::{Answer, ClusterView, Lookup};
 use trueup_core::source::chart::discovery::{Discovery, defined_by};
 use trueup_core::source::chart::output;
+use trueup_core::source::chart::stability::by_lookup;
 use trueup_core::source::renderer_api::{OfChart, Sight};
 use trueup_core::source::select::MOST_ALIAS_BYTES;
 use trueup_core::text::some_of;
 
-use self::api::{Refusals, StandIn};
+use self::api::{Asked, Refusals, StandIn};
 use self::release::Release;
 use crate::files::Files;
 use crate::job::Failure;
@@ -70,11 +71,17 @@ fn against(view: &ClusterView, release: &Release, files: &mut Files, layout: &La
             let stand_in = StandIn::start(view, &discovery, refusals).await?;
             Ok((release.run(Some((&stand_in, view.is_upgrade))).await, stand_in.asked()))
         })?;
-        let lacking: Vec<Lookup> = asked.lookups.iter().filter(|it| !view.answers.contains_key(it)).cloned().collect();
+        let mut lacking: Vec<Lookup> =
+            asked.lookups.keys().filter(|it| !view.answers.contains_key(it)).cloned().collect();
+        if let Some(output) = result.as_ref().ok().filter(|_| has_made_up_names(view, &asked)) {
+            let declared = by_lookup(&discovery, &read(output)?.objects, files.workshop.recipe.target_namespace());
+            lacking.retain(|lookup| asked.lookups[lookup] > 1 || !declared.contains_key(lookup));
+        }
         if !lacking.is_empty() {
             return Ok(Templated::Needs(lacking));
         }
-        files.may_pass = !asked.lookups.is_empty() && matches!(result, Err(Failure::Said(..)));
+        files.may_pass =
+            matches!(&result, Err(Failure::Said(_, said)) if !asked.lookups.is_empty() || output::is_refusal(said));
         let output = match result {
             Err(Failure::Said(_, said)) if refusals == Refusals::Passed && output::is_of_adoption_check(&said) => {
                 refusals = Refusals::AsAbsent;
@@ -105,9 +112,15 @@ fn against(view: &ClusterView, release: &Release, files: &mut Files, layout: &La
             continue;
         }
         check_defined(assumed, &output.objects)?;
-        return Ok(Templated::Objects(output.objects, OfChart { lookups: asked.lookups.into_iter().collect(), crds }));
+        return Ok(Templated::Objects(output.objects, OfChart { lookups: asked.lookups.into_keys().collect(), crds }));
     }
     Err(Problem::render_failed("the kinds that the chart uses change with each render").into())
+}
+
+/// On an install, helm itself asks once whether each object exists. For a name that differs at each run, as that of a
+/// Job may, no answer can be fetched in time, and none is needed.
+fn has_made_up_names(view: &ClusterView, asked: &Asked) -> bool {
+    !view.is_upgrade && view.answers.keys().any(|earlier| !asked.lookups.contains_key(earlier))
 }
 
 /// `helm install` creates these before it renders, so a template may count on them.

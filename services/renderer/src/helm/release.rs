@@ -7,6 +7,7 @@ use trueup_core::manifest::{decode, first_document};
 use trueup_core::source::Problem;
 use trueup_core::source::chart::Layout;
 use trueup_core::source::chart::output::essence;
+use trueup_core::source::chart::values::assignment;
 use trueup_core::source::renderer_api::Recipe;
 use trueup_runtime::metrics::{HELM_RUNS, PLAIN};
 
@@ -59,6 +60,10 @@ impl<'a> Release<'a> {
     pub async fn run(&self, cluster: Option<(&StandIn, bool)>) -> Result<Vec<u8>, Failure> {
         let mut flags = vec![format!("--namespace={}", self.recipe.target_namespace())];
         flags.extend((0..self.values.len()).map(|index| format!("--values=values-{index}.yaml")));
+        if let Some(helm) = &self.recipe.source.helm {
+            let integers = helm.integers.iter().filter_map(|pointer| assignment(helm.values.as_ref()?, pointer));
+            flags.extend(integers.map(|assignment| format!("--set={assignment}")));
+        }
         flags.extend(self.has_crds().then(|| "--include-crds".into()));
         flags.extend(self.has(|helm| helm.skip_schema_validation).then(|| "--skip-schema-validation".into()));
         let (mut network, mut environment) = (Network::None, Vec::new());

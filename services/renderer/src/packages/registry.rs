@@ -11,7 +11,8 @@ use trueup_core::kubernetes::object::{items, text};
 use trueup_core::source::Problem;
 use trueup_core::source::credentials::Credentials;
 use trueup_core::source::oci::{self, Descriptor, Manifest, TokenService, not_a_registry};
-use trueup_core::source::reference::{Reference, highest, is_exact, read_range};
+use trueup_core::source::range::{Range, is_exact};
+use trueup_core::source::reference::Reference;
 use trueup_core::source::select::MOST_BYTES;
 use trueup_core::source::source_url::SourceUrl;
 
@@ -63,7 +64,8 @@ impl Registry {
             }
             Reference::Semver(range) | Reference::Chart { version: range, .. } => {
                 let tags = self.tags().await?;
-                highest(&read_range(range)?, tags.iter().map(String::as_str))
+                Range::read(range)?
+                    .highest_tag(tags.iter().map(String::as_str))
                     .ok_or_else(|| reference.is_missing())?
                     .into()
             }

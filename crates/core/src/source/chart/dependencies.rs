@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::bundle::Chart;
 use crate::kubernetes::object::{items, text};
 use crate::source::Problem;
-use crate::source::reference::{highest, is_exact, read_range};
+use crate::source::range::{Range, is_exact};
 use crate::source::source_url::SourceUrl;
 use crate::source::upstream::Upstream;
 
@@ -40,7 +40,7 @@ pub fn listed_in(document: &Value) -> Vec<Dependency> {
 impl Dependency {
     /// A range that cannot be read is left for helm to judge.
     fn allows(&self, version: &str) -> bool {
-        read_range(&self.version).map_or(true, |range| highest(&range, [version]).is_some())
+        Range::read(&self.version).map_or(true, |range| range.highest([version]).is_some())
     }
 
     pub fn supplier(&self, lock: &[Self]) -> Result<Supplier<'_>, Problem> {

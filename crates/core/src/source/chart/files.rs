@@ -12,7 +12,7 @@ use super::helmignore::Helmignore;
 use crate::bundle::Source;
 use crate::manifest::{decode, first_document};
 use crate::source::Problem;
-use crate::source::reference::is_exact;
+use crate::source::range::is_exact;
 use crate::source::select::{Bases, Form, Place, Selection, Use};
 use crate::source::tree::{EntryKind, Found, LONGEST_PATH, join, normalized, submodule};
 

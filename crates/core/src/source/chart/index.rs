@@ -13,7 +13,7 @@ use crate::kubernetes::object::text;
 use crate::manifest::first_document;
 use crate::source::Problem;
 use crate::source::oci::is_digest;
-use crate::source::reference::{highest, read_range};
+use crate::source::range::Range;
 
 /// Of a line, and of what is kept of one entry.
 const LONGEST: usize = 16 << 10;
@@ -41,12 +41,12 @@ fn malformed() -> Problem {
 
 /// The release that is `version` to the letter, or else the highest in that range.
 pub fn find(mut index: impl BufRead, name: &str, version: &str) -> Result<Option<Release>, Problem> {
-    let range = read_range(version)?;
+    let range = Range::read(version)?;
     let mut best: Option<Release> = None;
     let mut offer = |entry: Entry| {
         let offered = scalar(&entry.version);
         let rival = best.as_ref().map(|best| best.version.as_str()).filter(|rival| *rival != offered);
-        let is_higher = || highest(&range, rival.into_iter().chain([offered.as_str()])) == Some(&offered);
+        let is_higher = || range.highest(rival.into_iter().chain([offered.as_str()])) == Some(&offered);
         let is_new = best.is_none() || rival.is_some_and(|rival| rival != version);
         if !entry.removed && entry.urls[0].is_string() && is_new && (offered == version || is_higher()) {
             let digest = format!("sha256:{}", text(&entry.digest).trim_start_matches("sha256:").to_ascii_lowercase());

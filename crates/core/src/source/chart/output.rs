@@ -6,6 +6,8 @@ use regex::Regex;
 
 use crate::kubernetes::object::Gvk;
 
+const MARKER: &str = "\n---\n# Source: ";
+
 /// What one file of a chart has given.
 #[derive(Debug, PartialEq)]
 pub struct Part<'a> {
@@ -29,13 +31,16 @@ fn is_in_crds(path: &str) -> bool {
 
 pub fn parts(output: &str) -> Vec<Part<'_>> {
     let output = output.strip_prefix("---\n# Source: ").unwrap_or(output);
-    let parts = output.split("\n---\n# Source: ").filter(|part| !part.trim().is_empty());
-    // A block scalar at the end of a part would otherwise lose its last line break.
-    let with_break = |part: &str| {
-        let start = part.as_ptr().addr() - output.as_ptr().addr();
-        output.get(start..=start + part.len()).unwrap_or(&output[start..])
-    };
-    parts.filter_map(|part| with_break(part).split_once('\n')).map(|(file, text)| Part { file, text }).collect()
+    // A file that `helm template` has once made of another chart has such comments of its own.
+    let marker = format!("{MARKER}{}/", output.split('/').next().unwrap_or_default());
+    let (mut rest, mut parts) = (output, Vec::new());
+    // A block scalar at the end of a part keeps its last line break.
+    while let Some(end) = rest.find(&marker) {
+        parts.push(&rest[..=end]);
+        rest = &rest[end + MARKER.len()..];
+    }
+    parts.extend(Some(rest).filter(|last| !last.trim().is_empty()));
+    parts.into_iter().filter_map(|part| part.split_once('\n')).map(|(file, text)| Part { file, text }).collect()
 }
 
 /// The kinds for want of which helm has failed.
@@ -52,6 +57,11 @@ pub fn unknown_kinds(said: &str) -> Vec<Gvk> {
 /// Whether helm has failed as it looked whether the objects of a new release exist, which trueup has no need of.
 pub fn is_of_adoption_check(said: &str) -> bool {
     said.contains("could not get information about the resource")
+}
+
+/// Whether the chart has refused by itself, as it may for want of a kind or of a newer cluster.
+pub fn is_refusal(said: &str) -> bool {
+    said.contains("execution error at") || said.contains("requires kubeVersion")
 }
 
 /// helm's error, without its log and its advice.
@@ -72,5 +82,7 @@ mod tests {
         let read: Vec<_> = parts.iter().map(|part| (part.is_in_crds(), part.text)).collect();
         assert_eq!(read, [(true, "x: |\n  y\n"), (false, "z: 1\n")]);
         assert_eq!(super::parts("\n"), []);
+        let made = super::parts("---\n# Source: a/crds/c.yaml\n---\n# Source: b/templates/c.yaml\nx: 1\n");
+        assert!(matches!(made.as_slice(), [only] if only.is_in_crds()), "{made:?}");
     }
 }

@@ -9,20 +9,48 @@ use super::cluster::{Answer, ClusterView, Lookup};
 use super::discovery::Discovery;
 use crate::diff::changes;
 use crate::kubernetes::object::{Document, Gvk, ObjectKey, map_at};
-use crate::model::declaration::{Content, Dialect, key_of};
+use crate::model::declaration::{Content, Declaration, Dialect, key_of};
 use crate::text::{line, some_of};
 
-/// The cluster as it will be once the objects are applied. A chart then finds the password that it has just made.
-pub fn as_if_applied(view: &ClusterView, objects: &[Document], namespace: &str) -> ClusterView {
-    let (mut applied, discovery) = (view.clone(), Discovery::of(view));
-    for declaration in Content::read(objects, namespace, None).declarations {
-        let Ok(mut declared) = declaration.body.parse() else { continue };
+/// Each object, with the lookup that would find it.
+pub fn by_lookup(discovery: &Discovery, objects: &[Document], namespace: &str) -> BTreeMap<Lookup, Value> {
+    let with_lookup = |declaration: Declaration| {
+        let mut declared = declaration.body.parse().ok()?;
         let gvk = Gvk::of(&declared);
-        let Some((plural, is_namespaced)) = discovery.resource(&gvk) else { continue };
+        let (plural, is_namespaced) = discovery.resource(&gvk)?;
         let ObjectKey { namespace, name, .. } = declaration.key;
         let namespace = if is_namespaced { namespace } else { String::new() };
         map_at(&mut declared, &["metadata"]).insert("namespace".into(), namespace.as_str().into());
-        let lookup = Lookup { api_version: gvk.api_version(), plural: plural.into(), namespace, name };
+        Some((Lookup { api_version: gvk.api_version(), plural: plural.into(), namespace, name }, declared))
+    };
+    Content::read(objects, namespace, None).declarations.into_iter().filter_map(with_lookup).collect()
+}
+
+/// The answers about Secrets and ConfigMaps that would gain an object or a key once `objects` are applied.
+pub fn pending_answers(view: &ClusterView, objects: &[Document], namespace: &str) -> BTreeMap<Lookup, Answer> {
+    let holds_values = |it: &Lookup| it.api_version == "v1" && ["secrets", "configmaps"].contains(&it.plural.as_str());
+    if !view.answers.keys().any(holds_values) {
+        return BTreeMap::new();
+    }
+    let pending = |(lookup, mut declared): (Lookup, Value)| {
+        match view.answers.get(&lookup).filter(|_| holds_values(&lookup))? {
+            Answer::Forbidden(_) => return None,
+            Answer::Absent => {}
+            Answer::Found(live) => {
+                let live: Value = serde_json::from_str(live.get()).ok()?;
+                declared["data"].as_object()?.keys().find(|key| live["data"].get(key).is_none())?;
+                json_patch::merge(&mut declared, &live);
+            }
+        }
+        Some((lookup, Answer::Found(to_raw_value(&declared).ok()?)))
+    };
+    by_lookup(&Discovery::of(view), objects, namespace).into_iter().filter_map(pending).collect()
+}
+
+/// The cluster as it will be once the objects are applied. A chart then finds the password that it has just made.
+pub fn as_if_applied(view: &ClusterView, objects: &[Document], namespace: &str) -> ClusterView {
+    let mut applied = view.clone();
+    for (lookup, declared) in by_lookup(&Discovery::of(view), objects, namespace) {
         let Some(answer) = applied.answers.get_mut(&lookup) else { continue };
         let mut live = match answer {
             Answer::Found(live) => serde_json::from_str(live.get()).unwrap_or_default(),

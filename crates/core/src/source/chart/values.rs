@@ -101,6 +101,38 @@ fn typed(text: String, typing: Typing) -> Value {
     }
 }
 
+/// The JSON pointers of the integers in `values` that stand in `set` too, which has what assignments alone have given.
+pub fn integers(values: &Value, set: &Value) -> Vec<String> {
+    let (mut pending, mut found) = (vec![(String::new(), set)], Vec::new());
+    while let Some((pointer, value)) = pending.pop() {
+        let below = |name: &str| format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"));
+        match value {
+            Value::Object(fields) => pending.extend(fields.iter().map(|(name, field)| (below(name), field))),
+            Value::Array(list) => pending.extend(list.iter().enumerate().map(|(at, it)| (below(&at.to_string()), it))),
+            _ if value.is_i64() && values.pointer(&pointer) == Some(value) => found.push(pointer),
+            _ => {}
+        }
+    }
+    found.sort();
+    found
+}
+
+/// The assignment that gives the integer at a JSON pointer, if there is one.
+pub fn assignment(mut values: &Value, pointer: &str) -> Option<String> {
+    let mut key = String::new();
+    for name in pointer.strip_prefix('/')?.split('/').map(|name| name.replace("~1", "/").replace("~0", "~")) {
+        if values.is_array() {
+            values = values.get(name.parse::<usize>().ok()?)?;
+            key += &format!("[{name}]");
+        } else {
+            values = values.get(&name)?;
+            key.push('.');
+            key.extend(name.chars().flat_map(|c| "\\.[],=".contains(c).then_some('\\').into_iter().chain([c])));
+        }
+    }
+    Some(format!("{}={}", key.strip_prefix('.')?, values.as_i64()?))
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -125,6 +157,17 @@ mod tests {
         for broken in ["a", "a=1,b", "=1", "a[x]=1", "a[9999999]=1", "a={1", "a..b=1"] {
             assert!(set(&mut json!({}), broken, Typing::Guessed).is_err(), "{broken}");
         }
+    }
+
+    #[test]
+    fn only_the_integers_that_were_set_are_set_again() {
+        let (mut all, mut alone) = (json!({"file": 1}), json!({}));
+        for values in [&mut all, &mut alone] {
+            set(values, r"a\.b/c=2,d[1].e=3,f=x,g=4", Typing::Guessed).unwrap();
+        }
+        set(&mut all, "g=4", Typing::Text).unwrap();
+        let again: Vec<_> = integers(&all, &alone).iter().filter_map(|pointer| assignment(&all, pointer)).collect();
+        assert_eq!(again, [r"a\.b/c=2", "d[1].e=3"]);
     }
 
     #[test]
