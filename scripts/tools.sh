@@ -155,7 +155,7 @@ from_release() {
     chromedriver) fail "the test of the web page needs Chromium and chromedriver; install them" ;;
     git | ssh) fail "following Git needs $1; put it on PATH" ;;
     sops | cosign) fail "this needs $1; put it on PATH, or install micromamba" ;;
-    openssl | libfaketimeMT.so.1 | gitea | sshd | age-keygen | oras | flux | docker-registry | gpg) fail "the tests need $1; put it on PATH" ;;
+    openssl | libfaketimeMT.so.1 | gitea | sshd | age-keygen | oras | flux | docker-registry | nginx | gpg) fail "the tests need $1; put it on PATH" ;;
     *)
       url=https://dl.k8s.io/release/v$kubernetes_version/bin/linux/$arch/$1
       sums=$url.sha256
@@ -194,7 +194,7 @@ install_programs() (
       cosign) from_conda cosign "cosign=$cosign_version" cosign ;;
       oras) from_conda oras "oras=$oras_version" oras ;;
       flux) from_conda flux "flux=$flux_version" flux ;;
-      docker-registry) from_apt docker-registry ;;
+      docker-registry | nginx) from_apt "$name" ;;
       gpg) apt_install gpg gpg-agent ;;
       git | openssl) apt_install "$name" ;;
       ssh) apt_install openssh-client ;;

@@ -11,6 +11,23 @@ use trueup_sandbox::{Folder, Server, free_port, tool};
 
 use crate::{eventually, http};
 
+pub const ESCAPE: char = '\u{e00c}';
+const ENTER: char = '\u{e007}';
+const TAB: char = '\u{e004}';
+
+/// The words of headings, labels and buttons that are broken over two lines, and how far the page is wider than its window.
+const MISFITS: &str = "(() => {
+    const texts = [...document.querySelectorAll('h1, h2, h3, thead th, .label, button, .badge')].flatMap(e => [...e.childNodes]);
+    const broken = texts.filter(node => node instanceof Text).flatMap(node => [...node.data.matchAll(/\\p{L}+/gu)].filter(word => {
+        const range = new Range();
+        range.setStart(node, word.index);
+        range.setEnd(node, word.index + word[0].length);
+        return range.getClientRects().length > 1;
+    }));
+    const page = document.documentElement;
+    return [...broken.map(String), ...page.scrollWidth > page.clientWidth ? [page.scrollWidth - page.clientWidth] : []];
+})()";
+
 pub struct Browser {
     client: reqwest::Client,
     session: String,
@@ -42,11 +59,19 @@ impl Browser {
             "--window-size=1360,940",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         ];
-        let wishes = json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "SEVERE"}});
+        let wishes = json!({"acceptInsecureCerts": true, "goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "SEVERE"}});
         let url = format!("http://127.0.0.1:{port}/session");
         let started =
             eventually(async || post(&client, &url, json!({"capabilities": {"alwaysMatch": wishes}})).await).await?;
         Ok(Self { client, session: format!("{url}/{}", text(&started["sessionId"])), _driver: driver, _folder: folder })
+    }
+
+    /// It shows the list of the gateway at that port.
+    pub async fn signed_in(port: u16, token: &str) -> Result<Self> {
+        let browser = Self::start().await?;
+        eventually(async || browser.open(&format!("http://127.0.0.1:{port}/#token={token}")).await).await?;
+        browser.shows("#connection[data-state=live]", &[]).await?;
+        Ok(browser)
     }
 
     async fn call(&self, path: &str, body: Value) -> Result<Value> {
@@ -84,6 +109,60 @@ impl Browser {
             Ok(())
         })
         .await
+    }
+
+    /// Goes to a view of the page.
+    pub async fn go(&self, route: &str) -> Result<()> {
+        self.evaluate(&format!("location.hash = {}", json!(route))).await.map(drop)
+    }
+
+    /// Waits until an expression has this value.
+    pub async fn finds(&self, expression: &str, wanted: impl Into<Value>) -> Result<()> {
+        let wanted = wanted.into();
+        eventually(async || {
+            let found = self.evaluate(expression).await?;
+            ensure!(found == wanted, "{found} should be {wanted}, as the value of {expression:.200}");
+            Ok(())
+        })
+        .await
+    }
+
+    /// Waits until the element can be seen without scrolling, and nothing covers it.
+    pub async fn has_in_view(&self, selector: &str) -> Result<()> {
+        let is_hit = "(e => e.contains(document.elementFromPoint(e.getBoundingClientRect().x + 5, e.getBoundingClientRect().y + 5)))";
+        self.finds(&format!("{is_hit}(document.querySelector({}))", json!(selector)), true).await
+    }
+
+    pub async fn fits(&self) -> Result<()> {
+        self.finds(MISFITS, json!([])).await
+    }
+
+    pub async fn resize(&self, width: u32, height: u32) -> Result<()> {
+        let size = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": size}))
+            .await
+            .map(drop)
+    }
+
+    pub async fn press(&self, key: char) -> Result<()> {
+        let strokes = ["keyDown", "keyUp"].map(|stroke| json!({"type": stroke, "value": key}));
+        self.call("actions", json!({"actions": [{"type": "key", "id": "keys", "actions": strokes}]})).await.map(drop)
+    }
+
+    /// Presses Tab until the element has the focus, and then Enter.
+    pub async fn enter(&self, selector: &str) -> Result<()> {
+        self.shows(selector, &[]).await?;
+        for _ in 0..200 {
+            if self.evaluate(&format!("document.activeElement.matches({})", json!(selector))).await? == true {
+                return self.press(ENTER).await;
+            }
+            self.press(TAB).await?;
+        }
+        anyhow::bail!("Tab does not reach {selector}")
+    }
+
+    pub async fn click(&self, selector: &str) -> Result<()> {
+        self.act(selector, "click", "").await
     }
 
     /// Waits until the element is there and takes the action, which is `click`, or `value` to type.

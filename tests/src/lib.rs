@@ -13,6 +13,7 @@ pub mod etcd;
 mod failing_api;
 pub mod https;
 pub mod jobs;
+mod kubelet;
 mod plugin;
 mod proxy;
 pub mod restart;

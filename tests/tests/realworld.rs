@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use trueup_core::health::{self, HealthReason};
 use trueup_core::kubernetes::object::{items, text};
-use trueup_e2e::{Run, Space, World, binary, eventually, yaml};
+use trueup_e2e::browser::Browser;
+use trueup_e2e::{GATEWAY, Run, Space, World, binary, eventually, yaml};
 
 fn path(below: &str) -> Result<String> {
     Ok(format!(
@@ -51,7 +52,34 @@ async fn each_project_goes_in_as_one_bundle_and_then_rests() -> Result<()> {
     for project in ["kube-prometheus", "metallb"] {
         world.trueup(&format!("doctor -f {}", path(project)?)).ok().await?;
     }
-    Ok(())
+    each_view_fits(&mut world).await
+}
+
+async fn each_view_fits(world: &mut World) -> Result<()> {
+    let port = world.add_service(GATEWAY, &[])?.gateway_port;
+    let shop = world.existing_space("shop");
+    let manifests = shop.trueup("show microservices-demo").ok().await?.stdout;
+    shop.trueup("apply microservices-demo -f -").stdin(manifests.replace("\"8080\"", "\"8081\"")).ok().await?;
+    shop.trueup("hold deployment/frontend --for 1h").ok().await?;
+    shop.kubectl("set env deployment/frontend PORT=9090 DEBUG=1").ok().await?;
+    let browser = Browser::signed_in(port, &world.control_plane.token).await?;
+    let frontend = "/shop/microservices-demo/object?group=apps&kind=Deployment&namespace=shop&name=frontend";
+    let views = [
+        ("list", "/", "[data-bundle]"),
+        ("overview", "/default/kube-prometheus", "[data-node]"),
+        ("history", "/shop/microservices-demo/history", "[data-effect]"),
+        ("object", frontend, "#fields .marked"),
+    ];
+    for (width, height) in [(1360, 1000), (390, 1000)] {
+        browser.resize(width, height).await?;
+        for (name, route, selector) in views {
+            browser.go(route).await?;
+            browser.shows(selector, &[]).await?;
+            browser.screenshots(&format!("real-{name}-{width}")).await?;
+            browser.fits().await?;
+        }
+    }
+    browser.close().await
 }
 
 /// The percentages of the unhealthy samples that are called Healthy, and of the healthy ones that are not.

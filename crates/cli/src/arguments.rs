@@ -86,6 +86,11 @@ pub enum Command {
     /// List Bundles, or show one in detail
     #[command(after_help = example!("trueup status -A", "trueup status shop --watch"))]
     Status(status::Arguments),
+    /// Open the web page, signed in as the user of the kubeconfig
+    ///
+    /// It serves the page on loopback until Ctrl-C. The browser is $BROWSER, or the system's.
+    #[command(after_help = example!("trueup open shop"))]
+    Open(open::Arguments),
     /// Show what trueup has repaired, pruned and found
     ///
     /// It reads the Kubernetes Events of Bundles, which are rate-limited and expire, or else the full feed of a gateway.

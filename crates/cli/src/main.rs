@@ -54,6 +54,7 @@ async fn dispatch(Arguments { global, command }: Arguments) -> anyhow::Result<Ex
         Command::Compare(arguments) => compare::run(&global, &arguments),
         Command::Doctor(arguments) => doctor::run(&global, arguments).await,
         Command::Status(arguments) => status::run(&global, arguments).await,
+        Command::Open(arguments) => open::run(&global, arguments).await,
         Command::Events(arguments) => events::run(&global, arguments).await,
         Command::History { name } => history::run(&global, &name).await,
         Command::Show(arguments) => show::run(&global, arguments).await,

@@ -30,18 +30,19 @@ pub(crate) struct Written {
     pub after: Bundle,
 }
 
-/// Why a write has failed.
+/// The failure of a request for a Bundle, with the way out.
 #[derive(Debug)]
-pub(crate) struct Unwritten {
-    /// Otherwise it may have happened all the same, or may happen yet.
-    pub is_refused: bool,
-    why: String,
+struct Explained(Error);
+
+impl std::fmt::Display for Explained {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&explain_bundle_error(&self.0))
+    }
 }
 
-impl std::fmt::Display for Unwritten {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.why)
-    }
+/// What the cluster has answered, if that is the cause of an error of this crate.
+pub fn cluster_error(error: &anyhow::Error) -> Option<&Error> {
+    error.downcast_ref::<Explained>().map(|explained| &explained.0).or_else(|| error.downcast_ref())
 }
 
 /// A merge patch of a Bundle, but for a `source`, which is set as it is: a null among a chart's values has a meaning.
@@ -96,7 +97,7 @@ impl Handle {
             Ok(json) => Bundle::read(&Item::new(json).context(UNREADABLE)?).map(Some),
             // Without the CRD the answer is 404 too, but names no object.
             Err(Error::Status { code: 404, status }) if status["details"]["name"] == self.name => Ok(None),
-            Err(error) => bail!(explain_bundle_error(&error)),
+            Err(error) => bail!(Explained(error)),
         }
     }
 
@@ -177,11 +178,7 @@ impl Handle {
                 self.namespace
             ),
             Err(error) if error.code() == Some(404) && seen.is_some() => Ok(None),
-            Err(error) => {
-                let refusal =
-                    Unwritten { is_refused: matches!(error.code(), Some(400..500)), why: explain_bundle_error(&error) };
-                Err(anyhow!(refusal).context(format!("cannot write the Bundle {self}")))
-            }
+            Err(error) => Err(anyhow!(Explained(error)).context(format!("cannot write the Bundle {self}"))),
         }
     }
 }

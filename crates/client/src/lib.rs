@@ -9,10 +9,12 @@
 //! | [`preview`] | Works out what declaring them would do. |
 //! | [`publish`] | Stores them as a Bundle's next revision. |
 //! | [`revisions`] | Lists and reads a Bundle's revisions, and keeps their Secrets. |
+//! | [`history`] | Tells how each revision has fared, and what differs between two. |
+//! | [`inspect`] | Looks at an object beside its declaration, and at what it owns. |
 //! | [`origin`] | Keeps who has made each revision, and from what. |
 //! | [`source`] | Gives a Bundle a source, reads what that names, and stores what it gives. |
 //! | [`import`] | Takes over from Flux, Argo CD or Helm. |
-//! | [`logs`] | Reads the log of a container that has failed. |
+//! | [`logs`] | Reads the log of a container. |
 //! | [`actions`] | Approves, holds, suspends, resumes, rolls back and deletes. |
 //! | [`wait`] | Follows a Bundle until a change has taken effect. |
 //! | [`inventory`] | Tells what has become of the objects of a deleted Bundle. |
@@ -26,8 +28,10 @@
 pub mod actions;
 mod bundle;
 mod handle;
+pub mod history;
 pub mod import;
 pub mod input;
+pub mod inspect;
 pub mod installation;
 pub mod inventory;
 pub mod kinds;
@@ -44,7 +48,7 @@ pub mod wait;
 mod warning;
 
 pub use bundle::{Bundle, Metadata, Orphaning, Spec};
-pub use handle::Handle;
+pub use handle::{Handle, cluster_error};
 pub use listing::Unchecked;
 pub use warning::Warning;
 

@@ -1,4 +1,4 @@
-//! Reads the last lines that a failed workload has logged, as the user.
+//! Reads the last lines that a container has logged, as the user.
 
 use std::time::Duration;
 
@@ -9,7 +9,8 @@ use trueup_core::kubernetes::object::{ObjectKey, items, text};
 use trueup_runtime::cluster::{Cluster, Error, Request, Url};
 
 const LINES: usize = 20;
-const MOST_BYTES: usize = 16 << 10;
+/// On average.
+const LINE_BYTES: usize = 1000;
 const MOST_PODS: usize = 50;
 /// A node that is gone must not hold up the error.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -35,16 +36,39 @@ async fn read(cluster: &Cluster, key: &ObjectKey) -> Result<Option<Log>, Error> 
     let Some((pod, (container, is_previous))) = pods.iter().find_map(|pod| Some((pod, failed_container(pod)?))) else {
         return Ok(None);
     };
+    let log = tail(cluster, pod, container, is_previous, LINES).await?;
+    Ok(Some(log).filter(|log| !log.lines.is_empty()))
+}
+
+/// While a container waits to be started again, this is the log of its last run.
+pub async fn of_container(cluster: &Cluster, namespace: &str, pod: &str, container: &str) -> anyhow::Result<Log> {
+    let pod = cluster.json(Request::get(Url::new("v1", "pods", namespace).join(pod))).await?;
+    let mut statuses =
+        ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|list| items(&pod["status"][list]));
+    let is_previous = statuses.any(|it| {
+        it["name"] == container && it["state"]["waiting"].is_object() && it["lastState"]["terminated"].is_object()
+    });
+    let read = tokio::time::timeout(PATIENCE, tail(cluster, &pod, container, is_previous, 5 * LINES)).await;
+    Ok(read.map_err(|_| anyhow::anyhow!("the pod's node has not answered within {PATIENCE:?}"))??)
+}
+
+async fn tail(
+    cluster: &Cluster,
+    pod: &Value,
+    container: &str,
+    is_previous: bool,
+    most_lines: usize,
+) -> Result<Log, Error> {
     let name = text(&pod["metadata"]["name"]);
-    let request = Request::get(Url::new("v1", "pods", &key.namespace).join(name).join("log"))
+    let request = Request::get(Url::new("v1", "pods", text(&pod["metadata"]["namespace"])).join(name).join("log"))
         .with("container", container)
         .with("previous", is_previous.to_string())
-        .with("tailLines", LINES.to_string())
-        .with("limitBytes", MOST_BYTES.to_string());
+        .with("tailLines", most_lines.to_string())
+        .with("limitBytes", (most_lines * LINE_BYTES).to_string());
     let log = cluster.send(request).await?;
     let lines: Vec<String> = String::from_utf8_lossy(&log).lines().map(Into::into).collect();
-    let lines = lines[lines.len().saturating_sub(LINES)..].to_vec();
-    Ok((!lines.is_empty()).then(|| Log { pod: name.into(), container: container.into(), lines }))
+    let lines = lines[lines.len().saturating_sub(most_lines)..].to_vec();
+    Ok(Log { pod: name.into(), container: container.into(), lines })
 }
 
 fn created(pod: &Value) -> &str {

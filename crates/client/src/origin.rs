@@ -6,20 +6,23 @@ use trueup_core::bundle::{ORIGINS, Packed};
 use trueup_core::kubernetes::object::{Document, text};
 pub use trueup_core::model::origins::Origin;
 use trueup_core::text::line;
-use trueup_runtime::cluster::{Request, Url};
+use trueup_runtime::cluster::{Cluster, Request, Url};
 
 use crate::handle::Change;
 use crate::{Bundle, Handle};
 
 const LONGEST: usize = 120;
 
-/// Asks the server who the user is. One that does not say leaves that out.
-pub(crate) async fn of_user(handle: &Handle, from: &str) -> Origin {
+/// Asks the server who the user is. That is empty if it does not say.
+pub async fn user(cluster: &Cluster) -> String {
     const API_VERSION: &str = "authentication.k8s.io/v1";
     let review = Document::new(&json!({"apiVersion": API_VERSION, "kind": "SelfSubjectReview"}));
-    let answer = handle.cluster.json(Request::create(Url::new(API_VERSION, "selfsubjectreviews", ""), review)).await;
-    let by = line(text(&answer.unwrap_or_default()["status"]["userInfo"]["username"]), LONGEST);
-    Origin { from: line(from, LONGEST), by, source: None }
+    let answer = cluster.json(Request::create(Url::new(API_VERSION, "selfsubjectreviews", ""), review)).await;
+    line(text(&answer.unwrap_or_default()["status"]["userInfo"]["username"]), LONGEST)
+}
+
+pub(crate) async fn of_user(handle: &Handle, from: &str) -> Origin {
+    Origin { from: line(from, LONGEST), by: user(&handle.cluster).await, source: None }
 }
 
 /// The change that publishes the revision in the patch `spec`, with its origin.

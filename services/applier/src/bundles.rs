@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use trueup_core::bundle::{Options, read_options};
+use trueup_core::events::action::Taken;
 use trueup_core::model::bundle_id::BundleId;
 use trueup_runtime::Readiness;
 use trueup_runtime::cluster::{Cluster, Item, Mirrored, Need, Url, Watch};
+
+use crate::actions;
 
 /// How far this watch may be behind the watcher's before a command is taken to be for a Bundle that is gone.
 const MAX_LAG: Duration = Duration::from_secs(2);
@@ -18,6 +21,7 @@ pub struct Bundle {
     pub service_account: String,
     /// Whether its options allow writing objects.
     pub writes: bool,
+    last_action: Option<Box<Taken>>,
 }
 
 #[derive(Default)]
@@ -34,6 +38,13 @@ impl Bundles {
     }
 
     pub async fn watch(&self, cluster: &Cluster, readiness: &Readiness) {
+        let read = |item: &Item| {
+            let (id, bundle) = read(item);
+            let is_new =
+                |taken: &&Taken| self.0.borrow().get(&id).and_then(|it| it.last_action.as_deref()) != Some(taken);
+            bundle.last_action.as_deref().filter(is_new).inspect(|taken| actions::tell(cluster, &id, taken));
+            (id, bundle)
+        };
         let apply = async |change: Mirrored<(BundleId, Bundle)>| {
             self.0.send_modify(|bundles| match change {
                 Mirrored::All(all) => *bundles = all.into_iter().collect(),
@@ -56,6 +67,7 @@ fn read(item: &Item) -> (BundleId, Bundle) {
     let bundle = Bundle {
         generation: item.metadata.generation,
         writes: options.writes(),
+        last_action: item.last_action().map(Box::new),
         service_account: options.service_account_name,
     };
     (item.bundle_id(), bundle)

@@ -2,6 +2,7 @@
 //!
 //! This file takes commands off the bus, and `execute` checks each and makes its request.
 
+mod actions;
 mod bundles;
 mod execute;
 mod inquiry;

@@ -1,33 +1,30 @@
-//! Asks the cluster who a caller is and what they may read. An answer is remembered briefly, and a failure allows nothing.
+//! Who a caller is, what they may read, and how the cluster is reached as them.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
-use tokio::sync::Semaphore;
+use subtle::ConstantTimeEq;
 use tonic::Status;
 use trueup_core::bundle::{GROUP, PLURAL};
-use trueup_core::kubernetes::object::{Document, text};
-use trueup_runtime::cluster::{Cluster, Request, Url};
+use trueup_core::kubernetes::object::text;
+use trueup_core::text::some_of;
+use trueup_runtime::cluster::{Callers, Cluster};
+
+use crate::reviews::{AT_ONCE, Reviews};
 
 /// How long a revoked token or RBAC permission may still work.
-const REMEMBERED_FOR: Duration = Duration::from_secs(10);
-const MOST_REMEMBERED: usize = 20_000;
-const AT_ONCE: usize = 8;
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
+pub const REMEMBERED_FOR: Duration = Duration::from_secs(3);
+/// Among more namespaces than this, one that a caller could never read is asked about only so often.
+const FEW_NAMESPACES: usize = 20;
+const SELDOM: Duration = Duration::from_secs(60);
 
-/// By the digest of the question, so that no token is kept.
-type Answers = HashMap<[u8; 32], (Instant, Arc<Value>)>;
-
-pub struct Access {
-    cluster: Cluster,
-    answers: Mutex<Answers>,
-    /// Each kind of review has its own limit, so that a flood of bad tokens does not delay authenticated users.
-    token_reviews: Semaphore,
-    access_reviews: Semaphore,
+pub enum Access {
+    ByReviews(Box<Reviews>, Box<Callers>),
+    /// There is one user, who has a secret. The gateway has that user's credentials, and so sees only what they may.
+    BySecret(Cluster, String, User),
 }
 
 /// The `status` of a TokenReview that has accepted a token.
@@ -54,25 +51,50 @@ impl Scope {
     }
 }
 
+/// With no namespaces, it is about all of them.
+pub fn missing_right(user: &User, verb: &str, namespaces: &[&str]) -> Status {
+    let place = match namespaces {
+        [] => "any namespace that has one".into(),
+        [one] => format!("the namespace {one}"),
+        several => format!("the namespaces {}", some_of(several)),
+    };
+    let user = user.name();
+    Status::permission_denied(format!(
+        "{user} may not {verb} {PLURAL}.{GROUP} in {place}; ask for a role with that RBAC permission"
+    ))
+}
+
 impl Access {
-    pub fn new(cluster: Cluster) -> Self {
-        Self {
-            cluster,
-            answers: Mutex::default(),
-            token_reviews: Semaphore::new(AT_ONCE),
-            access_reviews: Semaphore::new(2 * AT_ONCE),
-        }
+    pub fn by_reviews(cluster: Cluster) -> anyhow::Result<Self> {
+        let callers = Box::new(cluster.for_callers()?);
+        Ok(Self::ByReviews(Box::new(Reviews::new(cluster)), callers))
+    }
+
+    pub fn by_secret(cluster: Cluster, secret: String, user: String) -> Self {
+        Self::BySecret(cluster, secret, User(Arc::new(json!({"user": {"username": user}}))))
     }
 
     pub async fn identify(&self, token: &str) -> Result<User, Status> {
-        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": {"token": token}});
-        let status = self.review("tokenreviews", &review, &self.token_reviews).await?;
-        if status["authenticated"] != true {
-            return Err(Status::unauthenticated(
-                "the cluster does not accept this token; it may have expired, and `kubectl create token` makes another",
-            ));
+        match self {
+            Self::BySecret(_, secret, user) if token.as_bytes().ct_eq(secret.as_bytes()).into() => Ok(user.clone()),
+            Self::BySecret(..) => Err(Status::unauthenticated("use the link that `trueup open` has printed")),
+            Self::ByReviews(reviews, _) => match reviews.of_token(token, REMEMBERED_FOR).await? {
+                status if status["authenticated"] == true => Ok(User(status)),
+                _ => Err(Status::unauthenticated(
+                    "the cluster does not accept this token; it may have expired, and `kubectl create token` makes another",
+                )),
+            },
         }
-        Ok(User(status))
+    }
+
+    /// `token` has been identified.
+    pub fn cluster_of(&self, token: &str) -> Result<Cluster, Status> {
+        match self {
+            Self::BySecret(cluster, ..) => Ok(cluster.clone()),
+            Self::ByReviews(_, callers) => {
+                callers.with_token(token).map_err(|_| Status::unauthenticated("that is not a token"))
+            }
+        }
     }
 
     /// Fails unless the user may read the namespace or the Bundle that `scope` names, if it names one.
@@ -82,14 +104,14 @@ impl Access {
                 "a Bundle needs a namespace and a name, each of at most 253 characters",
             ));
         }
-        if namespace.is_empty() || self.may_read(user, namespace, name).await? {
+        if namespace.is_empty() || self.may_read(user, namespace, name, REMEMBERED_FOR).await? {
             return Ok(());
         }
-        let user = user.name();
-        let verb = read_verb(name);
-        Err(Status::permission_denied(format!(
-            "{user} may not {verb} {PLURAL}.{GROUP} in the namespace {namespace}; ask for a role with that RBAC permission"
-        )))
+        Err(missing_right(user, read_verb(name), &[namespace]))
+    }
+
+    pub async fn may_read_all(&self, user: &User) -> Result<bool, Status> {
+        self.may_read(user, "", "", REMEMBERED_FOR).await
     }
 
     /// Those of `namespaces` in which the user may read what `scope` covers.
@@ -99,59 +121,37 @@ impl Access {
         scope: &Scope,
         namespaces: BTreeSet<String>,
     ) -> Result<BTreeSet<String>, Status> {
+        self.readable_again(user, scope, namespaces, &BTreeSet::new()).await
+    }
+
+    /// The same. `had` are those whose return is to be noticed at once.
+    pub async fn readable_again(
+        &self,
+        user: &User,
+        scope: &Scope,
+        namespaces: BTreeSet<String>,
+        had: &BTreeSet<String>,
+    ) -> Result<BTreeSet<String>, Status> {
         self.check(user, scope).await?;
-        if !scope.namespace.is_empty() || namespaces.is_empty() || self.may_read(user, "", "").await? {
+        if !scope.namespace.is_empty() || namespaces.is_empty() || self.may_read_all(user).await? {
             return Ok(namespaces);
         }
+        let are_few = namespaces.len() <= FEW_NAMESPACES;
         let ask = |namespace: String| async move {
-            Ok::<_, Status>(self.may_read(user, &namespace, "").await?.then_some(namespace))
+            let is_worth_asking =
+                are_few || had.contains(&namespace) || self.may_read(user, &namespace, "", SELDOM).await?;
+            let is_allowed = is_worth_asking && self.may_read(user, &namespace, "", REMEMBERED_FOR).await?;
+            Ok::<_, Status>(is_allowed.then_some(namespace))
         };
         let answers: Vec<_> = stream::iter(namespaces).map(ask).buffer_unordered(AT_ONCE).try_collect().await?;
         Ok(answers.into_iter().flatten().collect())
     }
 
-    async fn may_read(&self, User(status): &User, namespace: &str, name: &str) -> Result<bool, Status> {
-        let user = &status["user"];
-        let review = json!({
-            "apiVersion": "authorization.k8s.io/v1",
-            "kind": "SubjectAccessReview",
-            "spec": {
-                "user": user["username"], "uid": user["uid"], "groups": user["groups"], "extra": user["extra"],
-                "resourceAttributes": {"verb": read_verb(name), "group": GROUP, "resource": PLURAL, "namespace": namespace, "name": name},
-            },
-        });
-        Ok(self.review("subjectaccessreviews", &review, &self.access_reviews).await?["allowed"] == true)
-    }
-
-    fn answers(&self) -> MutexGuard<'_, Answers> {
-        self.answers.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn review(&self, plural: &str, review: &Value, limit: &Semaphore) -> Result<Arc<Value>, Status> {
-        let question = Document::new(review);
-        let key = Sha256::digest(&question.0).into();
-        if let Some((_, answer)) = self.answers().get(&key).filter(|(given, _)| given.elapsed() < REMEMBERED_FOR) {
-            return Ok(answer.clone());
-        }
-        let permit = tokio::time::timeout(LONGEST_WAIT, limit.acquire()).await;
-        let _permit =
-            permit.map_err(|_| Status::resource_exhausted("too many callers are being checked; try again shortly"))?;
-        let reply =
-            self.cluster.json(Request::create(Url::new(text(&review["apiVersion"]), plural, ""), question)).await;
-        // The caller may be anybody, so the details stay in the log.
-        let mut reply = reply.map_err(|error| {
-            tracing::warn!("a caller cannot be checked: {}", error.to_api_error(true).message);
-            Status::unavailable(format!(
-                "the gateway cannot reach the cluster, or lacks the RBAC permission to create {plural}; see its log"
-            ))
-        })?;
-        let answer = Arc::new(reply.get_mut("status").map(Value::take).unwrap_or_default());
-        let mut answers = self.answers();
-        if answers.len() >= MOST_REMEMBERED {
-            answers.clear();
-        }
-        answers.insert(key, (Instant::now(), answer.clone()));
-        Ok(answer)
+    async fn may_read(&self, User(status): &User, namespace: &str, name: &str, age: Duration) -> Result<bool, Status> {
+        let Self::ByReviews(reviews, _) = self else { return Ok(true) };
+        let attributes =
+            json!({"verb": read_verb(name), "group": GROUP, "resource": PLURAL, "namespace": namespace, "name": name});
+        reviews.allow(&status["user"], attributes, age).await
     }
 }
 

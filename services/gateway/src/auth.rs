@@ -15,8 +15,8 @@ use trueup_runtime::metrics;
 
 use crate::Gateway;
 use crate::access::User;
-use crate::http_error::HttpError;
 use crate::server::Authenticated;
+use crate::web::HttpError;
 
 /// The calls and streams that one user may have open.
 const MOST_CALLS: usize = 64;
@@ -24,13 +24,26 @@ const MOST_CALLS: usize = 64;
 const MOST_UPLOADS: usize = 16;
 const LONGEST_CALL: Duration = Duration::from_secs(30);
 const LONGEST_TOKEN: usize = 16 << 10;
-const METHODS: [&str; 5] = ["ListBundles", "GetBundle", "StreamEvents", "Diff", "CheckCrd"];
+const METHODS: [&str; 12] = [
+    "ListBundles",
+    "GetBundle",
+    "StreamEvents",
+    "Diff",
+    "CheckCrd",
+    "GetTree",
+    "GetObject",
+    "GetLog",
+    "ListRevisions",
+    "GetChanges",
+    "PlanAction",
+    "TakeAction",
+];
 
 /// One call of a user whom the cluster knows. It counts as open for as long as this is kept.
 #[derive(Clone)]
 pub struct Caller {
     pub user: User,
-    /// A stream has it checked again before it sends anything.
+    /// A stream has it checked again and again, and what is delegated is sent with it.
     pub token: Arc<str>,
     _open_call: Arc<OpenCall>,
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tonic::Status;
 use trueup_core::events::BundleName;
+use trueup_core::health::tree::State;
 use trueup_core::protocol::query::{Answer, Filter, LARGEST_PAGE, Page, Query, Selection};
 use trueup_proto::{Wire, subject};
 use trueup_runtime::bus::Bus;
@@ -13,6 +14,7 @@ use crate::access::{Scope, User};
 use crate::directory::Summary;
 
 const LONGEST_FILTER: usize = 1024;
+const MOST_DEPENDENCIES: usize = 50;
 
 pub struct Detail {
     pub bundle: Arc<Summary>,
@@ -51,6 +53,17 @@ impl Gateway {
         Ok(bundles)
     }
 
+    /// Each with its state, if it exists and the user may read it.
+    pub async fn dependencies(&self, user: &User, bundle: &Summary) -> Vec<(BundleName, Option<State>)> {
+        let mut dependencies = Vec::new();
+        for name in bundle.details.depends_on.iter().take(MOST_DEPENDENCIES) {
+            let scope = Scope { namespace: name.namespace.clone(), name: name.name.clone() };
+            let may_read = self.access.check(user, &scope).await.is_ok();
+            dependencies.push((name.clone(), self.directory.get(name).filter(|_| may_read).map(|other| other.state)));
+        }
+        dependencies
+    }
+
     pub async fn bundle(&self, user: &User, scope: Scope, selection: Selection) -> Result<Detail, Status> {
         if scope.name.is_empty() || selection.filter.len() > LONGEST_FILTER {
             return Err(Status::invalid_argument(format!(
@@ -62,7 +75,9 @@ impl Gateway {
         let bundle = self.directory.read(|all| all.get(&name).cloned())?;
         let bundle = bundle.ok_or_else(|| Status::not_found(format!("there is no Bundle {name}")))?;
         let id = bundle.id();
-        Ok(match ask_differ(&self.process.bus, id.partition(), Query::Objects(id, selection.clone())).await {
+        let answer =
+            async { ask_differ(self.bus.as_ref()?, id.partition(), Query::Objects(id, selection.clone())).await };
+        Ok(match answer.await {
             Some(Answer::Objects(page)) => Detail { bundle, page, complete: true },
             _ => Detail {
                 page: selection.of_status(&bundle.objects),

@@ -8,11 +8,12 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use tokio::sync::{broadcast, watch};
 use tonic::Status;
-use trueup_core::events::{BundleName, EventBuffer, Record};
+use trueup_core::events::{ANNOTATION, BundleName, EventBuffer, Record};
 use trueup_core::model::bundle_id::PARTITIONS;
 use trueup_core::protocol::query::{Answer, Query};
 use trueup_proto::{Wire, subject};
 use trueup_runtime::bus::Bus;
+use trueup_runtime::cluster::{Cluster, Event, Url, Watch};
 
 use crate::Gateway;
 use crate::access::Scope;
@@ -39,6 +40,24 @@ impl History {
             }
             is_modified
         });
+    }
+
+    /// Reads the records from Kubernetes Events, for want of a bus. It never returns.
+    pub async fn follow_events(&self, cluster: &Cluster, namespace: &str) {
+        let mut watch =
+            Watch::new(cluster, Url::new("v1", "events", namespace)).only_labelled(ANNOTATION).metadata_only();
+        loop {
+            match watch.next().await {
+                Event::Found(item) | Event::Changed(item) => {
+                    self.add(Vec::from_iter(Record::from_event(
+                        &serde_json::from_slice(&item.json).unwrap_or_default(),
+                    )));
+                }
+                // The statuses still give the repairs.
+                Event::Failing(error) if error.code() == Some(403) => std::future::pending().await,
+                _ => {}
+            }
+        }
     }
 
     /// Listens for new records, and asks the differs for those that came while it could not.
@@ -123,7 +142,7 @@ impl Follower {
     /// The next records, of which there is at least one.
     pub async fn next(&mut self) -> Result<Vec<Arc<Record>>, Status> {
         loop {
-            let stop = &self.subscription.gateway.process.stop;
+            let stop = &self.subscription.gateway.stop;
             let last = self.position;
             let mut records = Vec::new();
             match stop.run_until_cancelled(self.feed.wait_for(|feed| feed.position() > last)).await {
@@ -154,6 +173,11 @@ impl Subscription {
             };
             let mut names: Vec<_> =
                 std::iter::once(first).chain(std::iter::from_fn(|| changes.try_recv().ok())).collect();
+            // A Bundle is shown with the state of those that it depends on.
+            let own = BundleName { namespace: self.scope.namespace.clone(), name: self.scope.name.clone() };
+            let dependent =
+                self.gateway.directory.get(&own).filter(|it| it.details.depends_on.iter().any(|it| names.contains(it)));
+            names.extend(dependent.map(|_| own));
             self.keep_readable(&mut names, |name| name).await?;
             if !names.is_empty() {
                 return Ok(());

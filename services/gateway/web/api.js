@@ -4,11 +4,13 @@
 /** @typedef {{namespace: string, name: string}} BundleRef */
 /** @typedef {{type: string, status: string, reason: string, message?: string, lastTransitionTime: string}} Condition */
 /** @typedef {"problem" | "progressing" | "ready"} State */
+/** @typedef {{resolved?: string, author?: string, subject?: string}} Commit */
 /**
  * @typedef {BundleRef & {
  *   generation: number, observed: boolean, revision?: number, mode: string, suspend: boolean, deleting: boolean,
  *   createdAt: string, state: State, conditions?: Condition[], repairs: number,
  *   counts: {objects: number, synced: number, healthy: number},
+ *   source?: {repository: string, description: string, commit?: Commit, pinned: boolean},
  * }} Summary
  */
 /**
@@ -17,25 +19,49 @@
  *   drifted?: string[], yielded?: string[], added?: string[], values?: Record<string, unknown>,
  * }} ObjectStatus
  */
-/** @typedef {{total: number, counts: Record<State, number>, bundles?: Summary[]}} BundlesPage */
-/** @typedef {{total: number, bundle: Summary, complete: boolean, objects?: ObjectStatus[]}} ObjectsPage */
+/**
+ * @typedef {{
+ *   step: string, obstacle?: string, failure?: {message: string}, undoes?: string,
+ *   hooks?: {object: ObjectRef, stage: string, state: string, message?: string}[],
+ * }} Rollout
+ */
+/**
+ * @typedef {{
+ *   total: number, bundle: Summary, complete: boolean, objects?: ObjectStatus[],
+ *   dependencies: {bundle: BundleRef, state?: State}[],
+ *   details: {
+ *     rollout?: Rollout, warnings: string[], hasEarlierRevision: boolean,
+ *     holds: {kind: string, name: string, namespace?: string, until: string}[],
+ *   },
+ * }} Detail
+ */
+/**
+ * @typedef {{
+ *   object: ObjectRef, state: State, worst: State, reason: string, message: string, children: TreeNode[], omitted: number,
+ * }} TreeNode
+ */
 /**
  * @typedef {{
  *   time: string, bundle: BundleRef, type: string, object?: ObjectRef, reason?: string, message: string,
  *   paths?: string[], manager?: string, durationMs?: number, traceId?: string,
  * }} BundleEvent
  */
-/** @typedef {{user: string, version: string, traceUrl?: string}} Hello */
+/** @typedef {{user: string, version: string, traceUrl?: string, hearsServices: boolean}} Hello */
+/** @typedef {{message: string, since: string}} Doubt */
 /**
  * @typedef {{
- *   hello?: Hello, event?: BundleEvent, live?: true, changed?: true, attendance?: "attended" | "unattended",
- *   error?: string, status?: number,
+ *   hello?: Hello, event?: BundleEvent, live?: true, changed?: true, touched?: true, doubts?: Doubt[],
+ *   unseen?: string[], tree?: {branches: TreeNode[], others: number}, error?: string, status?: number,
  * }} Line
  */
-/** @typedef {{token: string, signal: AbortSignal, signOut: (why: string) => void}} Session Ends with its view. */
+/** @typedef {{token: string, signal: AbortSignal, signOut: (why: string) => void}} Caller */
+/** @typedef {Caller & {hello: Hello}} Session It ends with its view. */
+/** @typedef {{wish?: Record<string, string>, onLine: (line: Line) => void}} Shown What a view wants of the stream. */
 
-/** The gateway sends a keep-alive every 15 s, so this much silence means that the connection is dead. */
-const SILENCE_MS = 45_000;
+/** The gateway sends a line at least every 7 s, so this much silence means that the connection is dead. */
+const SILENCE_MS = 10_000;
+/** The gateway gives up on a call after a minute. */
+const LONGEST_CALL_MS = 70_000;
 
 export class ApiError extends Error {
   /** @param {string} message @param {number} status */
@@ -46,12 +72,22 @@ export class ApiError extends Error {
 }
 
 /** @param {unknown} error */
-export const explain = (error) => error instanceof ApiError ? error.message : "The gateway cannot be reached.";
+export function explain(error) {
+  const message = error instanceof ApiError ? error.message : "The gateway cannot be reached.";
+  // A message may begin with the name of a user, which must stay as it is.
+  return message.replace(/^(the|there|this|cannot|use|give|it) /, (word) => word[0].toUpperCase() + word.slice(1));
+}
 
-/** @param {Session} session @param {string} url @param {AbortSignal} signal */
-async function request(session, url, signal) {
+/** @param {BundleRef} bundle */
+export const apiOf = ({ namespace, name }) =>
+  `api/bundles/${encodeURIComponent(namespace)}/${encodeURIComponent(name)}`;
+
+/** @param {Caller} session @param {string} url @param {AbortSignal} signal @param {object} [posted] */
+async function request(session, url, signal, posted) {
   const response = await fetch(url, {
-    headers: { Authorization: `Bearer ${session.token}` },
+    method: posted ? "POST" : "GET",
+    headers: { Authorization: `Bearer ${session.token}`, "Content-Type": "application/json" },
+    body: JSON.stringify(posted),
     cache: "no-store",
     signal: AbortSignal.any([session.signal, signal]),
   });
@@ -61,28 +97,33 @@ async function request(session, url, signal) {
   throw refusal(session, body?.error ?? `The gateway answered with status ${response.status}.`, response.status);
 }
 
-/** @param {Session} session @param {string} message @param {number} status */
+/** @param {Caller} session @param {string} message @param {number} status */
 function refusal(session, message, status) {
-  if (status === 401 && !session.signal.aborted) session.signOut(message);
-  return new ApiError(message, status);
+  const error = new ApiError(message, status);
+  if (status === 401 && !session.signal.aborted) session.signOut(explain(error));
+  return error;
 }
 
-/** @param {Session} session @param {string} url @param {AbortSignal} signal */
+/** @param {Caller} session @param {string} url @param {AbortSignal} signal */
 export async function get(session, url, signal) {
-  return (await request(session, url, AbortSignal.any([signal, AbortSignal.timeout(SILENCE_MS)]))).json();
+  return (await request(session, url, AbortSignal.any([signal, AbortSignal.timeout(LONGEST_CALL_MS)]))).json();
+}
+
+/** @param {Caller} session @param {string} url @param {object} body */
+export async function post(session, url, body) {
+  return (await request(session, url, AbortSignal.timeout(LONGEST_CALL_MS), body)).json();
 }
 
 /**
  * Hands over each line of the stream. It returns only by throwing, since the stream has no regular end.
- * @param {Session} session @param {BundleRef | undefined} scope @param {AbortSignal} signal
+ * @param {Session} session @param {string} url @param {AbortSignal} signal
  * @param {(line: Line) => void} onLine
  */
-export async function stream(session, scope, signal, onLine) {
+export async function stream(session, url, signal, onLine) {
   const connection = new AbortController();
   const watch = () => setTimeout(() => connection.abort(), SILENCE_MS);
   let watchdog = watch();
   try {
-    const url = `api/stream?${new URLSearchParams(scope)}`;
     const { body } = await request(session, url, AbortSignal.any([signal, connection.signal]));
     const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
     for (let rest = "";;) {

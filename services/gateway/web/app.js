@@ -1,19 +1,26 @@
 // The entry point: signing in and out, and choosing the view from the URL.
 
-import { bundleView } from "./bundle.js";
-import { bundlesView } from "./bundles.js";
+/** @import { Hello } from "./api.js" */
+import { offerActions } from "./actions.js";
+import { explain, get } from "./api.js";
+import { showBundle } from "./bundle.js";
+import { showBundles } from "./bundles.js";
+import { follow, showState } from "./connection.js";
 import { byId, patch } from "./dom.js";
-import { showListing } from "./listing.js";
-import { followTimeline } from "./timeline.js";
+import { showHistory } from "./history.js";
+import { showObject } from "./object.js";
+import { prose } from "./parts.js";
+import { currentRoute, search } from "./route.js";
+import { showTimeline } from "./timeline.js";
 
 const TOKEN_KEY = "trueup.token";
-const BUNDLE_ROUTE = /^#\/([a-z0-9][a-z0-9-]*)\/([a-z0-9][a-z0-9.-]*)$/;
+const PLACE_KEY = "trueup.place";
+const RETRY_MS = 3000;
 
 const field = /** @type {HTMLInputElement} */ (byId("token"));
-let token = withStorage((storage) => storage.getItem(TOKEN_KEY)) ?? "";
+/** @type {{token: string, hello: Hello} | undefined} */
+let account;
 let shown = new AbortController();
-/** It outlives its view, so that coming back from a Bundle finds the list as it was. */
-let bundlesQuery = { filter: "", offset: 0 };
 
 /**
  * A browser may forbid storage. The token then lasts until the page is loaded again.
@@ -27,59 +34,118 @@ function withStorage(use) {
   }
 }
 
-/** @param {string} value Empty to sign out. @param {string} [error] */
-function setToken(value, error) {
-  token = value;
-  withStorage((storage) => token ? storage.setItem(TOKEN_KEY, token) : storage.removeItem(TOKEN_KEY));
-  bundlesQuery = { filter: "", offset: 0 };
-  field.value = "";
-  for (const id of ["user", "version", "view", "timeline"]) patch(byId(id));
-  patch(byId("sign-in-error"), error);
-  show();
+/** Ends whatever is shown or awaited, and gives the signal for what comes next. */
+function begin() {
+  shown.abort();
+  shown = new AbortController();
+  byId("sign-in-form").hidden = !!account;
+  byId("workspace").hidden = byId("session").hidden = !account;
+  return shown.signal;
 }
 
-/** @param {string} text */
-function signIn(text) {
+/** @param {string} [why] */
+function signOut(why) {
+  account = undefined;
+  withStorage((storage) => storage.removeItem(TOKEN_KEY));
+  begin();
+  showState("connecting");
+  for (const id of ["user", "version", "view", "timeline", "done"]) patch(byId(id));
+  patch(byId("sign-in-error"), why && prose(why));
+  document.title = "Sign in · trueup";
+  field.value = "";
+  field.focus();
+}
+
+/**
+ * Nothing looks signed in before the cluster has accepted the token.
+ * @param {string} token
+ */
+async function signIn(token) {
   // Anything else cannot be sent in a header, and would look like a network failure.
-  if (/^[!-~]+$/.test(text.trim())) setToken(text.trim());
-  else setToken("", "That is not a token: a token has only ASCII characters, and no spaces.");
+  if (!/^[!-~]+$/.test(token)) return signOut("That is not a token: a token has only ASCII characters, and no spaces.");
+  account = undefined;
+  shown.abort();
+  const { signal } = shown = new AbortController();
+  while (!signal.aborted) {
+    try {
+      account = { token, hello: await get({ token, signal, signOut }, "api/session", signal) };
+      withStorage((storage) => storage.setItem(TOKEN_KEY, token));
+      field.value = "";
+      patch(byId("sign-in-error"));
+      patch(byId("user"), account.hello.user);
+      patch(byId("version"), account.hello.version);
+      byId("unheard").hidden = account.hello.hearsServices;
+      return show();
+    } catch (error) {
+      if (signal.aborted) return;
+      showState("connecting");
+      byId("sign-in-form").hidden = false;
+      byId("workspace").hidden = byId("session").hidden = true;
+      patch(byId("sign-in-error"), prose(explain(error)));
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    }
+  }
 }
 
 function show() {
-  shown.abort();
-  shown = new AbortController();
-  byId("sign-in-form").hidden = !!token;
-  byId("workspace").hidden = byId("session").hidden = !token;
-  if (!token) {
-    document.title = "Sign in · trueup";
-    delete byId("connection").dataset.state;
-    field.focus();
-    return;
-  }
-  const session = { token, signal: shown.signal, signOut: (/** @type {string} */ why) => setToken("", why) };
-  const [, namespace, name] = BUNDLE_ROUTE.exec(location.hash) ?? [];
-  const scope = name ? { namespace, name } : undefined;
-  document.title = `${scope ? `${namespace}/${name}` : "Bundles"} · trueup`;
-  const refresh = scope
-    ? showListing(byId("view"), session, bundleView(scope), { filter: "", offset: 0 })
-    : showListing(byId("view"), session, bundlesView, bundlesQuery);
-  followTimeline(session, scope, refresh);
+  if (!account) return;
+  const session = { ...account, signal: begin(), signOut };
+  const route = currentRoute();
+  const { bundle, tab } = route;
+  const root = byId("view");
+  document.title = `${bundle ? `${bundle.namespace}/${bundle.name}` : "Bundles"} · trueup`;
+  const showTab = tab === "history" ? showHistory : tab === "object" ? showObject : showBundle;
+  const view = bundle ? showTab(root, session, route, bundle) : showBundles(root, session, route, returnToPlace);
+  const timeline = showTimeline(session, bundle);
+  if (bundle) offerActions(root, session, bundle);
+  follow(session, `api/stream${search({ ...bundle, ...view.wish })}`, (line) => {
+    timeline(line);
+    view.onLine(line);
+  });
   scrollTo(0, 0);
-  byId("view").querySelector("h1")?.focus({ preventScroll: true });
+  root.querySelector("h1")?.focus({ preventScroll: true });
 }
 
-function navigate() {
-  if (!location.hash.startsWith("#token=")) return show();
+/** @param {string} url That of the view which is being left. */
+function keepPlace(url) {
+  if (byId("view").querySelector(".bundles")) {
+    withStorage((storage) => storage.setItem(PLACE_KEY, `${Math.round(scrollY)} ${url}`));
+  }
+}
+
+function returnToPlace() {
+  const [top, url] = withStorage((storage) => storage.getItem(PLACE_KEY))?.split(" ") ?? [];
+  if (url === location.href) scrollTo(0, +top);
+}
+
+/** Says whether the URL has a token. */
+function signInByLink() {
+  if (!location.hash.startsWith("#token=")) return false;
   // A plus sign is part of a token, and not a space as in a form.
-  const given = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token") ?? "";
-  history.replaceState(null, "", "#/");
-  signIn(given);
+  const given = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
+  history.replaceState(null, "", `#${given.get("view") ?? "/"}`);
+  signIn(given.get("token")?.trim() ?? "");
+  return true;
 }
 
 byId("sign-in-form").addEventListener("submit", (event) => {
   event.preventDefault();
-  signIn(field.value);
+  signIn(field.value.trim());
 });
-byId("sign-out").addEventListener("click", () => setToken(""));
-addEventListener("hashchange", navigate);
-navigate();
+byId("sign-out").addEventListener("click", () => signOut());
+byId("to-timeline").addEventListener("click", () => {
+  byId("timeline-title").scrollIntoView();
+  byId("timeline").focus({ preventScroll: true });
+});
+history.scrollRestoration = "manual";
+addEventListener("pagehide", () => keepPlace(location.href));
+addEventListener("hashchange", ({ oldURL }) => {
+  keepPlace(oldURL);
+  if (!signInByLink()) show();
+});
+
+const stored = withStorage((storage) => storage.getItem(TOKEN_KEY));
+if (!signInByLink()) {
+  if (stored) signIn(stored);
+  else signOut();
+}

@@ -1,57 +1,82 @@
-// The view of one Bundle: its conditions and its objects.
+// The overview of one Bundle: its conditions, its rollout, its tree and its objects.
 
-/** @import { BundleRef, Condition, ObjectsPage, ObjectStatus, Summary } from "./api.js" */
-/** @import { View } from "./listing.js" */
-import { h } from "./dom.js";
-import { badge, empty, flags, paths, prose, row, stat, stateBadge, time, tone } from "./parts.js";
+/** @import { BundleRef, Condition, Detail, ObjectStatus, Session, Shown } from "./api.js" */
+/** @import { Route } from "./route.js" */
+import { h, patch } from "./dom.js";
+import { frame } from "./frame.js";
+import { listing } from "./listing.js";
+import { badge, empty, keyOf, notices, objectName, paths, prose, row, stat, time, tone } from "./parts.js";
+import { rolloutCard } from "./rollout.js";
+import { bundleUrl, objectUrl } from "./route.js";
+import { treeCard } from "./tree.js";
 
-const UNOBSERVED = "No service has seen the latest change to this Bundle yet. If that lasts, check that trueup runs.";
 const INCOMPLETE = "No differ answered, so the objects come from the stored status, which holds at most 100.";
 
-/** @param {BundleRef} bundle @returns {View<ObjectsPage>} */
-export const bundleView = ({ namespace, name }) => ({
-  url: `api/bundles/${encodeURIComponent(namespace)}/${encodeURIComponent(name)}`,
-  noun: "objects",
-  filterHint: "Filter by kind, name or reason",
-  columns: ["Object", "Namespace", "Sync", "Health"],
-  summary: (page) => [
-    h("a", { href: "#/", class: "back" }, "‹ All Bundles"),
-    h(
-      "header",
-      {},
-      h("h1", { tabindex: "-1" }, h("span", { class: "muted" }, `${namespace}/`), name),
-      ...page ? [stateBadge(page.bundle), ...flags(page.bundle)] : [],
-    ),
-    ...page ? details(page.bundle) : [],
-    page?.complete === false && prose(INCOMPLETE, "notice progressing"),
-  ],
-  rows: ({ objects = [] }) => objects.map(objectRow),
-  nothing: () => empty("No objects", "This Bundle declares none, or has not been read yet."),
-});
+/** @param {HTMLElement} root @param {Session} session @param {Route} route @param {BundleRef} bundle @returns {Shown} */
+export function showBundle(root, session, route, bundle) {
+  const [above, below] = [h("div", { class: "summary" }), h("div", { class: "summary" })];
+  const tree = treeCard(bundle);
+  const table = listing(route, {
+    noun: "objects",
+    filterHint: "Filter by kind, name or reason",
+    columns: ["Object", "Namespace", "Sync", "Health"],
+    load: () => framed.load(),
+  });
 
-/** @param {Summary} bundle */
-function details({ revision, generation, mode, createdAt, observed, counts, repairs, conditions = [] }) {
-  const facts = [revision && `Revision ${revision}`, `Generation ${generation}`, `${mode} mode`, "Created "];
+  /** @param {Detail} detail */
+  function render(detail) {
+    const nothing = empty("No objects", "This Bundle declares none, or has not been read yet.");
+    patch(above, rolloutCard(detail), dependencies(detail));
+    patch(below, conditions(detail), ...notices(detail.details.warnings), figures(detail));
+    if (!detail.complete) below.append(...notices([INCOMPLETE]));
+    table.render((detail.objects ?? []).map((object) => objectRow(bundle, object)), detail.total, nothing);
+  }
+
+  const body = [above, tree.card, below, table.card];
+  const framed = frame(root, session, route, bundle, { body, query: table.query, onDetail: render });
+  return {
+    wish: { tree: "true" },
+    onLine(line) {
+      framed.onLine(line);
+      tree.onLine(line);
+    },
+  };
+}
+
+/** @param {Detail} detail */
+function figures({ bundle: { counts, repairs } }) {
+  /** @param {string} label @param {number} count */
+  const share = (label, count) => stat(label, count, count < counts.objects ? "progressing" : "ready", counts.objects);
+  const all = [share("In sync", counts.synced), share("Healthy", counts.healthy), stat("Repairs", repairs, "")];
+  return h("div", { class: "stats" }, ...all);
+}
+
+/** @param {Detail} detail */
+function dependencies({ dependencies }) {
+  const labels = { problem: "Problem", progressing: "Progressing", ready: "Ready" };
+  const items = dependencies.map(({ bundle, state }) =>
+    h(
+      "li",
+      {},
+      h("a", { href: bundleUrl(bundle) }, `${bundle.namespace}/${bundle.name}`),
+      " ",
+      state ? badge(labels[state], state) : badge("Missing, or not yours to read", ""),
+    )
+  );
+  return items.length > 0 &&
+    h("ul", { id: "dependencies", class: "card" }, h("li", {}, h("h2", {}, "Depends on")), ...items);
+}
+
+/** @param {Detail} detail */
+function conditions({ bundle: { conditions = [] } }) {
   // The badge in the title stands for Ready, unless that has a problem to tell which the others do not.
   const others = conditions.filter(({ type }) => type !== "Ready");
   const told = conditions.every((one) =>
     one.status === "True" || others.some(({ message }) => message === one.message)
   );
   const shown = told ? others : conditions;
-  /** @param {string} label @param {number} count */
-  const share = (label, count) => stat(label, count, count < counts.objects ? "progressing" : "ready", counts.objects);
-  return [
-    h("p", { class: "muted facts" }, facts.filter(Boolean).join(" · "), time(createdAt)),
-    !observed && prose(UNOBSERVED, "notice progressing"),
-    h(
-      "dl",
-      { class: "stats" },
-      share("In sync", counts.synced),
-      share("Healthy", counts.healthy),
-      stat("Repairs", repairs, ""),
-    ),
-    shown.length > 0 && h("ul", { class: "card conditions", "aria-label": "Conditions" }, ...shown.map(conditionRow)),
-  ];
+  return shown.length > 0 &&
+    h("ul", { class: "card conditions", "aria-label": "Conditions" }, ...shown.map(conditionRow));
 }
 
 /** @param {Condition} condition */
@@ -67,14 +92,13 @@ function conditionRow({ type, status, reason, message, lastTransitionTime }) {
   );
 }
 
-/** @param {ObjectStatus} object */
-function objectRow({ group, kind, namespace, name, sync, health, phase, message, drifted, yielded, added, values }) {
+/** @param {BundleRef} bundle @param {ObjectStatus} object */
+function objectRow(bundle, object) {
+  const { kind, namespace, name, sync, health, phase, message, drifted, yielded, added, values } = object;
   const tones = [tone(sync), health && tone(health)];
   const colour = ["problem", "progressing"].find((worst) => tones.includes(worst)) ?? "ready";
-  const key = [group, kind, namespace, name].join("/");
-  const kindLabel = h("span", { class: "muted", title: group ? `${kind}.${group}` : kind }, `${kind}/`);
-  return row({ "data-key": key, "data-object": `${kind}/${name}`, class: colour }, [
-    h("th", { scope: "row" }, kindLabel, name),
+  return row({ "data-key": keyOf(object), "data-object": `${kind}/${name}`, class: colour }, [
+    h("th", { scope: "row" }, h("a", { href: objectUrl(bundle, object) }, ...objectName(object))),
     h("td", { class: "muted" }, namespace),
     h("td", {}, badge(sync)),
     h("td", {}, health && badge(health), phase && h("span", { class: "tag", title: "status.phase" }, phase)),

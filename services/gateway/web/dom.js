@@ -1,6 +1,6 @@
 // Building and updating elements. A string only ever becomes a text node or an attribute's value, never markup.
 
-/** @typedef {Node | string | false | undefined} Child */
+/** @typedef {Node | string | false | null | undefined} Child */
 
 /**
  * Spells out the characters that reorder text, so that one name cannot pass for another.

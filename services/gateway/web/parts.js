@@ -1,8 +1,8 @@
 // The small pieces that several views show.
 
-/** @import { BundleRef, Summary } from "./api.js" */
+/** @import { Commit, ObjectRef, Summary } from "./api.js" */
 /** @import { Child } from "./dom.js" */
-import { h } from "./dom.js";
+import { h, patch } from "./dom.js";
 
 const PATHS_SHOWN = 4;
 /** Messages put commands between backticks, except for the patch that fixes a CRD. */
@@ -21,9 +21,6 @@ const DAY = new Intl.DateTimeFormat("en", { dateStyle: "medium" });
 /** @param {number} value */
 export const number = (value) => NUMBER.format(value);
 
-/** @param {BundleRef} bundle */
-export const bundleUrl = ({ namespace, name }) => `#/${encodeURIComponent(namespace)}/${encodeURIComponent(name)}`;
-
 /** @param {string} stamp */
 export function time(stamp) {
   const date = new Date(stamp);
@@ -36,8 +33,18 @@ export function time(stamp) {
  * @param {string} reason
  */
 export function tone(reason) {
-  if (["InSync", "Healthy", "Ready", "Complete"].includes(reason)) return "ready";
-  const passing = ["Progressing", "Waiting", "Checking", "NoStatusYet", "Held", "Suspended"];
+  if (["InSync", "Healthy", "Ready", "Complete", "Current", "Succeeded"].includes(reason)) return "ready";
+  const passing = [
+    "Progressing",
+    "Waiting",
+    "Checking",
+    "NoStatusYet",
+    "Held",
+    "Suspended",
+    "Fetching",
+    "Pinned",
+    "Running",
+  ];
   return passing.includes(reason) ? "progressing" : "problem";
 }
 
@@ -53,6 +60,8 @@ export function stateBadge(bundle) {
   if (tone(health) === "problem" && (tone(reason) === "progressing" || reason === "Drifted")) return badge(health);
   const rollout = bundle.conditions?.find(({ type }) => type === "RolledOut")?.reason ?? "Complete";
   if (tone(rollout) === "problem" && tone(reason) === "progressing") return badge(rollout);
+  const source = bundle.conditions?.find(({ type }) => type === "SourceReady")?.reason ?? "Current";
+  if (tone(source) === "problem" && tone(reason) !== "problem") return badge(source);
   // The conditions may still describe an earlier generation.
   return badge(tone(reason) === "ready" ? "Pending" : reason, bundle.state);
 }
@@ -61,9 +70,9 @@ export function stateBadge(bundle) {
  * What is unusual about a Bundle, unless its badge already says so.
  * @param {Summary} bundle
  */
-export const flags = ({ mode, suspend, deleting, conditions = [] }) =>
-  [mode === "Observe" && "Observe only", suspend && "Suspended", deleting && "Deleting"]
-    .filter((label) => !conditions.some(({ reason }) => reason === label))
+export const flags = ({ mode, suspend, deleting, source, conditions = [] }) =>
+  [mode === "Observe" && "Observe only", suspend && "Suspended", source?.pinned && "Pinned", deleting && "Deleting"]
+    .filter((label) => !conditions.some(({ type, reason }) => type === "Ready" && reason === label))
     .map((label) => label && h("span", { class: "tag" }, label));
 
 /**
@@ -73,6 +82,41 @@ export const flags = ({ mode, suspend, deleting, conditions = [] }) =>
 export function prose(text, className = "message") {
   const parts = text.split(COMMAND).map((part, at) => at % 2 ? h("code", {}, part.replace(/^`|`$/g, "")) : part);
   return h("p", { class: className }, ...parts);
+}
+
+/** @param {string[]} list */
+export const notices = (list, colour = "progressing") => list.map((text) => prose(text, `notice ${colour}`));
+
+/** @param {ObjectRef} object */
+export const objectName = ({ group, kind, name }) => [
+  h("span", { class: "muted", title: group ? `${kind}.${group}` : kind }, `${kind}/`),
+  h("wbr", {}),
+  name,
+];
+
+/** @param {ObjectRef} object */
+export const keyOf = ({ group, kind, namespace, name }) => [group, kind, namespace, name].join("/");
+
+/** @param {Commit} commit */
+export const commitLine = ({ resolved = "", author, subject }) => [
+  h("code", { title: resolved }, resolved.slice(0, resolved.indexOf(":") + 13)),
+  " ",
+  h("span", {}, subject),
+  author && h("span", { class: "muted" }, ` by ${author}`),
+];
+
+/** @param {string} id @param {string} title @param {Child[]} tools @param {...Child} body */
+export const section = (id, title, tools, ...body) =>
+  h("section", { id, "data-key": id, class: "card" }, h("header", {}, h("h2", {}, title), ...tools), ...body);
+
+/**
+ * Gives a menu these choices, of which each is a value and a label.
+ * @param {HTMLSelectElement} menu @param {string[][]} choices @param {string} chosen
+ */
+export function offer(menu, choices, chosen) {
+  const all = choices.some(([value]) => value === chosen) ? choices : [...choices, [chosen, chosen]];
+  patch(menu, ...all.map(([value, label]) => h("option", { value, "data-key": `=${value}` }, label)));
+  menu.value = chosen;
 }
 
 /** @param {string[]} list @param {string} [label] */
@@ -91,7 +135,8 @@ export function paths(list, label) {
 /** @param {string} label @param {number} value @param {string} colour @param {number} [of] */
 export function stat(label, value, colour, of) {
   const total = of !== undefined && h("small", {}, ` of ${number(of)}`);
-  return h("div", { class: `card stat ${colour}` }, h("dt", {}, label), h("dd", {}, number(value), total));
+  const parts = [h("span", { class: "label" }, label), h("span", { class: "value" }, number(value), total)];
+  return h("div", { class: `card stat ${colour}` }, ...parts);
 }
 
 /**

@@ -1,104 +1,79 @@
-// The live timeline, and the connection that feeds it.
+// The live timeline.
 
-/** @import { BundleEvent, BundleRef, Session } from "./api.js" */
-import { explain, stream } from "./api.js";
+/** @import { BundleEvent, BundleRef, Line, Session } from "./api.js" */
 import { byId, h, patch } from "./dom.js";
-import { bundleUrl, number, paths, prose, time, tone } from "./parts.js";
+import { number, paths, prose, time, tone } from "./parts.js";
+import { bundleUrl } from "./route.js";
 
-const MAX_ENTRIES = 200;
+/** Of each type, so that a flood of one hides no other. */
+const MOST_ENTRIES = 200;
 const BATCH_MS = 200;
-const FIRST_RETRY_MS = 500;
-const LAST_RETRY_MS = 15_000;
-const STATES = {
-  connecting: "Connecting",
-  live: "Live",
-  reconnecting: "Reconnecting",
-  paused: "Paused",
-  unattended: "Out of date",
-};
-const UNATTENDED = "No differ answers, so nothing is repaired and every status may be out of date. Start trueup.";
+const FOLDED_FROM = 3;
 /** @type {Record<string, string>} */
-const TONES = { Repaired: "repair", Resolved: "ready", Synced: "ready" };
-
-const list = byId("timeline");
+const TONES = { Repaired: "repair", Action: "repair", Resolved: "ready", Synced: "ready" };
 
 /**
- * Follows the events of one Bundle, or of all, until the session ends.
- * @param {Session} session @param {BundleRef | undefined} scope @param {() => void} onChange
+ * Shows the events of one Bundle, or of all. It returns the function that takes the stream's lines.
+ * @param {Session} session @param {BundleRef | undefined} scope
  */
-export async function followTimeline(session, scope, onChange) {
-  /** @type {BundleEvent[]} Not yet shown, newest first. */
-  let pending = [];
-  /** @type {string | undefined} */
-  let traceUrl;
+export function showTimeline(session, scope) {
+  /** @type {BundleEvent[]} Oldest first. */
+  let events = [];
+  let isLive = false;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   let batch;
-  let delay = FIRST_RETRY_MS;
 
-  const take = () => pending.splice(0).map((event) => entry(event, !scope, traceUrl));
-  function flush() {
+  function render() {
     batch = undefined;
-    if (session.signal.aborted) return;
-    list.prepend(...take());
-    while (list.children.length > MAX_ENTRIES) list.lastChild?.remove();
+    if (session.signal.aborted || !isLive) return;
+    events = newestOfEachType(events);
+    const shown = (/** @type {BundleEvent} */ event) => entry(event, !scope, session.hello.traceUrl);
+    const entries = runs(events.toReversed()).flatMap((run) =>
+      run.length < FOLDED_FROM ? run.map(shown) : fold(run, shown)
+    );
+    patch(byId("timeline"), ...entries);
   }
 
-  list.replaceChildren();
+  byId("timeline").replaceChildren();
   patch(byId("timeline-scope"), scope ? "This Bundle" : "All Bundles");
-  showState("connecting");
-  while (!session.signal.aborted) {
-    // A browser has six connections to a host over HTTP/1.1, so tabs in the background give theirs up.
-    const round = new AbortController();
-    document.addEventListener("visibilitychange", () => round.abort(), { signal: round.signal });
-    session.signal.addEventListener("abort", () => round.abort(), { signal: round.signal });
-    const started = Date.now();
-    let live = false;
-    try {
-      if (!document.hidden) {
-        await stream(session, scope, round.signal, (line) => {
-          if (line.hello) {
-            traceUrl = line.hello.traceUrl;
-            patch(byId("user"), line.hello.user);
-            patch(byId("version"), line.hello.version);
-          } else if (line.event) {
-            if (pending.unshift(line.event) > MAX_ENTRIES) pending.pop();
-            if (live) batch ??= setTimeout(flush, BATCH_MS);
-          } else if (line.live) {
-            live = true;
-            patch(list, ...take());
-            showState("live");
-          }
-          if (line.attendance === "attended") showState("live");
-          if (line.attendance === "unattended") showState("unattended", UNATTENDED);
-          // The view may have missed a change while there was no connection.
-          if (line.live || line.changed) onChange();
-        });
-      }
-    } catch (error) {
-      if (session.signal.aborted) return;
-      if (!round.signal.aborted) showState("reconnecting", explain(error));
-    }
-    clearTimeout(batch);
-    if (!live) pending = [];
-    flush();
-    if (document.hidden) showState("paused");
-    // Only a connection that lasted resets the backoff, so a gateway that drops each one at once is not hammered.
-    if (live && Date.now() - started > LAST_RETRY_MS) delay = FIRST_RETRY_MS;
-    if (round.signal.aborted) continue;
-    await new Promise((resolve) => {
-      round.signal.addEventListener("abort", resolve);
-      if (!document.hidden) setTimeout(resolve, delay * (0.5 + Math.random() / 2));
-    });
-    round.abort();
-    delay = Math.min(delay * 2, LAST_RETRY_MS);
-  }
+  return (/** @type {Line} */ line) => {
+    // Each connection begins with the whole history.
+    if (line.hello) [events, isLive] = [[], false];
+    if (line.event) events.push(line.event);
+    isLive ||= !!line.live;
+    if (isLive && (line.event || line.live)) batch ??= setTimeout(render, BATCH_MS);
+    // A tab in the background renders late.
+    if (events.length > 20 * MOST_ENTRIES) events = newestOfEachType(events);
+  };
 }
 
-/** @param {keyof typeof STATES} state @param {string} [error] */
-function showState(state, error) {
-  byId("connection").dataset.state = state;
-  patch(byId("connection"), STATES[state]);
-  patch(byId("timeline-error"), error);
+/** @param {BundleEvent[]} events */
+function newestOfEachType(events) {
+  /** @type {Record<string, number>} */
+  const counts = {};
+  return events.toReversed().filter(({ type }) => (counts[type] = (counts[type] ?? 0) + 1) <= MOST_ENTRIES).reverse();
+}
+
+/**
+ * Routine entries that follow one another are one run. Each other entry is a run of its own.
+ * @param {BundleEvent[]} events
+ */
+function runs(events) {
+  /** @type {BundleEvent[][]} */
+  const all = [];
+  for (const event of events) {
+    const last = all.at(-1);
+    if (event.type === "Synced" && last?.[0].type === "Synced") last.push(event);
+    else all.push([event]);
+  }
+  return all;
+}
+
+/** @param {BundleEvent[]} run @param {(event: BundleEvent) => HTMLElement} shown */
+function fold(run, shown) {
+  const summary = h("summary", {}, h("strong", {}, `${number(run.length)} syncs`), time(run[0].time));
+  const attributes = { "data-key": `fold ${run.at(-1)?.time}`, "data-type": "Folded", class: "ready" };
+  return h("li", attributes, h("details", {}, summary, h("ol", {}, ...run.map(shown))));
 }
 
 /** @param {BundleEvent} event @param {boolean} withBundle @param {string | undefined} traceUrl */
@@ -116,7 +91,7 @@ function entry(event, withBundle, traceUrl) {
     withBundle && h("a", { href: bundleUrl(bundle) }, `${bundle.namespace}/${bundle.name}`),
   ];
   const facts = [
-    manager && manager !== "unknown" && h("span", {}, "caused by ", h("b", {}, manager)),
+    type !== "Action" && manager && manager !== "unknown" && h("span", {}, "caused by ", h("b", {}, manager)),
     durationMs !== undefined && h("span", {}, "took ", h("b", {}, duration(durationMs))),
     traceId && trace(traceId, traceUrl),
   ];

@@ -187,6 +187,13 @@ async fn a_chart_from_git_a_repository_or_a_registry_gives_what_helm_installs_an
 }
 
 const JOBS: &str = r#"
+{{- $old := lookup "v1" "Secret" .Release.Namespace "password" }}
+{{- $password := $old | dig "data" "password" "" | b64dec | default (randAlphaNum 16) }}
+apiVersion: v1
+kind: Secret
+metadata: {name: password, annotations: {digest: {{ sha1sum $password | quote }}}}
+stringData: {password: {{ quote $password }}}
+---
 apiVersion: batch/v1
 kind: Job
 metadata: {generateName: prepare-, annotations: {helm.sh/hook: "pre-install,pre-upgrade"}}
@@ -203,7 +210,6 @@ async fn a_password_is_made_once_while_a_hook_holds_the_rollout_of_a_patched_cha
     let following = Following::start().await?;
     let (space, repository) = (following.world.space("shop").await?, following.git.repository("charts")?);
     repository.write("Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0")?;
-    repository.write("templates/password.yaml", PASSWORD)?;
     repository.write("templates/jobs.yaml", JOBS)?;
     repository.push("First")?;
     let mut spec = json!({"source": source(&repository.url, "")});
@@ -214,13 +220,12 @@ async fn a_password_is_made_once_while_a_hook_holds_the_rollout_of_a_patched_cha
         spec["source"]["helm"] = json!({"values": {"step": step}});
         space.follow("app", spec.clone()).await?;
         space.has("bundle/app", "/spec/packed/revision", step).await?;
-        let shown =
-            space.trueup("show app").ok().await?.says(&["backoffLimit: 9"])?.hides(&["unnamed"])?;
+        let shown = space.trueup("show app").ok().await?.says(&["backoffLimit: 9"])?.hides(&["unnamed"])?;
         let secret = yaml(&shown.stdout)?.into_iter().find(|object| object["kind"] == "Secret");
-        passwords.extend(secret.map(|secret| secret["data"]["password"].clone()));
+        passwords.extend(secret.map(|secret| secret["metadata"]["annotations"]["digest"].clone()));
     }
     ensure!(space.find("secret/password").await?.is_none(), "the hook has not held the rollout");
-    ensure!(text(&passwords[0]).len() == 24 && passwords[0] == passwords[1], "{passwords:?}");
+    ensure!(text(&passwords[0]).len() == 40 && passwords[0] == passwords[1], "{passwords:?}");
     Ok(())
 }
 

@@ -28,7 +28,13 @@ impl Client {
         ))
     }
 
-    async fn run(&self, method: &str, request: &Value) -> Result<Ran> {
+    /// Follows all events, which go to the log.
+    pub fn follow(&self, world: &World) -> Result<Server> {
+        let follow = self.grpcurl(r#"-d '{"follow": true}'"#, "trueup.gateway.v1.GatewayService/StreamEvents")?;
+        Server::start(follow.command, world.folder.path().join("stream.log"))
+    }
+
+    pub async fn run(&self, method: &str, request: &Value) -> Result<Ran> {
         self.grpcurl("-d @", &format!("trueup.gateway.v1.GatewayService/{method}"))?
             .stdin(request.to_string())
             .run()
@@ -108,8 +114,7 @@ async fn a_caller_gets_all_of_its_own_bundles_and_nothing_of_anothers() -> Resul
     assert_eq!((&listed["bundles"][0]["name"], &listed["totalSize"]), (&json!("theirs"), &json!(1)));
 
     // The stranger's own repair comes last, so by then its stream would have had the other.
-    let follow = stranger.grpcurl(r#"-d '{"follow": true}'"#, "trueup.gateway.v1.GatewayService/StreamEvents")?;
-    let mut stream = Server::start(follow.command, world.folder.path().join("stream.log"))?;
+    let mut stream = stranger.follow(&world)?;
     eventually(async || stream.log().contains("Synced").then_some(()).with_context(|| stream.log())).await?;
     shop.edit("configmap/map-000", json!({"data": {"key": "wrong"}})).await?;
     eventually(async || {

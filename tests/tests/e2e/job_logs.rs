@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use serde_json::json;
-use trueup_e2e::https::{Https, pair_of};
 use trueup_e2e::jobs::{CRASH, job, while_they_finish};
 use trueup_e2e::{World, config_map};
 
@@ -10,18 +9,12 @@ use trueup_e2e::{World, config_map};
 async fn apply_ends_at_once_with_the_cause_and_the_last_lines_of_the_log() -> Result<()> {
     let world = World::start().await?;
     let space = world.space("shop").await?;
-    let log = axum::routing::get(async || "applying 0042\n\u{1b}[2Jcolumn \"price\" does not exist\n");
-    let routes = axum::Router::new().route("/containerLogs/shop/migrate-x/run", log);
-    let kubelet = Https::start(&pair_of(&world.control_plane), None, routes).await?;
-    let port: u16 = kubelet.url.rsplit(':').next().unwrap().parse()?;
-    let addresses = json!([{"type": "InternalIP", "address": "127.0.0.1"}]);
-    let status = json!({"addresses": addresses, "daemonEndpoints": {"kubeletEndpoint": {"Port": port}}});
-    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node"}, "status": status});
+    let _kubelet = world.kubelet("applying 0042\n\u{1b}[2Jcolumn \"price\" does not exist\n").await?;
     let pod = json!({
         "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "migrate-x", "labels": {"job-name": "migrate"}},
         "spec": {"nodeName": "node", "restartPolicy": "Never", "containers": [{"name": "run", "image": CRASH}]},
     });
-    space.kubectl("create -f -").objects(&[node, pod]).ok().await?;
+    space.kubectl("create -f -").objects(&[pod]).ok().await?;
     space
         .kubectl(r#"patch pod migrate-x --subresource=status --type=merge -p '{"status":{"phase":"Failed"}}'"#)
         .ok()

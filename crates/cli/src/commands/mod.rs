@@ -12,6 +12,7 @@ pub mod history;
 pub mod hold;
 pub mod import;
 pub mod install;
+pub mod open;
 pub mod probe;
 pub mod render;
 pub mod rollback;

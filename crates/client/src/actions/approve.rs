@@ -48,7 +48,7 @@ fn check_revision(bundle: &Bundle, wanted: Option<u64>) -> anyhow::Result<()> {
 }
 
 /// A deletion can be approved too, which gives up its hooks.
-fn awaiting(bundle: &Bundle) -> anyhow::Result<&Rollout> {
+pub(super) fn awaiting(bundle: &Bundle) -> anyhow::Result<&Rollout> {
     let is_declared = |rollout: &Rollout| rollout.last_generation == bundle.metadata.generation;
     let waits = |rollout: &&Rollout| match rollout.trigger {
         Trigger::Deletion => rollout.step != Step::Done,

@@ -5,6 +5,7 @@
 mod approve;
 mod delete;
 mod hold;
+mod planned;
 mod refresh;
 mod rollback;
 mod suspend;
@@ -12,6 +13,7 @@ mod suspend;
 pub use approve::approve;
 pub use delete::{Deletion, delete};
 pub use hold::{HoldTarget, end_hold, hold};
+pub use planned::{Action, Plan};
 pub use refresh::refresh;
 pub(crate) use refresh::{confirm, new_refresh};
 pub use rollback::roll_back;

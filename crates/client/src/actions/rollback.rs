@@ -35,7 +35,7 @@ pub async fn roll_back(handle: &Handle, number: Option<u64>) -> anyhow::Result<P
     Ok(Published::new_revision(handle, written, old_objects, &objects, Vec::new()).await)
 }
 
-fn last_good(bundle: &Bundle) -> anyhow::Result<u64> {
+pub(super) fn last_good(bundle: &Bundle) -> anyhow::Result<u64> {
     let earlier = &revisions::history(bundle)?.earlier;
     let is_bad = |kept: &Revision| revisions::ending(bundle, kept.revision).is_some_and(Ending::is_bad);
     match earlier.iter().find(|kept| !is_bad(kept)) {

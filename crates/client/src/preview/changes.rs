@@ -35,7 +35,16 @@ pub fn masked(mut object: Value) -> Value {
 fn for_secret_values(value: &mut Value, is_secret: bool, act: &impl Fn(&mut Value)) {
     if is_secret || (value["kind"].is_string() && kinds::is_secret(&ObjectKey::of(value))) || value["kind"] == "Secret"
     {
-        for pointer in ["/data", "/stringData", &format!("/metadata/annotations/{}", LAST_APPLIED.replace('/', "~1"))] {
+        // kubectl is not the only tool that keeps a copy of the object in an annotation.
+        let holds_copy = |name: &str, text: &str| {
+            name == LAST_APPLIED || text.contains("\"data\"") || text.contains("\"stringData\"")
+        };
+        let annotations =
+            value.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).into_iter().flatten();
+        annotations
+            .filter(|(name, copy)| holds_copy(name, copy.as_str().unwrap_or_default()))
+            .for_each(|(_, copy)| act(copy));
+        for pointer in ["/data", "/stringData"] {
             match value.pointer_mut(pointer) {
                 Some(Value::Object(entries)) => entries.values_mut().for_each(act),
                 other => other.into_iter().for_each(act),

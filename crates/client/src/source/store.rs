@@ -9,7 +9,7 @@ use trueup_core::model::spec_patch;
 use trueup_core::source::record::Record;
 use trueup_core::text::some_of;
 
-use crate::handle::{Change, Unwritten};
+use crate::handle::{Change, cluster_error};
 use crate::publish::overwritten_secrets;
 use crate::{Bundle, Handle, origin, revisions};
 
@@ -91,8 +91,9 @@ pub async fn store(handle: &Handle, seen: &Bundle, record: &Record, upload: Opti
     }
 }
 
+/// Any other write may have happened all the same, or may happen yet.
 fn is_refusal(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<Unwritten>().is_some_and(|unwritten| unwritten.is_refused)
+    cluster_error(error).is_some_and(|error| matches!(error.code(), Some(400..500)))
 }
 
 impl Stored {

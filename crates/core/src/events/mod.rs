@@ -1,5 +1,6 @@
 //! What trueup did and found, as records for people. It names fields, never their values.
 
+pub mod action;
 mod buffer;
 mod status_events;
 mod token_bucket;
@@ -68,7 +69,7 @@ impl std::fmt::Display for BundleName {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum EventType {
     Repaired,
     Pruned,
@@ -78,8 +79,10 @@ pub enum EventType {
     Released,
     Problem,
     Resolved,
-    /// A generation of the Bundle is in sync.
+    /// The Bundle is in sync with its latest spec.
     Synced,
+    /// Somebody has acted on the Bundle through the gateway.
+    Action,
 }
 
 impl Record {
@@ -115,9 +118,13 @@ impl Record {
         Self { paths, manager, duration_ms, trace_id, ..record }
     }
 
-    /// The one word for it: the reason of a problem, or else its type.
+    /// The one word for it: the reason of a problem or of an action, or else its type.
     pub fn title(&self) -> String {
-        if self.what == EventType::Problem { self.reason.clone() } else { format!("{:?}", self.what) }
+        if matches!(self.what, EventType::Problem | EventType::Action) {
+            self.reason.clone()
+        } else {
+            format!("{:?}", self.what)
+        }
     }
 
     /// The Kubernetes Event that tells it. `left_out` counts the records before it that got none.

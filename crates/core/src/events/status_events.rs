@@ -116,13 +116,10 @@ impl StatusEvents {
                 done.iter().filter(|(count, _)| *count > 0).map(|(count, verb)| format!(", {count} {verb}")).collect();
             let objects = counted(status.counts.objects, "object");
             let from = status.source.as_ref().map(|source| format!("; from {source}")).unwrap_or_default();
+            let revision = status.rollouts().and_then(|rollouts| rollouts.current.as_ref()?.revision);
+            let subject = revision.map_or(format!("generation {generation}"), |number| format!("revision {number}"));
             let reason = if status.source.is_some() { Record::OF_SOURCE } else { "" };
-            record(
-                EventType::Synced,
-                None,
-                reason,
-                &format!("generation {generation} is in sync: {objects}{done}{from}"),
-            );
+            record(EventType::Synced, None, reason, &format!("{subject} is in sync: {objects}{done}{from}"));
         }
         records
     }

@@ -24,6 +24,8 @@ mod expression;
 mod pods;
 mod rule;
 mod status;
+#[doc(hidden)]
+pub mod tree;
 mod values;
 mod verdict;
 mod vocabulary;

@@ -54,7 +54,7 @@ pub(super) fn trouble(pod: &Value) -> Option<Trouble> {
 }
 
 /// The message of a container that has ended may be the end of its log, and is not repeated.
-fn of_container(list: &str, container: &Value) -> Option<Trouble> {
+pub(super) fn of_container(list: &str, container: &Value) -> Option<Trouble> {
     let exit = |state: &Value| {
         let code = state["terminated"]["exitCode"].as_i64().filter(|code| *code != 0)?;
         let reason = state["terminated"]["reason"].as_str().map(|reason| format!(" ({reason})"));

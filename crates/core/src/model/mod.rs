@@ -9,5 +9,6 @@ pub mod live;
 pub mod origins;
 pub mod revision;
 pub mod seal;
+pub mod side_by_side;
 pub mod spec_patch;
 pub mod tracking;

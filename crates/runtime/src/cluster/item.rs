@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use trueup_core::events::action::Taken;
 use trueup_core::model::bundle_id::BundleId;
 use trueup_core::source::state;
 
@@ -51,6 +52,8 @@ struct Annotations {
     source: Option<String>,
     #[serde(rename = "trueup.dev/pinned")]
     pinned: Option<String>,
+    #[serde(rename = "trueup.dev/action")]
+    action: Option<String>,
 }
 
 impl Item {
@@ -104,6 +107,10 @@ impl Item {
     pub fn traceparent(&self) -> Option<&str> {
         let (generation, traceparent) = self.metadata.annotations.as_ref()?.trace.as_deref()?.split_once(' ')?;
         (generation.parse() == Ok(self.metadata.generation)).then_some(traceparent)
+    }
+
+    pub fn last_action(&self) -> Option<Taken> {
+        Taken::read(self.metadata.annotations.as_ref()?.action.as_deref())
     }
 
     pub fn bundle_id(&self) -> BundleId {

@@ -1,5 +1,6 @@
 //! A thin client of the Kubernetes API that deals in bytes, so that no object is parsed more than it must be.
 
+mod callers;
 mod client;
 mod config;
 mod connections;
@@ -21,6 +22,7 @@ mod shared_reads;
 mod upkeep;
 mod watch;
 
+pub use callers::Callers;
 pub use client::{Cluster, Reply};
 pub use config::Settings;
 pub use error::{Error, explain_bundle_error};

@@ -161,6 +161,13 @@ impl Request {
         self
     }
 
+    /// Keeps to the objects whose fields have these values.
+    pub fn only_with(self, fields: &[(&str, &str)]) -> Self {
+        let escaped = |value: &str| value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        let terms: Vec<String> = fields.iter().map(|(field, value)| format!("{field}={}", escaped(value))).collect();
+        self.with("fieldSelector", terms.join(","))
+    }
+
     pub fn manager(self, name: &str) -> Self {
         self.with("fieldManager", name)
     }

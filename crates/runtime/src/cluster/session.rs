@@ -3,7 +3,7 @@
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use kube::client::ConfigExt;
 use tokio::sync::Mutex;
@@ -39,6 +39,15 @@ impl Session {
             Some(earlier) if earlier.certificate == certificate => earlier.clone(),
             _ => Connections::new(&config, proxy.as_ref(), certificate)?,
         };
+        Self::over(connections, &config, proxy.map(|proxy| proxy.url()), expires)
+    }
+
+    fn over(
+        connections: Connections,
+        config: &kube::Config,
+        proxy: Option<String>,
+        expires: Option<Timestamp>,
+    ) -> anyhow::Result<Self> {
         let sender = Arc::new(connections.clone());
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
@@ -49,13 +58,21 @@ impl Session {
             .map_err(BoxError::from)
             .service_fn(move |request| sender.send(request));
         let client = kube::Client::new(service, &config.default_namespace);
-        Ok(Self { client, connections, proxy: proxy.map(|proxy| proxy.url()), expires })
+        Ok(Self { client, connections, proxy, expires })
     }
+}
+
+/// A way to the server that shows no credentials.
+pub(super) struct Anonymous {
+    config: kube::Config,
+    connections: Connections,
+    proxy: Option<String>,
 }
 
 /// The session in use, and the means to get the next.
 pub(super) struct Sessions {
-    first: Loaded,
+    /// Absent for a caller's token, which must never be replaced by what the kubeconfig holds.
+    first: Option<Loaded>,
     current: RwLock<Arc<Session>>,
     /// It is locked while the next renewal is under way.
     last_renewal: Mutex<Option<Renewal>>,
@@ -69,7 +86,22 @@ struct Renewal {
 impl Sessions {
     pub async fn open(first: Loaded) -> anyhow::Result<Self> {
         let current = RwLock::new(Arc::new(Session::open(&first.config, None).await?));
-        Ok(Self { first, current, last_renewal: Mutex::default() })
+        Ok(Self { first: Some(first), current, last_renewal: Mutex::default() })
+    }
+
+    pub fn anonymous(&self) -> anyhow::Result<Anonymous> {
+        let mut config = self.first.as_ref().context("there is no kubeconfig")?.config.clone();
+        config.auth_info = Default::default();
+        let proxy = Proxy::of(&config, |name| std::env::var(name).ok())?;
+        let connections = Connections::new(&config, proxy.as_ref(), None)?;
+        Ok(Anonymous { config, connections, proxy: proxy.map(|proxy| proxy.url()) })
+    }
+
+    pub fn of_token(Anonymous { config, connections, proxy }: &Anonymous, token: &str) -> anyhow::Result<Self> {
+        let mut config = config.clone();
+        config.auth_info.token = Some(token.into());
+        let current = RwLock::new(Arc::new(Session::over(connections.clone(), &config, proxy.clone(), None)?));
+        Ok(Self { first: None, current, last_renewal: Mutex::default() })
     }
 
     pub fn current(&self) -> Arc<Session> {
@@ -91,10 +123,11 @@ impl Sessions {
     }
 
     async fn replace(&self, stale: &Session) -> anyhow::Result<()> {
+        let first = self.first.as_ref().context("sign in with another token")?;
         // Logging in again rewrites the kubeconfig. One that was a pipe cannot be read twice, and its plugin still runs.
-        let Loaded { config, .. } = config::load(&self.first.settings).await.unwrap_or_else(|_| self.first.clone());
+        let Loaded { config, .. } = config::load(&first.settings).await.unwrap_or_else(|_| first.clone());
         ensure!(
-            config.cluster_url == self.first.config.cluster_url,
+            config.cluster_url == first.config.cluster_url,
             "the kubeconfig's context now names another server; start trueup again to use that"
         );
         let session = Session::open(&config, Some(&stale.connections)).await?;

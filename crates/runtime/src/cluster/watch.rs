@@ -83,8 +83,11 @@ impl Watch {
     }
 
     pub fn only_named(self, name: &str) -> Self {
-        let escaped = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-        Self { request: self.request.with("fieldSelector", format!("metadata.name={escaped}")), ..self }
+        self.only_with(&[("metadata.name", name)])
+    }
+
+    pub fn only_with(self, fields: &[(&str, &str)]) -> Self {
+        Self { request: self.request.only_with(fields), ..self }
     }
 
     pub fn only_labelled(self, label: &str) -> Self {

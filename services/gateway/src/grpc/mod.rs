@@ -1,5 +1,8 @@
 //! The gRPC API. Health and reflection are open to all, since they tell nothing of the cluster.
 
+mod incident;
+mod messages;
+
 use std::sync::Arc;
 
 use axum::Router;
@@ -12,16 +15,18 @@ use tonic::server::NamedService;
 use tonic::{Request, Response, Status};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
+use trueup_core::bundle::ObjectRef;
 use trueup_core::events::{BundleName, Record};
 use trueup_core::kubernetes::object::ObjectKey;
 use trueup_core::protocol::query::{Selection, Start};
 use trueup_runtime::Readiness;
 
+use self::messages::count;
 use crate::access::Scope;
 use crate::auth::{Auth, Caller, authenticate};
 use crate::bundles::{self, Detail, page_size};
 use crate::events::Follower;
-use crate::messages::{self, count};
+use crate::rights::Rights;
 use crate::v1::gateway_service_server::{GatewayService, GatewayServiceServer, SERVICE_NAME};
 use crate::v1::*;
 use crate::{Gateway, documents};
@@ -97,6 +102,8 @@ impl GatewayService for Api {
         let (namespace, name) = read_token(&request.page_token)?;
         let mut found = self.0.bundles(&caller.user, request.namespace).await?;
         bundles::filter(&mut found, &request.filter);
+        found.retain(|bundle| request.state.is_empty() || incident::word(bundle.state) == request.state);
+        found.retain(|bundle| request.repository.is_empty() || bundle.repository() == request.repository);
         let last = BundleName { namespace, name };
         let rest = &found[found.partition_point(|bundle| bundle.name <= last)..];
         let page = &rest[..rest.len().min(page_size(request.page_size as usize))];
@@ -150,11 +157,13 @@ impl GatewayService for Api {
         let since = since.map_or(Some(Timestamp::MIN), messages::read_time);
         let since = since.ok_or_else(|| Status::invalid_argument("`since` is not a valid time"))?;
         let limit = history_limit.map_or(usize::MAX, |limit| limit as usize);
-        let (follower, history) =
-            Follower::start(self.0.clone(), caller, Scope { namespace, name }, since, limit).await?;
-        let live = stream::try_unfold(follower, move |mut follower| async move {
-            Ok::<_, Status>(if follow { Some((follower.next().await?, follower)) } else { None })
+        let scope = Scope { namespace, name };
+        let rights = Rights::new(self.0.clone(), caller.clone(), scope.clone());
+        let (follower, history) = Follower::start(self.0.clone(), caller, scope, since, limit).await?;
+        let live = stream::try_unfold(follower, async |mut follower| {
+            Ok::<_, Status>(Some((follower.next().await?, follower)))
         });
+        let live = stream::select(live, stream::once(rights.lost()).map(Err)).take(if follow { usize::MAX } else { 0 });
         let message =
             |record: Arc<Record>| Ok(StreamEventsResponse { event: Some(Arc::unwrap_or_clone(record).into()) });
         let batches = stream::iter([Ok(history)]).chain(live).map_ok(move |batch| stream::iter(batch).map(message));
@@ -169,5 +178,58 @@ impl GatewayService for Api {
     async fn check_crd(&self, request: Request<CheckCrdRequest>) -> Reply<CheckCrdResponse> {
         let (_caller, request) = caller_and_message(request)?;
         self.work(|| documents::check_crd(request)).await
+    }
+
+    async fn get_tree(&self, request: Request<GetTreeRequest>) -> Reply<GetTreeResponse> {
+        let (caller, GetTreeRequest { namespace, name }) = caller_and_message(request)?;
+        let (tree, unseen) = self.0.delegate(&caller, Scope { namespace, name })?.tree().await?;
+        let branches = tree.branches.into_iter().map(Into::into).collect();
+        Ok(Response::new(GetTreeResponse { branches, other_objects: count(tree.others), unseen }))
+    }
+
+    async fn get_object(&self, request: Request<GetObjectRequest>) -> Reply<GetObjectResponse> {
+        let (caller, GetObjectRequest { namespace, name, object }) = caller_and_message(request)?;
+        let (inspected, status) =
+            self.0.delegate(&caller, Scope { namespace, name })?.object(incident::object_ref(object)?).await?;
+        Ok(Response::new(incident::object(inspected, status)))
+    }
+
+    async fn get_log(&self, request: Request<GetLogRequest>) -> Reply<GetLogResponse> {
+        let (caller, GetLogRequest { namespace, name, pod, container }) = caller_and_message(request)?;
+        let pod = ObjectRef { kind: "Pod".into(), ..incident::object_ref(pod)? };
+        let log = self.0.delegate(&caller, Scope { namespace, name })?.log(pod, container).await?;
+        Ok(Response::new(GetLogResponse { lines: log.lines }))
+    }
+
+    async fn list_revisions(&self, request: Request<ListRevisionsRequest>) -> Reply<ListRevisionsResponse> {
+        let (caller, ListRevisionsRequest { namespace, name }) = caller_and_message(request)?;
+        let entries = self.0.delegate(&caller, Scope { namespace, name })?.revisions().await?;
+        Ok(Response::new(ListRevisionsResponse { revisions: entries.into_iter().map(Into::into).collect() }))
+    }
+
+    async fn get_changes(&self, request: Request<GetChangesRequest>) -> Reply<GetChangesResponse> {
+        let (caller, GetChangesRequest { namespace, name, from_revision, to_revision }) = caller_and_message(request)?;
+        if from_revision.is_some() != to_revision.is_some() {
+            return Err(Status::invalid_argument("give both revisions, or neither"));
+        }
+        let changes =
+            self.0.delegate(&caller, Scope { namespace, name })?.changes(from_revision.zip(to_revision)).await?;
+        Ok(Response::new(GetChangesResponse { changes: Some(changes.into()) }))
+    }
+
+    async fn plan_action(&self, request: Request<PlanActionRequest>) -> Reply<PlanActionResponse> {
+        let (caller, PlanActionRequest { namespace, name, action }) = caller_and_message(request)?;
+        let plan = self.0.delegate(&caller, Scope { namespace, name })?.plan(incident::action(action)?).await?;
+        Ok(Response::new(PlanActionResponse {
+            summary: plan.summary,
+            changes: plan.changes.map(Into::into),
+            basis: plan.basis,
+        }))
+    }
+
+    async fn take_action(&self, request: Request<TakeActionRequest>) -> Reply<TakeActionResponse> {
+        let (caller, TakeActionRequest { namespace, name, action, basis }) = caller_and_message(request)?;
+        let done = self.0.delegate(&caller, Scope { namespace, name })?.take(incident::action(action)?, basis).await?;
+        Ok(Response::new(TakeActionResponse { done }))
     }
 }

@@ -1,9 +1,11 @@
 //! Converts between the core's types and the messages of the API.
 
 use jiff::Timestamp;
-use trueup_core::bundle::{Condition, ObjectRef, ObjectStatus};
+use trueup_core::bundle::rollout_status::{HookRun, Rollout};
+use trueup_core::bundle::{Condition, ObjectRef, ObjectStatus, Resolved};
 use trueup_core::events::{BundleName, Record};
 
+use super::incident::word;
 use crate::directory::Summary;
 use crate::v1;
 
@@ -11,7 +13,7 @@ pub fn count(number: usize) -> u32 {
     number.try_into().unwrap_or(u32::MAX)
 }
 
-fn time(time: Timestamp) -> Option<prost_types::Timestamp> {
+pub fn time(time: Timestamp) -> Option<prost_types::Timestamp> {
     Some(std::time::SystemTime::from(time).into())
 }
 
@@ -66,6 +68,37 @@ pub fn bundle(summary: &Summary) -> v1::Bundle {
         synced_objects: count(summary.counts.synced),
         healthy_objects: count(summary.counts.healthy),
         repairs: summary.repairs,
+        state: word(summary.state),
+        source: summary.source.as_ref().map(|source| v1::Source {
+            repository: source.repository.clone(),
+            description: source.description.clone(),
+            commit: source.commit.clone().map(Into::into),
+            pinned: source.pinned,
+        }),
+        depends_on: summary.details.depends_on.iter().map(ToString::to_string).collect(),
+        rollout: summary.details.rollout.clone().map(Into::into),
+    }
+}
+
+impl From<Resolved> for v1::Commit {
+    fn from(Resolved { resolved, author, subject, .. }: Resolved) -> Self {
+        Self { id: resolved, author, subject }
+    }
+}
+
+impl From<Rollout> for v1::Rollout {
+    fn from(rollout: Rollout) -> Self {
+        let hook = |run: HookRun| v1::HookRun {
+            object: Some(run.object.into()),
+            stage: word(run.stage),
+            state: word(run.state),
+            message: run.message,
+        };
+        Self {
+            step: word(rollout.step),
+            obstacle: rollout.failure.map(|failure| failure.message).or(rollout.obstacle).unwrap_or_default(),
+            hooks: rollout.hooks.into_iter().map(hook).collect(),
+        }
     }
 }
 
