@@ -1,9 +1,12 @@
 //! A Bundle's revisions, each with its origin and outcome, and the differences between them.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use serde::Serialize;
 use trueup_core::bundle::rollout_status::Ending;
 use trueup_core::bundle::{ROLLED_OUT, Resolved, Revision};
+use trueup_core::kubernetes::object::ObjectKey;
 use trueup_core::model::declaration::Content;
 
 use crate::origin::Origin;
@@ -107,21 +110,22 @@ pub async fn between(handle: &Handle, bundle: &Bundle, from: u64, to: u64) -> an
 
 /// What would be done to the cluster for a revision that is restored, or else for what the Bundle declares now.
 ///
-/// For a user who may not try the writes, it compares with the revision in force instead, and says so.
+/// Of objects that the user cannot look at, it tells how they differ from the revision in force, and says so.
 pub async fn to_cluster(handle: &Handle, bundle: &Bundle, restored: Option<u64>) -> anyhow::Result<Changes> {
     let new = content(handle, bundle, restored).await?;
     let options = crate::publish::OptionChanges { suspend: Some(false), ..Default::default() };
     let previews = preview::preview(handle, Some(bundle), &new, &options, restored.is_some()).await?;
     let in_force = bundle.status.rollouts().and_then(|rollouts| rollouts.admitted.as_ref()?.revision);
-    if let Some((unseen, number)) = previews.unseen.iter().find(|unseen| unseen.loss == Loss::Objects).zip(in_force) {
-        let note = format!(
-            "this compares with revision {number}, not with the cluster, and an object that is protected stays: {unseen}"
-        );
-        return Ok(Changes::new(
-            preview::revisions::between(&content(handle, bundle, Some(number)).await?, &new),
-            vec![note],
-        ));
-    }
     let doubts = previews.unseen.iter().filter(|unseen| unseen.loss != Loss::Explanation);
-    Ok(Changes::new(previews.objects, doubts.take(5).map(ToString::to_string).collect()))
+    let (mut notes, mut objects): (Vec<String>, _) =
+        (doubts.take(5).map(ToString::to_string).collect(), previews.objects);
+    if let Some(number) = in_force.filter(|_| previews.unseen.iter().any(|unseen| unseen.loss == Loss::Objects)) {
+        let mut by_revisions = preview::revisions::between(&content(handle, bundle, Some(number)).await?, &new);
+        let seen: HashSet<ObjectKey> = objects.iter().map(|it| ObjectKey::from(&it.object)).collect();
+        by_revisions.retain(|it| !seen.contains(&ObjectKey::from(&it.object)));
+        notes
+            .push(format!("what cannot be looked at is compared with revision {number}, and stays if it is protected"));
+        objects.extend(by_revisions);
+    }
+    Ok(Changes::new(objects, notes))
 }

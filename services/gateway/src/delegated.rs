@@ -17,6 +17,8 @@ use trueup_core::protocol::query::{LARGEST_PAGE, Selection, Start};
 use crate::Gateway;
 use crate::access::Scope;
 use crate::auth::Caller;
+use crate::bundles::Detail;
+use crate::turns::Turn;
 
 const LONGEST_CALL: Duration = Duration::from_secs(60);
 
@@ -32,12 +34,12 @@ pub struct Delegate<'a> {
 fn status_of(error: &anyhow::Error) -> Status {
     let message = trueup_core::text::line(&format!("{error:#}"), 2000);
     match cluster_error(error).map(|cause| (cause.code(), cause)) {
-        Some((Some(401), cause)) => Status::unauthenticated(cause.to_string()),
         Some((Some(403), cause)) => {
             Status::permission_denied(format!("{cause}; ask for a role with that RBAC permission"))
         }
         Some((Some(404), _)) => Status::not_found(message),
-        Some((None | Some(429 | 500..), _)) => Status::unavailable(message),
+        // A caller's token has just been accepted, so a 401 is about the kubeconfig of `trueup open`.
+        Some((None | Some(401 | 429 | 500..), _)) => Status::unavailable(message),
         _ if message.starts_with("there is no") => Status::not_found(message),
         _ => Status::failed_precondition(message),
     }
@@ -65,15 +67,24 @@ impl Gateway {
 }
 
 impl Delegate<'_> {
-    /// It has a thread, as it may parse a large revision. So an action is also finished if the caller leaves.
+    /// Waits for its turn among the reads, of which no user can take all.
     async fn work<T: Send + 'static>(
         &self,
         work: impl AsyncFnOnce(Handle) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T, Status> {
-        let (permit, handle) = (self.gateway.delegates.clone().acquire_owned().await, self.handle.clone());
+        self.work_with(self.gateway.turns.to_read(self.caller.user.name()).await, work).await
+    }
+
+    /// It has a thread, as it may parse a large revision. So an action is also finished if the caller leaves.
+    async fn work_with<T: Send + 'static>(
+        &self,
+        turn: Turn,
+        work: impl AsyncFnOnce(Handle) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T, Status> {
+        let handle = self.handle.clone();
         let runtime = tokio::runtime::Handle::current();
         let done = tokio::task::spawn_blocking(move || {
-            let _permit = permit;
+            let _turn = turn;
             runtime.block_on(async { tokio::time::timeout(LONGEST_CALL, work(handle)).await })
         });
         match done.await.map_err(|_| Status::internal("the work has failed"))? {
@@ -82,25 +93,33 @@ impl Delegate<'_> {
         }
     }
 
-    /// The objects that pass a filter, with problems first, and how many there are.
-    pub async fn objects(&self, filter: &str) -> Result<(Vec<ObjectStatus>, usize), Status> {
-        let selection = Selection { filter: filter.into(), start: Start::Rank(0), limit: LARGEST_PAGE };
-        let detail = self.gateway.bundle(&self.caller.user, self.scope.clone(), selection).await?;
+    async fn detail(&self, filter: String) -> Result<Detail, Status> {
+        let selection = Selection { filter, start: Start::Rank(0), limit: LARGEST_PAGE };
+        self.gateway.bundle(&self.caller.user, self.scope.clone(), selection).await
+    }
+
+    /// The first objects, with problems first, and how many there are.
+    pub async fn objects(&self) -> Result<(Vec<ObjectStatus>, usize), Status> {
+        let detail = self.detail(String::new()).await?;
         Ok((detail.page.objects, detail.bundle.counts.objects))
     }
 
     pub async fn tree(&self) -> Result<(Tree, Vec<String>), Status> {
         self.work(async |handle| handle.get().await).await?;
-        let (objects, total) = self.objects("").await?;
+        let (objects, total) = self.objects().await?;
         Ok(Relatives::new(self.handle.cluster.clone()).tree(&objects, total).await)
     }
 
     /// With what the services say of it, if the Bundle has it.
     pub async fn object(&self, object: ObjectRef) -> Result<(Inspected, Option<ObjectStatus>), Status> {
         check_object(&object)?;
-        let (namesakes, _) = self.objects(&format!("{} {} {}", object.name, object.kind, object.namespace)).await?;
-        let status = namesakes.into_iter().find(|status| status.object == object);
-        self.work(async move |handle| Ok((inspect::inspect(&handle, &object, status.as_ref()).await?, status))).await
+        let Detail { page, complete, .. } =
+            self.detail(format!("{} {} {}", object.name, object.kind, object.namespace)).await?;
+        let status = page.objects.into_iter().find(|status| status.object == object);
+        self.work(async move |handle| {
+            Ok((inspect::inspect(&handle, &object, status.as_ref(), complete).await?, status))
+        })
+        .await
     }
 
     pub async fn log(&self, pod: ObjectRef, container: String) -> Result<Log, Status> {
@@ -130,6 +149,9 @@ impl Delegate<'_> {
         if let Action::Hold { object, .. } | Action::EndHold { object } = &action {
             check_object(object)?;
         }
-        self.work(async move |handle| action.take(&handle, basis.as_deref()).await).await
+        self.work_with(self.gateway.turns.to_act().await, async move |handle| {
+            action.take(&handle, basis.as_deref()).await
+        })
+        .await
     }
 }

@@ -16,6 +16,7 @@ mod grpc;
 mod reviews;
 mod rights;
 mod server;
+mod turns;
 mod web;
 
 use std::sync::Arc;
@@ -31,6 +32,7 @@ use self::directory::Directory;
 use self::doubts::Doubt;
 use self::events::History;
 pub use self::server::{Server, Settings};
+use self::turns::Turns;
 
 /// The messages and the client of the API.
 pub mod v1 {
@@ -49,8 +51,7 @@ struct Gateway {
     doubts: watch::Sender<Vec<Doubt>>,
     /// Limits the documents that are being worked on, since a tree takes many times the memory of its text.
     workers: Arc<Semaphore>,
-    /// The same for the calls that read a revision.
-    delegates: Arc<Semaphore>,
+    turns: Turns,
     trace_url: Option<String>,
 }
 
@@ -64,7 +65,7 @@ impl Gateway {
             history: History::default(),
             doubts: watch::Sender::default(),
             workers: Arc::new(Semaphore::new(2)),
-            delegates: Arc::new(Semaphore::new(8)),
+            turns: Turns::new(),
             trace_url: server.settings.trace_url.clone().filter(|url| !url.is_empty()),
         })
     }

@@ -21,7 +21,7 @@
  */
 /**
  * @typedef {{
- *   step: string, obstacle?: string, failure?: {message: string}, undoes?: string,
+ *   revision?: number, step: string, obstacle?: string, failure?: {message: string}, undoes?: string,
  *   hooks?: {object: ObjectRef, stage: string, state: string, message?: string}[],
  * }} Rollout
  */

@@ -10,6 +10,7 @@ import { rolloutCard } from "./rollout.js";
 import { bundleUrl, objectUrl } from "./route.js";
 import { treeCard } from "./tree.js";
 
+const FROM_STATUS = "These objects come from the stored status, which holds at most 100. The gateway lists all.";
 const INCOMPLETE = "No differ answered, so the objects come from the stored status, which holds at most 100.";
 
 /** @param {HTMLElement} root @param {Session} session @param {Route} route @param {BundleRef} bundle @returns {Shown} */
@@ -28,7 +29,7 @@ export function showBundle(root, session, route, bundle) {
     const nothing = empty("No objects", "This Bundle declares none, or has not been read yet.");
     patch(above, rolloutCard(detail), dependencies(detail));
     patch(below, conditions(detail), ...notices(detail.details.warnings), figures(detail));
-    if (!detail.complete) below.append(...notices([INCOMPLETE]));
+    if (!detail.complete) below.append(...notices([session.hello.hearsServices ? INCOMPLETE : FROM_STATUS]));
     table.render((detail.objects ?? []).map((object) => objectRow(bundle, object)), detail.total, nothing);
   }
 

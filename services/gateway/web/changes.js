@@ -21,6 +21,7 @@ const EFFECTS = {
   blocked: ["Blocked", "problem"],
   none: ["No change", ""],
 };
+const INCOMPLETE = "This list may be incomplete, for the reasons at its end.";
 const LONGEST_VALUE = 6000;
 
 /** @param {Changes} changes */
@@ -30,10 +31,9 @@ export function changesList({ objects, deleted, notes }) {
     "div",
     { class: "changes" },
     ...notices(warning ? [warning] : [], "problem"),
-    ...objects.length && notes.length
-      ? [h("details", {}, h("summary", {}, "This list may be incomplete"), ...notices(notes))]
-      : notices(notes),
+    ...notices(objects.length && notes.length ? [INCOMPLETE] : []),
     objects.length > 0 && h("ul", {}, ...objects.map(objectRow)),
+    ...notices(notes),
     !objects.length && !notes.length && h("p", { class: "muted" }, "No object changes."),
   );
 }

@@ -28,7 +28,7 @@ export function frame(root, session, route, bundle, { body, onDetail, query }) {
   const main = h("div", { class: "summary", hidden: "" }, ...body);
   const details = loader(session, {
     url: () => apiOf(bundle) + search(query?.() ?? { limit: 1 }),
-    isIncomplete: (/** @type {Detail} */ { complete }) => !!query && !complete,
+    isIncomplete: (/** @type {Detail} */ { complete }) => !!query && !complete && session.hello.hearsServices,
     onAnswer(detail) {
       main.hidden = false;
       patch(top, ...heading(route, bundle, detail));
@@ -89,11 +89,13 @@ function heading(route, bundle, detail) {
 
 /** @param {Detail} detail */
 function actions(detail) {
-  const { suspend, source } = detail.bundle;
+  const { suspend, source, deleting } = detail.bundle;
   return h(
     "div",
     { class: "actions" },
     awaitsApproval(detail) && actionButton({ name: "approve" }, "primary"),
+    // That gives up the hooks which hold a deletion.
+    deleting && detail.details.rollout?.step !== "Done" && !awaitsApproval(detail) && actionButton({ name: "approve" }),
     actionButton({ name: "sync" }),
     detail.details.hasEarlierRevision && actionButton({ name: "rollback" }),
     !suspend && actionButton({ name: "suspend" }),

@@ -37,20 +37,22 @@ export function showHistory(root, session, route, bundle) {
 
   function chosen() {
     const from = route.params.get("from") ?? (isAwaiting || entries.length < 2 ? CLUSTER : `${entries[1].revision}`);
-    return { from, to: (from !== CLUSTER && route.params.get("to")) || `${entries[0]?.revision}` };
+    return { from, to: (from !== CLUSTER && route.params.get("to")) || `${entries[0]?.revision ?? ""}` };
   }
 
   const changes = loader(session, {
     url: () => `${apiOf(bundle)}/changes${search(chosen().from === CLUSTER ? {} : chosen())}`,
     onAnswer: (/** @type {Changes} */ answer) => patch(difference, changesList(answer)),
     onError: (error) => patch(difference, ...notices([explain(error)], "problem")),
+    retries: false,
   });
 
   function compare() {
     const { from, to } = chosen();
+    comparison.hidden = false;
     const choices = entries.map(({ revision }) => [`${revision}`, `revision ${revision}`]);
     offer(menus.from, [[CLUSTER, "the cluster"], ...choices], from);
-    offer(menus.to, from === CLUSTER ? choices.slice(0, 1) : choices, to);
+    offer(menus.to, from === CLUSTER ? [choices[0] ?? [to, "what is declared"]] : choices, to);
     const wanted = `${from} ${to} ${from === CLUSTER && revisionsFor}`;
     if (wanted === changesFor) return;
     changesFor = wanted;
@@ -62,7 +64,6 @@ export function showHistory(root, session, route, bundle) {
     url: () => `${apiOf(bundle)}/revisions`,
     onAnswer(/** @type {Entry[]} */ answer) {
       entries = answer;
-      comparison.hidden = false;
       patch(list, h("ol", { class: "rows" }, ...entries.map((entry, at) => entryRow(bundle, entry, entries[at + 1]))));
       compare();
     },
@@ -74,8 +75,12 @@ export function showHistory(root, session, route, bundle) {
     const outcome = detail.bundle.conditions?.find(({ type }) => type === "RolledOut")?.reason;
     const wanted = `${detail.bundle.generation} ${detail.bundle.observed} ${outcome}`;
     isAwaiting = awaitsApproval(detail);
-    if (wanted !== revisionsFor) revisions.refresh();
+    if (wanted === revisionsFor) return;
     revisionsFor = wanted;
+    if (detail.bundle.revision) return revisions.refresh();
+    entries = [];
+    patch(list, h("p", { class: "padded muted" }, "A Bundle that lists its objects inline keeps no revisions."));
+    compare();
   }
 
   comparison.hidden = true;

@@ -127,7 +127,8 @@ export function showObject(root, session, route, bundle) {
 function heading(object, inspected, detail) {
   const { status, standing, exists = true } = inspected ?? {};
   const hold = detail?.details.holds.find(({ kind, name, namespace = object.namespace, until }) =>
-    kind.split(".")[0].toLowerCase() === object.kind.toLowerCase() && name === object.name &&
+    [object.kind, `${object.kind}.${object.group}`].some((it) => it.toLowerCase() === kind.toLowerCase()) &&
+    name === object.name &&
     namespace === object.namespace && new Date(until) > new Date()
   );
   const message = status?.message ?? (standing?.state !== "ready" && standing?.message);
@@ -144,7 +145,8 @@ function heading(object, inspected, detail) {
       standing && badge(standing.reason, standing.state),
       !exists && badge("Does not exist", ""),
       hold && h("span", { class: "tag" }, "Held until ", time(hold.until)),
-      status && h("div", { class: "actions" }, actionButton({ name: hold ? "endHold" : "hold", object })),
+      (status || inspected?.isDeclared) &&
+        h("div", { class: "actions" }, actionButton({ name: hold ? "endHold" : "hold", object })),
     ),
     message && !inspected?.containers.some((it) => it.message) && prose(message),
   );

@@ -41,7 +41,7 @@ export function rolloutCard(detail) {
   const label = awaitsApproval(detail) ? "What it would change" : "What has changed";
   return section(
     "rollout",
-    bundle.revision ? `Rollout of revision ${bundle.revision}` : "Rollout",
+    rollout.revision ? `Rollout of revision ${rollout.revision}` : "Rollout",
     [
       (detail.details.hasEarlierRevision || awaitsApproval(detail)) &&
       h("a", { href: bundleUrl(bundle, "history") }, label),

@@ -1,6 +1,6 @@
 //! Charts as sources, beside the real Helm.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use trueup_core::kubernetes::object::{as_map, items, text};
 use trueup_e2e::sources::{Following, Registry, Site, Workbench, source};
@@ -285,7 +285,7 @@ async fn a_chart_is_rendered_only_when_it_or_its_values_change_and_its_unstable_
     let polls_pass = async |following: &Following| {
         let polls = async || following.fetcher().metric(r#"trueup_source_polls_total{result="ok"}"#).await;
         let before = eventually(polls).await?;
-        eventually(async || Ok(ensure!(polls().await? >= before + 3.0))).await
+        eventually(async || (polls().await? >= before + 3.0).then_some(()).context("it does not poll")).await
     };
     let runs = following.renderer().metric("trueup_helm_runs_total").await?;
     let mut audit = following.world.audit()?;

@@ -13,7 +13,8 @@ const ACTIONS: [&str; 7] = ["sync", "approve", "rollback", "suspend", "resume", 
 
 fn secret(value: &str) -> Value {
     let copy = json!({"stringData": {"password": value}}).to_string();
-    let metadata = json!({"name": "login", "annotations": {"example.com/copy": copy}});
+    let metadata =
+        json!({"name": "login", "annotations": {"example.com/copy": copy, "example.com/packed": value.repeat(12)}});
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"password": value}})
 }
 

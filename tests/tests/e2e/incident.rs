@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use trueup_core::kubernetes::object::text;
 use trueup_e2e::browser::{Browser, ESCAPE};
 use trueup_e2e::sources::{Following, source};
-use trueup_e2e::{GATEWAY, Space, World, config_maps, eventually};
+use trueup_e2e::{GATEWAY, Space, World, config_map, config_maps, eventually};
 
 const MARKUP: &str = "<img src=x onerror='window.hacked = true'>";
 
@@ -149,6 +149,16 @@ async fn a_mass_deletion_is_approved_and_an_object_held_by_keyboard_at_a_phones_
     reader.click("[data-action=approve]").await?;
     reader.shows("#action-plan", &["shop:reader", "cannot patch", "bundles"]).await?;
     reader.shows("dialog:has(#action-confirm[hidden])", &[]).await?;
+    reader.press(ESCAPE).await?;
+    reader.go("/shop/app/object?kind=ConfigMap&namespace=shop&name=map-0").await?;
+    reader.shows("#object", &["cannot get", "configmaps"]).await?;
+    shop.kubectl("create rolebinding viewer --clusterrole=view --serviceaccount=shop:reader").ok().await?;
+    reader.shows("#fields", &["right"]).await?;
+    shop.declare("inline", &json!([config_map("inline", json!({}))]), &json!({"rollout": {"approval": "Manual"}}))
+        .await?;
+    reader.go("/shop/inline/history").await?;
+    reader.shows("#revisions", &["keeps no revisions"]).await?;
+    reader.shows("#comparison", &["what is declared", "inline"]).await?;
     reader.close().await?;
 
     let browser = Browser::signed_in(port, token.trim()).await?;

@@ -2,8 +2,10 @@
 
 use std::process::{Command, Stdio};
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use serde_json::json;
+use trueup_client::inspect::may_watch;
+use trueup_core::bundle::{GROUP, PLURAL};
 use trueup_gateway::{Server, Settings};
 use trueup_runtime::cluster::{Request, Url, explain_bundle_error};
 use trueup_sandbox::Folder;
@@ -26,11 +28,14 @@ pub struct Arguments {
 
 pub async fn run(global: &Global, Arguments { name, port, no_browser }: Arguments) -> anyhow::Result<Exit> {
     let cluster = global.connect().await?;
-    let may_list = async |namespace: &str| {
-        cluster.send(Request::get(Url::bundles(namespace)).with("limit", "1").metadata_list()).await
-    };
-    let namespace = if may_list("").await.is_ok() { String::new() } else { global.namespace(&cluster) };
-    may_list(&namespace).await.map_err(|error| anyhow!(explain_bundle_error(&error)))?;
+    let (of_all, own) = (may_watch(&cluster, GROUP, PLURAL, "").await?, global.namespace(&cluster));
+    let namespace = if of_all { "" } else { &own };
+    let listed = cluster.send(Request::get(Url::bundles(namespace)).with("limit", "1").metadata_list()).await;
+    listed.map_err(|error| anyhow!(explain_bundle_error(&error)))?;
+    ensure!(
+        may_watch(&cluster, GROUP, PLURAL, namespace).await?,
+        "you may not watch {PLURAL}.{GROUP} in the namespace {own}; ask for a role with that RBAC permission"
+    );
     let mut view = String::new();
     if let Some(name) = name {
         let id = global.bundle(&name).await?.get().await?.id();
@@ -46,7 +51,7 @@ pub async fn run(global: &Global, Arguments { name, port, no_browser }: Argument
     if !no_browser && let Err(error) = show(&link, &folder) {
         output::note(format_args!("No browser has been started ({error}); open the link yourself."));
     }
-    trueup_gateway::run_for_user(cluster, &namespace, server, secret, stop).await.map(|()| Exit::Success)
+    trueup_gateway::run_for_user(cluster, namespace, server, secret, stop).await.map(|()| Exit::Success)
 }
 
 /// Other users of this machine can read a program's arguments, so the browser gets the link from a private file.

@@ -15,8 +15,17 @@ use crate::{Bundle, Handle};
 ///
 /// It first waits for up to `timeout` until the services have checked what is declared.
 pub async fn approve(handle: &Handle, revision: Option<u64>, timeout: Duration) -> anyhow::Result<Bundle> {
+    approve_if(handle, timeout, |bundle| check_revision(bundle, revision)).await
+}
+
+/// `check` gets the Bundle as it is at first, and just before the write.
+pub(super) async fn approve_if(
+    handle: &Handle,
+    timeout: Duration,
+    check: impl Fn(&Bundle) -> anyhow::Result<()>,
+) -> anyhow::Result<Bundle> {
     let mut seen = handle.get().await?;
-    check_revision(&seen, revision)?;
+    check(&seen)?;
     if !seen.is_checked() {
         let waited = wait::wait(handle, seen, Goal::Checked, timeout, |_, _| {}).await?;
         if let Some(failure) = waited.failure {
@@ -27,7 +36,7 @@ pub async fn approve(handle: &Handle, revision: Option<u64>, timeout: Duration) 
     let id = awaiting(&seen)?.id.clone();
     let approval = |bundle: Option<&Bundle>| {
         let bundle = bundle.context("the Bundle was deleted meanwhile")?;
-        check_revision(bundle, revision)?;
+        check(bundle)?;
         let is_same = bundle.is_observed() && bundle.rollout().is_some_and(|rollout| rollout.id == id);
         ensure!(is_same, "{handle} has changed meanwhile, so nothing was approved; look at it again");
         Ok(Change { spec: json!({}), annotations: json!({APPROVED: id}) })

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -12,7 +12,7 @@ use trueup_core::events::action::{self, Taken};
 use super::{HoldTarget, approve, end_hold, hold, refresh, resume, rollback, suspend};
 use crate::handle::Change;
 use crate::history::{self, Changes};
-use crate::{Bundle, Handle, origin, revisions};
+use crate::{Bundle, Handle, origin};
 
 const LONGEST_HOLD_MINUTES: u32 = 7 * 24 * 60;
 
@@ -101,6 +101,7 @@ impl Action {
                 let follows =
                     " It will follow its source again, and roll out what that gives now, even if that was rolled back.";
                 let changes = match bundle.spec.options.suspend {
+                    _ if is_pinned => Some(unknown(anyhow!("the source is rendered only once it is followed again"))),
                     true => Some(history::to_cluster(handle, &bundle, None).await.unwrap_or_else(unknown)),
                     false => None,
                 };
@@ -125,12 +126,14 @@ impl Action {
     /// Returns what its Event says. With a `basis`, it fails if the Bundle's spec has changed since that plan.
     pub async fn take(&self, handle: &Handle, basis: Option<&str>) -> anyhow::Result<String> {
         let bundle = self.check(handle).await?;
-        ensure!(
-            basis.is_none_or(|basis| basis == basis_of(&bundle)),
-            "{handle} has changed meanwhile, so nothing was done; look at it again"
-        );
+        let basis = basis.map_or_else(|| basis_of(&bundle), Into::into);
+        let is_as_planned = |bundle: &Bundle| {
+            ensure!(basis == basis_of(bundle), "{handle} has changed meanwhile, so nothing was done; look at it again");
+            Ok(())
+        };
+        is_as_planned(&bundle)?;
         let target = |object: &ObjectRef| {
-            let kind = format!("{}.{}", object.kind, object.group).trim_end_matches('.').into();
+            let kind = format!("{}.{}", object.kind, object.group);
             HoldTarget {
                 object: object.into(),
                 kind,
@@ -141,16 +144,14 @@ impl Action {
         let (name, what) = match self {
             Self::Sync => ("Sync", refresh(handle, &bundle).await.map(|_| "has asked for a sync".into())),
             Self::Approve => {
-                let approved =
-                    approve(handle, bundle.revision().map(|current| current.revision), Duration::from_secs(10)).await;
+                let approved = approve::approve_if(handle, Duration::from_secs(10), is_as_planned).await;
                 ("Approve", approved.map(|_| format!("has approved {}", subject(&bundle).to_lowercase())))
             }
             Self::Rollback { revision } => {
                 let number = revision.map_or_else(|| rollback::last_good(&bundle), Ok)?;
-                revisions::find(&bundle, number)?;
                 (
                     "Rollback",
-                    rollback::roll_back(handle, Some(number))
+                    rollback::roll_back_if(handle, Some(number), is_as_planned)
                         .await
                         .map(|_| format!("has rolled back to revision {number}")),
                 )

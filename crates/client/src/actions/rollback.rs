@@ -13,6 +13,15 @@ use crate::{Bundle, Handle, origin, revisions};
 ///
 /// A Bundle that has a source is pinned.
 pub async fn roll_back(handle: &Handle, number: Option<u64>) -> anyhow::Result<Published> {
+    roll_back_if(handle, number, |_| Ok(())).await
+}
+
+/// `check` gets the Bundle as it is just before the write.
+pub(super) async fn roll_back_if(
+    handle: &Handle,
+    number: Option<u64>,
+    check: impl Fn(&Bundle) -> anyhow::Result<()>,
+) -> anyhow::Result<Published> {
     let seen = handle.get().await?;
     let number = number.map_or_else(|| last_good(&seen), Ok)?;
     let objects = revisions::read(handle, revisions::find(&seen, number)?).await?;
@@ -23,6 +32,7 @@ pub async fn roll_back(handle: &Handle, number: Option<u64>) -> anyhow::Result<P
     // The revision is looked up again at the write, so its Secrets cannot have been deleted meanwhile.
     let restore = |bundle: Option<&Bundle>| {
         let bundle = bundle.context("the Bundle was deleted meanwhile")?;
+        check(bundle)?;
         revisions::find(bundle, number)?;
         let spec = spec_patch::restoring(&bundle.stored_spec()?, &bundle.status, number, Timestamp::now());
         let mut change = origin::noted(&origin, spec.context("the Bundle's revisions cannot be read")?, Some(bundle))?;

@@ -3,8 +3,6 @@
 use anyhow::Context;
 use serde::Serialize;
 use serde_json::Value;
-use tokio::sync::watch;
-use tokio_util::task::AbortOnDropHandle;
 use trueup_core::bundle::{ObjectRef, ObjectStatus};
 use trueup_core::health::tree::{self, Container, Node};
 use trueup_core::kubernetes::object::{ObjectKey, map_at, text};
@@ -12,7 +10,7 @@ use trueup_core::model::declaration::Content;
 use trueup_core::model::live::{LAST_APPLIED, Live, normalize};
 use trueup_core::model::side_by_side::{self, MOST_ROWS, Row};
 use trueup_core::text::line;
-use trueup_runtime::cluster::{Cluster, Error, Event, Request, Url, Watch};
+use trueup_runtime::cluster::{Cluster, Error, Request, Url};
 
 use crate::preview::changes::masked;
 use crate::{Bundle, Handle, revisions};
@@ -46,16 +44,25 @@ pub struct Occurrence {
     pub count: u64,
 }
 
-/// `status` is what the services say of it, if the Bundle has it.
-pub async fn inspect(handle: &Handle, object: &ObjectRef, status: Option<&ObjectStatus>) -> anyhow::Result<Inspected> {
+/// `status` is what the services say of it, if the Bundle has it. That says nothing unless it `is_known`.
+pub async fn inspect(
+    handle: &Handle,
+    object: &ObjectRef,
+    status: Option<&ObjectStatus>,
+    is_known: bool,
+) -> anyhow::Result<Inspected> {
     let (bundle, key, mut unseen) = (handle.get().await?, ObjectKey::from(object), Vec::new());
     let declared = match status {
-        None => None,
-        Some(_) => declaration(handle, &bundle, &key).await.unwrap_or_else(|error| {
+        None if is_known => None,
+        _ => declaration(handle, &bundle, &key).await.unwrap_or_else(|error| {
             unseen.push(format!("What is declared is not shown: {error:#}"));
             None
         }),
     };
+    if declared.is_some() && status.is_none() {
+        unseen
+            .push("Its drift is not marked, since a status lists only 100 objects and no differ has answered.".into());
+    }
     let version = declared.as_ref().map_or("", |it| text(&it["apiVersion"]).rsplit('/').next().unwrap_or_default());
     let live = match handle.cluster.discover(&key.at_version(version)).await? {
         Some(resource) => {
@@ -112,13 +119,14 @@ async fn declaration(handle: &Handle, bundle: &Bundle, key: &ObjectKey) -> anyho
 }
 
 /// Those of a cluster-scoped object are in `default`.
-fn events_at(key: &ObjectKey) -> (Url, [(&'static str, &str); 2]) {
+pub(super) fn events_at(key: &ObjectKey) -> (&str, [(&'static str, &str); 2]) {
     let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
-    (Url::new("v1", "events", namespace), [("involvedObject.kind", &key.kind), ("involvedObject.name", &key.name)])
+    (namespace, [("involvedObject.kind", &key.kind), ("involvedObject.name", &key.name)])
 }
 
 async fn events_of(cluster: &Cluster, key: &ObjectKey) -> Result<Vec<Occurrence>, Error> {
-    let ((url, fields), mut events) = (events_at(key), Vec::new());
+    let ((namespace, fields), mut events) = (events_at(key), Vec::new());
+    let url = Url::new("v1", "events", namespace);
     let read = |event: Value| {
         let times = [
             &event["series"]["lastObservedTime"],
@@ -142,55 +150,4 @@ async fn events_of(cluster: &Cluster, key: &ObjectKey) -> Result<Vec<Occurrence>
     events.sort_by(|one, other| other.time.cmp(&one.time));
     events.truncate(MOST_EVENTS);
     Ok(events)
-}
-
-/// Tells when an object or its Events change.
-pub struct Pulse {
-    /// Why the object is not being watched.
-    failure: watch::Receiver<Option<String>>,
-    _tasks: Vec<AbortOnDropHandle<()>>,
-}
-
-impl Pulse {
-    pub async fn of(cluster: &Cluster, object: &ObjectRef) -> Result<Self, Error> {
-        let (key, (sender, failure)) = (ObjectKey::from(object), watch::channel(None));
-        let (url, fields) = events_at(&key);
-        let mut watches = vec![(Watch::new(cluster, url).only_with(&fields), None)];
-        let resource = cluster.discover(&key.at_version("")).await?;
-        watches
-            .extend(resource.map(|it| {
-                (Watch::new(cluster, Url::of(&it, &key.namespace)).only_named(&key.name), Some(key.clone()))
-            }));
-        let follow = |(watch, key): (Watch, _)| {
-            AbortOnDropHandle::new(tokio::spawn(beat(watch.metadata_only(), key, sender.clone())))
-        };
-        Ok(Self { failure, _tasks: watches.into_iter().map(follow).collect() })
-    }
-
-    /// Waits for a change, and says why the object is not being watched if that is so.
-    pub async fn next(&mut self) -> Option<String> {
-        if self.failure.changed().await.is_err() {
-            std::future::pending().await
-        }
-        self.failure.borrow_and_update().clone()
-    }
-}
-
-/// `key` is absent for the watch of Events. A watch that is refused is not asked for again.
-async fn beat(mut watch: Watch, key: Option<ObjectKey>, failure: watch::Sender<Option<String>>) {
-    loop {
-        match (watch.next().await, &key) {
-            (Event::Listing | Event::Found(_), _) => {}
-            (Event::Failing(error), key) => {
-                if let Some(key) = key {
-                    failure.send_replace(Some(format!("Changes to {key} are not shown as they happen: {error}")));
-                }
-                if error.code() == Some(403) {
-                    return;
-                }
-            }
-            (_, Some(_)) => drop(failure.send_replace(None)),
-            (_, None) => failure.send_modify(|_| {}),
-        }
-    }
 }

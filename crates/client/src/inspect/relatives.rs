@@ -11,6 +11,8 @@ use trueup_core::kubernetes::object::Gvk;
 use trueup_core::model::live::normalize;
 use trueup_runtime::cluster::{Cluster, Event, Item, Url, Watch};
 
+use super::permission::until_allowed;
+
 const MOST_NAMESPACES: usize = 8;
 /// Of one kind in one namespace.
 const MOST_OBJECTS: usize = 20_000;
@@ -51,8 +53,11 @@ impl Relatives {
         let failures =
             failures.filter_map(|((namespace, _), feed)| feed.failure.clone().filter(|_| namespaces.insert(namespace)));
         let partial = self.is_partial.then(|| format!("Pods are shown in only {MOST_NAMESPACES} of its namespaces."));
+        let cut = (declared.len() < total).then(|| {
+            format!("Only {} of its {total} objects are looked at here, those with problems first.", declared.len())
+        });
         let tree = tree::grow(declared, total, feeds.values().flat_map(|feed| feed.objects.values()));
-        (tree, failures.chain(partial).collect())
+        (tree, failures.chain(partial).chain(cut).collect())
     }
 
     pub async fn changed(&mut self) {
@@ -74,16 +79,20 @@ impl Relatives {
                     self.is_partial = true;
                     return;
                 }
-                let watch = Watch::new(&self.cluster, Url::new(api_version, plural, namespace));
-                let task = tokio::spawn(follow(watch, Gvk::new(api_version, kind), place.clone(), self.feeds.clone()));
+                let task = tokio::spawn(follow(
+                    self.cluster.clone(),
+                    Gvk::new(api_version, kind),
+                    place.clone(),
+                    self.feeds.clone(),
+                ));
                 self.tasks.insert(place, AbortOnDropHandle::new(task));
             }
         }
     }
 }
 
-/// A watch that is refused is not asked for again.
-async fn follow(mut watch: Watch, gvk: Gvk, place: Place, feeds: watch::Sender<BTreeMap<Place, Feed>>) {
+async fn follow(cluster: Cluster, gvk: Gvk, place: Place, feeds: watch::Sender<BTreeMap<Place, Feed>>) {
+    let mut watch = Watch::new(&cluster, Url::new(&gvk.api_version(), place.1, &place.0));
     let put = |objects: &mut BTreeMap<String, Relative>, item: Item| {
         let mut object: Value = serde_json::from_slice(&item.json).unwrap_or_default();
         normalize(&mut object, &gvk);
@@ -110,7 +119,9 @@ async fn follow(mut watch: Watch, gvk: Gvk, place: Place, feeds: watch::Sender<B
                     feed.failure = Some(format!("The {} of {} are not followed: {error}", place.1, place.0))
                 }));
                 if error.code() == Some(403) {
-                    return;
+                    // They would go on looking as they last did.
+                    update(Box::new(|feed| feed.objects.clear()));
+                    until_allowed(&cluster, &gvk.group, place.1, &place.0).await;
                 }
             }
         }

@@ -1,5 +1,6 @@
 //! The difference between two documents field by field, with the values of Secrets hidden.
 
+use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
 
 use serde_json::Value;
@@ -10,6 +11,7 @@ use trueup_core::model::live::LAST_APPLIED;
 
 /// What stands in a [`Change`] for a value of a Secret.
 pub const HIDDEN: &str = "(hidden)";
+const SHORTEST_COPY: usize = 100;
 
 pub fn between(mut actual: Value, mut desired: Value) -> Vec<Change> {
     let hasher = RandomState::new();
@@ -28,22 +30,35 @@ pub fn between(mut actual: Value, mut desired: Value) -> Vec<Change> {
 
 /// An object without the values of the Secrets that it is or holds.
 pub fn masked(mut object: Value) -> Value {
-    for_secret_values(&mut object, false, &|value| *value = HIDDEN.into());
+    let has_any = Cell::new(false);
+    let hide = |value: &mut Value| {
+        has_any.set(true);
+        *value = HIDDEN.into();
+    };
+    for_secret_values(&mut object, false, &hide);
+    if has_any.get() {
+        for_copies(&mut object, &hide);
+    }
     object
+}
+
+/// Many tools keep a copy of an object in an annotation, some of them compressed.
+fn for_copies(object: &mut Value, act: &impl Fn(&mut Value)) {
+    let may_be_copy = |name: &str, text: &str| {
+        let is_suspect =
+            text.len() >= SHORTEST_COPY || text.to_ascii_lowercase().contains("data") || name.contains("secret.value");
+        is_suspect && !name.starts_with("trueup.dev/")
+    };
+    let annotations = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).into_iter().flatten();
+    annotations
+        .filter(|(name, copy)| *name == LAST_APPLIED || may_be_copy(name, copy.as_str().unwrap_or_default()))
+        .for_each(|(_, copy)| act(copy));
 }
 
 fn for_secret_values(value: &mut Value, is_secret: bool, act: &impl Fn(&mut Value)) {
     if is_secret || (value["kind"].is_string() && kinds::is_secret(&ObjectKey::of(value))) || value["kind"] == "Secret"
     {
-        // kubectl is not the only tool that keeps a copy of the object in an annotation.
-        let holds_copy = |name: &str, text: &str| {
-            name == LAST_APPLIED || text.contains("\"data\"") || text.contains("\"stringData\"")
-        };
-        let annotations =
-            value.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).into_iter().flatten();
-        annotations
-            .filter(|(name, copy)| holds_copy(name, copy.as_str().unwrap_or_default()))
-            .for_each(|(_, copy)| act(copy));
+        for_copies(value, act);
         for pointer in ["/data", "/stringData"] {
             match value.pointer_mut(pointer) {
                 Some(Value::Object(entries)) => entries.values_mut().for_each(act),

@@ -152,7 +152,7 @@ impl Feed {
         let (mut relatives, mut sent) = (Relatives::new(delegate.handle.cluster.clone()), Value::Null);
         let mut changes = self.gateway.directory.changes.subscribe();
         loop {
-            let (objects, total) = match delegate.objects("").await {
+            let (objects, total) = match delegate.objects().await {
                 Err(status) if status.code() == Code::NotFound => Default::default(),
                 found => found?,
             };
@@ -178,7 +178,7 @@ impl Feed {
         let cluster = self.gateway.access.cluster_of(&self.caller.token)?;
         let mut pulse = Pulse::of(&cluster, &object).await.map_err(|error| Status::unavailable(error.to_string()))?;
         loop {
-            let unseen = Vec::from_iter(pulse.next().await);
+            let unseen = pulse.next().await;
             self.send(json!({"touched": true, "unseen": unseen})).await;
             sleep(BETWEEN_CHANGES).await;
         }

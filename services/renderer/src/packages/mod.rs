@@ -33,6 +33,9 @@ const KEPT_UNUSED: Duration = Duration::from_mins(30);
 const RANGE_LASTS: Duration = Duration::from_secs(2);
 const MOST_LAYERS: usize = 1000;
 
+/// With when it was last used.
+type Kept = (Result<Package, Problem>, Instant);
+
 pub struct Packages {
     url: SourceUrl,
     credentials: Credentials,
@@ -40,7 +43,7 @@ pub struct Packages {
     /// One request at a time reaches the server.
     server: Mutex<Server>,
     /// By digest, or by the URL of an archive that has none. One that cannot be unpacked is not fetched again.
-    kept: std::sync::Mutex<HashMap<String, (Result<Package, Problem>, Instant)>>,
+    kept: std::sync::Mutex<HashMap<String, Kept>>,
     /// The last package that each reference has meant, and when that was asked.
     meant: std::sync::Mutex<HashMap<Reference, (String, Instant)>>,
 }
