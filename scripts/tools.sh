@@ -18,6 +18,7 @@ sops_version=3.13.1
 cosign_version=3.0.4
 oras_version=1.2.3
 flux_version=2.8.8
+coredns_version=1.8.4
 
 # The programs look here too, after PATH.
 tools=${TRUEUP_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/trueup}
@@ -155,7 +156,7 @@ from_release() {
     chromedriver) fail "the test of the web page needs Chromium and chromedriver; install them" ;;
     git | ssh) fail "following Git needs $1; put it on PATH" ;;
     sops | cosign) fail "this needs $1; put it on PATH, or install micromamba" ;;
-    openssl | libfaketimeMT.so.1 | gitea | sshd | age-keygen | oras | flux | docker-registry | nginx | gpg) fail "the tests need $1; put it on PATH" ;;
+    openssl | libfaketimeMT.so.1 | gitea | sshd | age-keygen | oras | flux | docker-registry | nginx | coredns | cni | gpg) fail "the tests need $1; put it on PATH" ;;
     *)
       url=https://dl.k8s.io/release/v$kubernetes_version/bin/linux/$arch/$1
       sums=$url.sha256
@@ -181,7 +182,7 @@ install_programs() (
   scratch=$(mktemp -d "$tools/scratch.XXXXXX")
   trap 'rm -rf "$scratch"' EXIT
   for name in "$@"; do
-    have "$name" || case $name in
+    have "$name" || [[ -d $tools/bin/$name ]] || case $name in
       nats-server) from_apt nats-server ;;
       buf) from_conda buf "buf=$buf_version" buf ;;
       helm) from_conda helm "kubernetes-helm=$helm_version" helm ;;
@@ -194,6 +195,8 @@ install_programs() (
       cosign) from_conda cosign "cosign=$cosign_version" cosign ;;
       oras) from_conda oras "oras=$oras_version" oras ;;
       flux) from_conda flux "flux=$flux_version" flux ;;
+      cni) unpack_from_apt containernetworking-plugins && mv "$scratch"/container*.unpacked/usr/lib/cni "$tools/bin/" ;;
+      coredns) from_conda coredns "coredns=$coredns_version" coredns ;;
       docker-registry | nginx) from_apt "$name" ;;
       gpg) apt_install gpg gpg-agent ;;
       git | openssl) apt_install "$name" ;;

@@ -69,6 +69,9 @@ impl ControlPlane {
         } else {
             ""
         };
+        // With no kubelet, a pod needs no token.
+        let admission =
+            if flags.contains("admission-plugins") { "" } else { "--disable-admission-plugins=ServiceAccount" };
         // The server makes a key for TLS before it reads the one for ServiceAccount tokens, so that serves for both.
         // Without aggregator routing, a webhook with no backend would be dialled at a cluster IP, off this machine.
         let mut api_server = start(
@@ -79,7 +82,7 @@ impl ControlPlane {
                  --service-account-key-file=certs/apiserver.key --service-account-signing-key-file=certs/apiserver.key
                  --service-account-issuer=https://kubernetes.default.svc --token-auth-file=tokens.csv
                  --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --allow-privileged=true
-                 --disable-admission-plugins=ServiceAccount {policies} {audit} {flags}"
+                 {admission} {policies} {audit} {flags}"
             ),
         )?;
         let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": folder.path().join("certs/apiserver.crt")});
