@@ -1,4 +1,4 @@
-//! `./dev soak`: steady drift and changing revisions and kinds, under which nothing that a process holds may grow.
+//! `./dev soak`: steady drift, pushes, and changing revisions and kinds, under which nothing that a process holds may grow.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use tokio_util::sync::CancellationToken;
-use trueup_e2e::churn::{Churn, Judge, NAMESPACE};
+use trueup_e2e::churn::{Churn, Judge, NAMESPACE, PUSH_NAMESPACE, Pushes};
+use trueup_e2e::sources::{FETCHER, Following, RENDERER};
 use trueup_e2e::{SERVICES, Service, World};
 
 const SAMPLES: u32 = 40;
@@ -27,11 +28,13 @@ type Series = BTreeMap<(&'static str, &'static str), Vec<u64>>;
 #[tokio::main]
 async fn main() -> Result<()> {
     let length = Duration::from_secs(60) * Arguments::parse().minutes;
-    let mut world = World::bare().await?;
-    world.trueup("install").ok().await?;
-    world.space(NAMESPACE).await?;
-    world.add_services_with(&[("RUST_LOG", "info")])?;
-    world.ready().await?;
+    let following = Following::start_with(&[("RUST_LOG", "info")]).await?;
+    let hooks = vec![following.fetcher().hook_port];
+    let mut world = following.world;
+    for namespace in [NAMESPACE, PUSH_NAMESPACE] {
+        world.space(namespace).await?;
+    }
+    let mut pushes = Pushes::start(&world.cluster, hooks, 1).await?;
     let mut judge = Judge::start(&world.cluster, &world.control_plane.audit_log)?;
     let mut churn = Churn::start(&world.cluster, 1).await?;
 
@@ -40,12 +43,14 @@ async fn main() -> Result<()> {
         let _stops = stop.drop_guard_ref();
         sample(&world, length).await
     };
-    let (series, ()) = tokio::try_join!(sampling, churn.run(&stop))?;
+    let (series, (), ()) = tokio::try_join!(sampling, churn.run(&stop), pushes.run(&stop))?;
     let grown = report(&series);
     world.services.iter_mut().try_for_each(Service::is_unharmed)?;
     judge.verdict(&churn).await?;
+    pushes.verdict().await?;
     ensure!(grown.is_empty(), "these have grown: {grown:?}");
-    println!("{} revisions and {} meddlings in {length:?}, and nothing has grown", churn.revisions, churn.meddlings);
+    let (revisions, meddlings, pushes) = (churn.revisions, churn.meddlings, pushes.count());
+    println!("{revisions} revisions, {meddlings} meddlings and {pushes} pushes in {length:?}, and nothing has grown");
     Ok(())
 }
 
@@ -53,7 +58,7 @@ async fn sample(world: &World, length: Duration) -> Result<Series> {
     let (mut series, warm) = (Series::new(), Instant::now() + length / 4);
     for number in 1..=SAMPLES {
         tokio::time::sleep_until((warm + length * 3 / 4 * number / SAMPLES).into()).await;
-        for (name, service) in SERVICES.into_iter().zip(&world.services) {
+        for (name, service) in SERVICES.into_iter().chain([RENDERER, FETCHER]).zip(&world.services) {
             for (measure, value) in measure(service).await.with_context(|| format!("cannot measure {name}"))? {
                 series.entry((name, measure)).or_default().push(value);
             }

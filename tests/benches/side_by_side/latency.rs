@@ -98,8 +98,8 @@ pub async fn measure(report: &mut Report) -> Result<()> {
         [("a bare PATCH", bare), ("trueup", repair)]
     };
     let calm = probe.sample(|number| format!("kept-{number}")).await?;
-    let bars = add("Repair among 1,000 objects, p50, to a bare PATCH", &calm, 0.5, 2.0);
-    add("The same, p99", &calm, 0.99, 3.0);
+    let bars = add("Repair among 1,000 objects, p50, to a bare PATCH", &calm, 0.5, 1.2);
+    add("The same, p99", &calm, 0.99, 2.0);
 
     let other = world.space("other").await?;
     let mut loaded = (Vec::new(), Vec::new());

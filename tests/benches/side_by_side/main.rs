@@ -4,6 +4,7 @@ mod charts;
 mod diffs;
 mod fairness;
 mod latency;
+mod page;
 mod pruning;
 mod report;
 mod restart;
@@ -16,12 +17,13 @@ use std::process::ExitCode;
 
 use self::report::Report;
 
-const PARTS: [&str; 12] = [
+const PARTS: [&str; 13] = [
     "diff",
     "repair",
     "apply",
     "git",
     "chart",
+    "page",
     "fleet",
     "unmanaged",
     "secrets",
@@ -46,6 +48,7 @@ async fn main() -> anyhow::Result<ExitCode> {
             "apply" => rollout::measure(&mut report).await?,
             "git" => sources::measure(&mut report).await?,
             "chart" => charts::measure(&mut report).await?,
+            "page" => page::measure(&mut report).await?,
             "fleet" => scale::fleet(&mut report).await?,
             "unmanaged" => scale::unmanaged(&mut report).await?,
             "secrets" => scale::secrets(&mut report).await?,

@@ -80,7 +80,7 @@ pub async fn measure(report: &mut Report) -> Result<()> {
         "Apply of 2,000 objects: speed to the faster of kubectl and Helm",
         kubectl.min(helm) / trueup,
         "×",
-        Target::AtLeast(2.0),
+        Target::AtLeast(2.5),
         detail,
     );
     let detail = format!("{:.0} objects a second against {:.0}", OBJECTS as f64 / trueup, OBJECTS as f64 / raw);
@@ -88,7 +88,7 @@ pub async fn measure(report: &mut Report) -> Result<()> {
         "The same: rate to that of 16 raw connections",
         raw / trueup * 100.0,
         "%",
-        Target::AtLeast(70.0),
+        Target::AtLeast(85.0),
         detail,
     );
     let bars: Vec<_> = PEERS.into_iter().zip([helm, kubectl, raw, trueup]).collect();

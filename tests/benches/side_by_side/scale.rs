@@ -19,6 +19,7 @@ fn sum(values: &[f64]) -> f64 {
 }
 
 pub async fn fleet(report: &mut Report) -> Result<()> {
+    let raw = raw(true, (0..500).flat_map(|number| stand::mixed(&format!("b{number}"), 20))).await?;
     let world = stand::with_trueup(true).await?;
     let (mut audit, started) = (world.audit()?, Instant::now());
     stand::declare_all(&world, 500, |bundle| stand::mixed(bundle, 20)).await?;
@@ -27,7 +28,7 @@ pub async fn fleet(report: &mut Report) -> Result<()> {
     let calls = audit.calls()?;
     let to_bundles = calls.iter().filter(|call| call.uri.contains("/bundles")).count();
     ensure!(calls.len() - to_bundles >= 10_000, "the audit log lacks requests");
-    let detail = format!("{} in all, {to_bundles} of them to Bundles; in sync after {} s", calls.len(), short(took));
+    let detail = format!("{} in all, {to_bundles} of them to Bundles", calls.len());
     report.add(
         "10,000 objects in 500 Bundles: requests for each object",
         calls.len() as f64 / 1e4,
@@ -35,8 +36,10 @@ pub async fn fleet(report: &mut Report) -> Result<()> {
         Target::AtMost(1.3),
         detail,
     );
+    let detail = format!("{} s against {} s", short(took), short(raw));
+    report.add("The same: time to that of 16 raw connections", took / raw, "×", Target::AtMost(1.6), detail);
     let memory = peak_memory(&world)?;
-    report.add("The same: peak memory", sum(&memory), " MiB", Target::AtMost(150.0), by_service(&memory));
+    report.add("The same: peak memory", sum(&memory), " MiB", Target::AtMost(100.0), by_service(&memory));
 
     let (mut audit, before) = (world.audit()?, cpu_time(&world)?);
     tokio::time::sleep(REST).await;
@@ -114,10 +117,9 @@ async fn growth(
     Ok((watched.max(listed), detail))
 }
 
-/// The seconds in which a bare client makes the objects of so many Bundles, which shows how the server itself scales.
-async fn raw(bundles: usize) -> Result<f64> {
-    let (world, started) = (stand::without_trueup(false).await?, Instant::now());
-    let objects = (0..bundles).flat_map(|number| stand::config_maps(&format!("b{number}"), 100));
+/// The seconds in which a bare client makes these objects on a fresh cluster.
+async fn raw(audit: bool, objects: impl Iterator<Item = Value>) -> Result<f64> {
+    let (world, started) = (stand::without_trueup(audit).await?, Instant::now());
     stand::apply_raw(&world.cluster, objects).await?;
     Ok(started.elapsed().as_secs_f64())
 }
@@ -132,15 +134,17 @@ pub async fn tenfold(report: &mut Report) -> Result<()> {
             Probe::start(&world).await?.sample(|number| format!("b{}-{}", number / 100, number % 100)).await?;
         let memory = sum(&peak_memory(&world)?);
         drop(world);
-        anyhow::Ok([memory, took, raw(bundles).await?, cpu, quantile(&repairs, 0.5), quantile(&bare, 0.5)])
+        let raw = raw(false, (0..bundles).flat_map(|number| stand::config_maps(&format!("b{number}"), 100))).await?;
+        anyhow::Ok([memory, took, raw, took / raw, cpu, quantile(&repairs, 0.5), quantile(&bare, 0.5)])
     };
     // The speed of a shared host drifts over minutes, so the short run is made on both sides of the long one.
     let (before, large, after) = (measure(100).await?, measure(1000).await?, measure(100).await?);
     let small = before.into_iter().zip(after).map(|(before, after)| before.midpoint(after));
     let rows = [
         ("100,000 ConfigMaps to 10,000, in Bundles of 100: peak memory", "MiB", 11.0),
-        ("The same: time to sync", "s", 11.0),
+        ("The same: time to sync", "s", f64::NAN),
         ("The same: time of 16 raw connections, with no trueup", "s", f64::NAN),
+        ("The same: time to sync, over that of the raw connections", "times", 1.0),
         ("The same: CPU time of the services to sync", "s", f64::NAN),
         ("The same: repair p50", "ms", 1.5),
         ("The same: a bare PATCH, p50", "ms", f64::NAN),

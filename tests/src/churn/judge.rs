@@ -22,6 +22,8 @@ use crate::{Audit, Call};
 
 /// How long after the last disturbance all must be in sync.
 const RECOVERY: Duration = Duration::from_secs(30);
+/// One that takes longer is explained.
+const EXPECTED_RECOVERY: Duration = Duration::from_secs(8);
 
 pub struct Judge {
     audit: Audit,
@@ -65,7 +67,9 @@ impl Judge {
     pub async fn verdict(&mut self, churn: &Churn) -> anyhow::Result<Duration> {
         let started = Instant::now();
         let mut broken = Vec::new();
+        let mut last_obstacle = String::new();
         while let Err(error) = in_sync(churn).await {
+            last_obstacle = format!("{error:#}");
             if started.elapsed() > RECOVERY {
                 broken.push(format!("not in sync: {error:#}"));
                 break;
@@ -73,6 +77,9 @@ impl Judge {
             tokio::time::sleep(Duration::from_millis(250)).await;
         }
         let took = started.elapsed();
+        if took > EXPECTED_RECOVERY {
+            println!("recovery has taken {took:.1?}, since {last_obstacle}");
+        }
         if took > RECOVERY {
             broken.push(format!("recovery takes more than {RECOVERY:?}"));
         }

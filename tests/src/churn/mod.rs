@@ -7,7 +7,7 @@ mod pushes;
 mod rollouts;
 mod survivors;
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -33,6 +33,9 @@ use crate::eventually;
 
 const BUNDLES: usize = 6;
 const OBJECTS: usize = 48;
+/// How many objects there are once they have been stocked up, and how many one revision drops or hands over.
+const STOCK: usize = 400;
+const AT_ONCE: usize = 16;
 const COPIES: usize = 8;
 const STEP: Duration = Duration::from_millis(150);
 
@@ -45,12 +48,14 @@ pub struct Churn {
     counter: u64,
     /// The object that was last dropped, with its Bundle. It may come back.
     dropped: Option<(usize, Object)>,
-    /// Every time during which an object may have been undeclared.
+    /// Every time during which an object may have been undeclared, or waiting to be made anew.
     absences: Vec<Absence>,
     /// Foreign objects that carry the annotations and `managedFields` of declared ones.
     copies: VecDeque<Object>,
     pub revisions: usize,
     pub meddlings: usize,
+    pub handovers: usize,
+    pub recreations: usize,
 }
 
 #[derive(Clone)]
@@ -74,6 +79,8 @@ impl Churn {
             copies: VecDeque::new(),
             revisions: 0,
             meddlings: 0,
+            handovers: 0,
+            recreations: 0,
         };
         for number in 0..OBJECTS {
             let object = churn.new_object(&RESIDENTS, "object")?;
@@ -83,6 +90,23 @@ impl Churn {
             churn.publish(bundle).await?;
         }
         Ok(churn)
+    }
+
+    /// Declares many objects for later revisions to drop. All must be in sync, so no recreation is pending.
+    pub async fn stock_up(&mut self) -> anyhow::Result<()> {
+        let declared: HashSet<String> = self.declared().map(|(_, object)| object.name.clone()).collect();
+        for absence in self.absences.iter_mut().filter(|absence| declared.contains(&absence.name)) {
+            absence.until = absence.until.min(Timestamp::now());
+        }
+        for number in declared.len()..STOCK {
+            // A Widget goes with its CRD, and so is seldom left for trueup to delete.
+            let object = self.new_object(&RESIDENTS[..2], "object")?;
+            self.bundles[number % BUNDLES].objects.push(object);
+        }
+        for bundle in 0..BUNDLES {
+            self.publish(bundle).await?;
+        }
+        Ok(())
     }
 
     /// It stops only between steps, so what is declared is always known.
@@ -95,6 +119,8 @@ impl Churn {
                 2..6 => self.add_one(bundle).await?,
                 6..8 => self.move_one(bundle).await?,
                 8 => self.swap_visitor().await?,
+                9..11 => self.recreate_one(bundle).await?,
+                11..19 if self.bundles[bundle].objects.len() > OBJECTS / BUNDLES + 2 => self.shed(bundle).await?,
                 _ => self.meddle(bundle).await?,
             }
         }
@@ -123,7 +149,8 @@ impl Churn {
     fn new_object(&mut self, kinds: &[Kind], stem: &str) -> anyhow::Result<Object> {
         let kind = *kinds.choose(&mut self.rng).context("there is no kind")?;
         let number = self.next_number();
-        Ok(Object { kind, name: format!("{stem}-{number}"), revision: number })
+        let frozen_at = (kind.name == "ConfigMap" && self.rng.random_ratio(1, 3)).then_some(number);
+        Ok(Object { kind, name: format!("{stem}-{number}"), revision: number, frozen_at })
     }
 
     fn take_any(&mut self, bundle: usize) -> Option<Object> {
@@ -164,6 +191,31 @@ impl Churn {
         self.publish(bundle).await
     }
 
+    /// One revision drops many objects. Another Bundle has just declared some of them, and those must stay.
+    async fn shed(&mut self, from: usize) -> anyhow::Result<()> {
+        let to = (from + self.rng.random_range(1..BUNDLES)) % BUNDLES;
+        for _ in 0..AT_ONCE.min(self.bundles[from].objects.len() - OBJECTS / BUNDLES) {
+            let Some(object) = self.take_any(from) else { break };
+            if self.rng.random_ratio(1, 5) {
+                let revision = self.next_number();
+                self.bundles[to].objects.push(Object { revision, ..object });
+                self.handovers += 1;
+            } else {
+                self.note_absence(&object);
+            }
+        }
+        self.publish(to).await?;
+        self.publish(from).await
+    }
+
+    async fn recreate_one(&mut self, bundle: usize) -> anyhow::Result<()> {
+        let frozen = self.bundles[bundle].objects.extract_if(.., |object| object.frozen_at.is_some()).next();
+        let Some(object) = frozen else { return Ok(()) };
+        self.note_absence(&object);
+        self.recreations += 1;
+        self.declare(bundle, Object { frozen_at: Some(self.counter + 1), ..object }).await
+    }
+
     async fn add_one(&mut self, bundle: usize) -> anyhow::Result<()> {
         if let Some((home, object)) = self.dropped.take()
             && self.rng.random()
@@ -186,6 +238,7 @@ impl Churn {
         let Some(object) = self.take_any(from) else { return Ok(()) };
         let to = (from + self.rng.random_range(1..BUNDLES)) % BUNDLES;
         self.declare(to, object).await?;
+        self.handovers += 1;
         self.publish(from).await
     }
 

@@ -47,6 +47,8 @@ pub struct Object {
     pub name: String,
     /// The revision that last changed it. Revisions are counted across all Bundles.
     pub revision: u64,
+    /// For an immutable ConfigMap, the revision that last changed its data, so that it had to be made anew.
+    pub frozen_at: Option<u64>,
 }
 
 impl Object {
@@ -63,6 +65,10 @@ impl Object {
         });
         if RESIDENTS.contains(&self.kind) {
             manifest["data"] = json!({"value": RIGHT});
+        }
+        if let Some(revision) = self.frozen_at {
+            (manifest["immutable"], manifest["data"]["frozen-at"]) = (true.into(), revision.to_string().into());
+            manifest["metadata"]["annotations"] = json!({"trueup.dev/recreate": "true"});
         }
         manifest
     }

@@ -83,6 +83,8 @@ async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
             plan.insert(plan.len() - 4, Fault::ApiRestart);
         }
 
+        churn.stock_up().await?;
+        judge.verdict(&churn).await.context("between two bursts")?;
         survivors.prepare().await?;
         let provocations = survivors.provoke(StdRng::from_rng(&mut rng));
         let (stop, began) = (CancellationToken::new(), Instant::now());
@@ -137,6 +139,7 @@ async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
         judge.deletes,
         survivors.count()
     );
+    println!("{} objects handed over, and {} to be made anew", churn.handovers, churn.recreations);
     println!("{} pushes, which gave {} revisions and moved {} objects", pushes.count(), pushes.revisions, pushes.moves);
     println!("{} rollouts with hooks and approval, of which half were rolled back", 2 * rollouts.rounds);
     Ok(())
