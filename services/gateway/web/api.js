@@ -22,7 +22,7 @@
 /**
  * @typedef {{
  *   revision?: number, step: string, obstacle?: string, failure?: {message: string}, undoes?: string,
- *   hooks?: {object: ObjectRef, stage: string, state: string, message?: string}[],
+ *   hooks?: (ObjectRef & {stage: string, state: string, message?: string})[],
  * }} Rollout
  */
 /**

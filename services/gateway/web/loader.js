@@ -35,7 +35,8 @@ export function loader(session, { url, onAnswer, onError, isIncomplete, retries 
       const answer = await get(session, url(), signal);
       if (abandoned()) return;
       if (isIncomplete?.(answer)) timer = setTimeout(load, RETRY_MS);
-      onAnswer(answer);
+      // A fault in showing it is none of the gateway's, and belongs in the console.
+      queueMicrotask(() => onAnswer(answer));
     } catch (error) {
       if (abandoned()) return;
       // A refusal would only be repeated, and may cost a request to the API server each time.

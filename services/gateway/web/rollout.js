@@ -28,7 +28,7 @@ export function rolloutCard(detail) {
       ? h("li", { class: current, "aria-current": "step" }, label)
       : h("li", { class: at < reached ? "ready" : "" }, label)
   );
-  const hooks = (rollout.hooks ?? []).map(({ object, stage, state, message }) =>
+  const hooks = (rollout.hooks ?? []).map(({ stage, state, message, ...object }) =>
     h(
       "li",
       {},

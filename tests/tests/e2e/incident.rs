@@ -135,7 +135,9 @@ async fn a_mass_deletion_is_approved_and_an_object_held_by_keyboard_at_a_phones_
     let port = world.add_service(GATEWAY, &[])?.gateway_port;
     let (shop, maps) = (world.space("shop").await?, config_maps(30));
     let name = |number: usize| text(&maps[number]["metadata"]["name"]);
-    shop.trueup("apply base -f - --allow-empty").ok().await?;
+    let mut hook = config_map("prepare", json!({}));
+    hook["metadata"]["annotations"] = json!({"trueup.dev/hook": "pre-install"});
+    shop.trueup("apply base -f -").objects(&[hook, config_map("base", json!({}))]).ok().await?;
     shop.trueup("apply app -f - --prune-limit 5 --depends-on base").objects(&maps).ok().await?;
     shop.kubectl("create serviceaccount oncall").ok().await?;
     shop.kubectl("create rolebinding oncall --clusterrole=cluster-admin --serviceaccount=shop:oncall").ok().await?;
@@ -144,6 +146,8 @@ async fn a_mass_deletion_is_approved_and_an_object_held_by_keyboard_at_a_phones_
     shop.reports("app", "RolledOut", "AwaitingApproval").await?;
 
     let reader = Browser::signed_in(port, &world.reader_of("shop").await?).await?;
+    reader.go("/shop/base").await?;
+    reader.shows("#rollout .hooks", &["Pre hook", "prepare", "Succeeded"]).await?;
     reader.go("/shop/app/history").await?;
     reader.shows("#comparison", &["shop:reader", "cannot get", "secrets"]).await?;
     reader.click("[data-action=approve]").await?;

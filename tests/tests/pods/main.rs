@@ -105,7 +105,7 @@ fn push(repository: &Repository, subject: &str, script: &str, settings: &str) ->
 async fn follow_pushes(world: &World) -> Result<()> {
     let (git, shop) = (GitServer::start_on(ADDRESS.parse()?).await?, world.space("shop").await?);
     let repository = git.repository("shop")?;
-    let apply = || shop.trueup(&format!("apply shop --git {} --wait=ready --timeout 50s", repository.url));
+    let apply = || shop.trueup(&format!("apply shop --git {} --wait=ready --timeout 30s", repository.url));
     push(&repository, "Open the shop", SERVE, "settings-1")?;
     apply().ok().await?;
     shop.kubectl("logs job/migrate").ok().await?.says(&["migrated"])?;
@@ -126,6 +126,7 @@ async fn follow_pushes(world: &World) -> Result<()> {
     browser.resize(1360, 960).await?;
     browser.click("[data-bundle='shop/shop'] a").await?;
     browser.shows(".node.problem[data-node^=Pod]", &["exited with 3"]).await?;
+    browser.shows("#rollout .hooks", &["migrate", "Succeeded"]).await?;
     browser.screenshots("crash-loop").await?;
     browser.click(".node.problem[data-node^=Pod] a").await?;
     browser.shows("[data-container=app]", &["DATABASE_URL is not set"]).await?;

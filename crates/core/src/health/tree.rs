@@ -63,7 +63,8 @@ impl Node {
     }
 
     fn of_declared(status: &ObjectStatus) -> Self {
-        let health = status.health.map_or(State::Progressing, State::of_health);
+        // An object that is only kept has no health.
+        let health = status.health.map_or(State::Ready, State::of_health);
         let sync = match status.sync {
             SyncReason::InSync => State::Ready,
             other if other.is_problem() => State::Problem,
