@@ -137,7 +137,7 @@ impl Stack {
         repository.write("chart/templates/map.yaml", map("'{{ .Values.name }}'", "a"))?;
         repository.push("Add a chart")?;
         let apply = format!("apply chart -n example --git {} --path chart --decrypt keys", repository.url);
-        self.run(binary("trueup")?, &apply).ok().await?.says(&["+ ConfigMap example/decrypted"])?;
+        self.run(binary("trueup")?, &apply).ok().await?.says(&["+ ConfigMap decrypted", "1 created"])?;
         Ok(())
     }
 }
