@@ -91,11 +91,11 @@ pub async fn measure(report: &mut Report) -> Result<()> {
     report.add(
         &format!("{measure}, to `helm template` and a PATCH"),
         ours / floor,
-        "x",
+        "×",
         Target::AtMost(1.5),
         detail(floor),
     );
-    report.add("The same, to `helm upgrade`", ours / upgrade, "x", Target::AtMost(1.0), detail(upgrade));
+    report.add("The same, to `helm upgrade`", ours / upgrade, "×", Target::AtMost(1.0), detail(upgrade));
 
     let renders = async || following.renderer().metric("trueup_helm_runs_total").await;
     let (before, mut audit) = (renders().await?, world.audit()?);
