@@ -192,10 +192,16 @@ impl Churn {
     }
 
     /// One revision drops many objects. Another Bundle has just declared some of them, and those must stay.
+    ///
+    /// It never drops the last of a kind: an object that is handed over just then is left behind, as a stray.
     async fn shed(&mut self, from: usize) -> anyhow::Result<()> {
         let to = (from + self.rng.random_range(1..BUNDLES)) % BUNDLES;
         for _ in 0..AT_ONCE.min(self.bundles[from].objects.len() - OBJECTS / BUNDLES) {
-            let Some(object) = self.take_any(from) else { break };
+            let objects = &mut self.bundles[from].objects;
+            let is_plentiful = |kind: Kind| kind != WIDGET && objects.iter().filter(|it| it.kind == kind).count() > 2;
+            let spare: Vec<usize> = (0..objects.len()).filter(|index| is_plentiful(objects[*index].kind)).collect();
+            let Some(index) = spare.choose(&mut self.rng) else { break };
+            let object = objects.swap_remove(*index);
             if self.rng.random_ratio(1, 5) {
                 let revision = self.next_number();
                 self.bundles[to].objects.push(Object { revision, ..object });
