@@ -428,6 +428,26 @@ fn while_it_is_blind_it_writes_no_object_and_only_takes_back_what_the_statuses_c
 }
 
 #[test]
+fn a_differ_that_is_blind_from_its_first_look_rolls_out_once_it_sees() {
+    let mut earlier = Differ::new();
+    earlier.update("a", rollout(0));
+    let Action::Status { status, .. } = &earlier.bundle_writes[0].command.action else { panic!("it is no status") };
+    let mut updates = rollout(1);
+    let [Update::Desired(desired), Update::BundleMeta(meta), ..] = &mut updates[..] else { unreachable!() };
+    desired.generation = 2;
+    meta.status = (**status).clone();
+
+    let mut differ = Differ::new();
+    differ.scheduler.set_blindness(Some("why".into()));
+    differ.update("a", updates);
+    assert_eq!(differ.bundle_writes.len(), 1);
+    assert_eq!(differ.run_until(second(60)), []);
+    differ.scheduler.set_blindness(None);
+    differ.poll();
+    assert_eq!(differ.run_until(second(120)).len(), 1);
+}
+
+#[test]
 fn an_edit_is_repaired_before_the_rest_of_a_large_bundle_is_looked_at() {
     let mut differ = Differ::new();
     differ.update("a", rollout(500));

@@ -114,6 +114,9 @@ impl Reconciler {
         let kinds =
             || self.bundle.kinds_to_store(|kind| of_kind(&self.objects, &kind.in_any_version()).next().is_some());
         let action = self.status.poll(&self.bundle, &self.index, self.rollout.is_busy(), kinds, now);
+        if let Some(Action::Status { status, .. }) = &action {
+            self.bundle.rollout_mut().note_sent(status.rollouts());
+        }
         dispatches.extend(action.map(|action| self.bundle_write(action, now)));
         let view = View { objects: &self.objects, index: &self.index, status: &self.status };
         for mut dispatch in self.rollout.poll(&mut self.bundle, view, self.status.is_writing(), &mut capacity, now) {
@@ -172,9 +175,6 @@ impl Reconciler {
     }
 
     fn bundle_write(&mut self, action: Action, now: Timestamp) -> Dispatch {
-        if let Action::Status { status, .. } = &action {
-            self.bundle.rollout_mut().note_sent(status.rollouts());
-        }
         let command = self.bundle.command(self.bundle.id(), action, now);
         let origin = self.events.rollout.take_part(now);
         Dispatch { target: CommandTarget::Bundle, lane: Lane::Bulk, command, origin, blame: None }

@@ -89,6 +89,7 @@ impl RolloutRecord {
         self.record.clone().map(|record| StoredRollouts::Known(Box::new(record))).or_else(|| self.basis.clone())
     }
 
+    /// Only for a status that holds the record in memory. One that repeats the stored record may repeat another's.
     pub fn note_sent(&mut self, sent: Option<&Rollouts>) {
         self.sent = sent.cloned().map(Box::new);
     }
