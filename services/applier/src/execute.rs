@@ -60,8 +60,12 @@ impl Applier {
             }
         };
         let permit = limiter.acquire(&command.bundle.namespace, subject).await?;
+        // A request's state is large, and hundreds of commands may be waiting that have no need of it yet.
+        Box::pin(self.execute_with(permit, command)).await
+    }
 
-        // The checks come after the wait for a permit, since that may be long.
+    /// The checks come after the wait for a permit, since that may be long.
+    async fn execute_with(&self, permit: Permit<'_>, command: Command) -> Result<Reply, ApiError> {
         let bundle = self.watched_bundle(&command).await?;
         guard::check_watched_bundle(&command, bundle.generation, bundle.writes)?;
         if command.writes_object() {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use jiff::Timestamp;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior};
 use tracing::{Instrument, Span, info_span};
@@ -21,21 +21,26 @@ use crate::create_batcher::CreateBatcher;
 use crate::inputs::{Inputs, Queued, Received};
 use crate::publisher::Publisher;
 use crate::watches::{LOST_AFTER, Watches};
-use crate::{Settings, bundles, crds, namespaces};
+use crate::{Role, Settings, bundles, crds, namespaces};
 
 pub const FIRST_LISTS: &str = "a first look at the cluster";
 pub const KINDS: &str = "the watches of declared kinds";
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 
+/// It publishes nothing before its role is `Active`.
+///
 /// It fails if one of its tasks ends. The process then ends too, and a standby or its own restart takes over.
 pub async fn run(
     process: Process,
     cluster: Cluster,
     settings: Settings,
     sealing_key: SealingKey,
+    mut role: watch::Receiver<Role>,
 ) -> anyhow::Result<()> {
     let Process { bus, readiness, .. } = &process;
+    // Without the bus there is no election, and what it read now would only grow old.
+    bus.connected().await;
     let (inputs, mut queue) = Inputs::channel();
     let mut index = Index::new(sealing_key.clone());
     let mut tasks = JoinSet::new();
@@ -49,6 +54,7 @@ pub async fn run(
     let mut watches = Watches::new(cluster, inputs.clone());
     watches.execute(index.take_effects().requests);
 
+    role.wait_for(|role| *role == Role::Active).await?;
     tasks.spawn(serve_replay_requests(bus.serve(subject::ANY_RESYNC).await?, inputs));
     tasks.spawn(keep_traces(bus.subscribe(subject::TRACED).await?));
     readiness.has(FIRST_LISTS);

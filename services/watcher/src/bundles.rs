@@ -77,7 +77,7 @@ struct Known {
     has_history: bool,
     charge: Option<Charge>,
     backoff: Backoff,
-    loading: Option<Loading>,
+    loading: Option<Box<Loading>>,
 }
 
 struct Loading {
@@ -202,7 +202,7 @@ impl Bundles {
         self.retries.remove(&stored.id);
         known.fingerprint = None;
         let task = self.loads.spawn(load(self.loader.clone(), item, stored, source, earlier, fingerprint));
-        known.loading = Some(Loading { task, next: None });
+        known.loading = Some(Box::new(Loading { task, next: None }));
         None
     }
 

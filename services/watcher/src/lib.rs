@@ -77,24 +77,10 @@ async fn follow_election(
     let mut peers = Peers::join(&process.bus, "watcher", &process.readiness).await?;
     let mut probes: Option<AbortOnDropHandle<()>> = None;
     let mut active_task: Option<AbortOnDropHandle<anyhow::Result<()>>> = None;
-    let mut role = Role::Undecided;
+    let roles = watch::Sender::new(Role::Undecided);
     loop {
-        tokio::select! {
-            () = process.stop.cancelled() => break,
-            Some(ended) = async { Some(active_task.as_mut()?.await) } => return ended?,
-            // Every sealed value changes with the key, so everything is read and published anew.
-            Ok(()) = sealing_key.changed() => active_task = None,
-            view = peers.changed() => {
-                let elected = if view?.leads() { Role::Active } else { Role::Standby };
-                if elected != role {
-                    role = elected;
-                    tracing::info!("this watcher is {}", if role == Role::Active { "active" } else { "standing by" });
-                }
-                peers.set_active(role == Role::Active);
-            }
-        }
+        let role = *roles.borrow();
         match role {
-            Role::Undecided => {}
             Role::Standby => {
                 active_task = None;
                 process.readiness.has(active::FIRST_LISTS);
@@ -103,14 +89,28 @@ async fn follow_election(
                     AbortOnDropHandle::new(tokio::spawn(await_recovery(cluster.clone(), process.readiness.clone())))
                 });
             }
-            Role::Active => {
+            // It begins to read while it listens for other replicas, which shortens a restart by that time.
+            Role::Undecided | Role::Active => {
                 probes = None;
                 if let Some(key) = sealing_key.borrow_and_update().clone()
                     && active_task.is_none()
                 {
-                    let task = tokio::spawn(active::run(process.clone(), cluster.clone(), settings, key));
-                    active_task = Some(AbortOnDropHandle::new(task));
+                    let task = active::run(process.clone(), cluster.clone(), settings, key, roles.subscribe());
+                    active_task = Some(AbortOnDropHandle::new(tokio::spawn(task)));
                 }
+            }
+        }
+        tokio::select! {
+            () = process.stop.cancelled() => break,
+            Some(ended) = async { Some(active_task.as_mut()?.await) } => return ended?,
+            // Every sealed value changes with the key, so everything is read and published anew.
+            Ok(()) = sealing_key.changed() => active_task = None,
+            view = peers.changed() => {
+                let elected = if view?.leads() { Role::Active } else { Role::Standby };
+                if roles.send_replace(elected) != elected {
+                    tracing::info!("this watcher is {}", if elected == Role::Active { "active" } else { "standing by" });
+                }
+                peers.set_active(elected == Role::Active);
             }
         }
     }

@@ -3,10 +3,14 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
 use rand::Rng;
 use rand::distr::Alphanumeric;
 use serde_json::{Value, json};
+use trueup_core::bundle::FINALIZER;
+use trueup_e2e::sources::bundle;
 use trueup_e2e::{World, eventually};
+use trueup_runtime::cluster::{Request, Url};
 
 use crate::latency::Probe;
 use crate::report::{Report, Target, quantile, short};
@@ -59,7 +63,34 @@ pub async fn fleet(report: &mut Report) -> Result<()> {
         Target::AtMost(1.0),
         detail,
     );
+
+    let mut stored = world.cluster.json(Request::get(Url::bundles(NAMESPACE).join("b0"))).await?;
+    drop(world);
+    let least = raw + raw_bundles(stored["status"].take()).await?;
+    let detail = format!("{} s against {} s", short(took), short(least));
+    let measure = "Its time to sync, to that of raw connections that also make the writes to Bundles";
+    report.add(measure, took / least, "×", Target::None, detail);
     Ok(())
+}
+
+/// The seconds in which a bare client declares the fleet, and gives each Bundle its finalizer and two statuses.
+async fn raw_bundles(status: Value) -> Result<f64> {
+    let world = stand::without_trueup(true).await?;
+    let write = async |name: String| {
+        let url = Url::bundles(NAMESPACE).join(&name);
+        stand::apply_raw(&world.cluster, [bundle(&name, json!({"resources": stand::mixed(&name, 20)}))]).await?;
+        let finalizers = json!({"metadata": {"finalizers": [FINALIZER]}});
+        world.cluster.send(Request::merge_patch(url.clone(), &finalizers).metadata_only()).await?;
+        for synced in [0, 20] {
+            let mut patch = json!({"status": status});
+            patch["status"]["counts"]["synced"] = synced.into();
+            world.cluster.send(Request::merge_patch(url.clone().join("status"), &patch).metadata_only()).await?;
+        }
+        anyhow::Ok(())
+    };
+    let started = Instant::now();
+    stream::iter(0..500).map(|number| write(format!("b{number}"))).buffer_unordered(16).try_collect::<()>().await?;
+    Ok(started.elapsed().as_secs_f64())
 }
 
 pub async fn unmanaged(report: &mut Report) -> Result<()> {

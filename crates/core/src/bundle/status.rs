@@ -245,6 +245,14 @@ pub struct ObjectStatus {
     pub(crate) unknown: UnknownParts,
 }
 
+impl ObjectStatus {
+    /// The reason for which it needs a person, if it does.
+    pub(crate) fn problem(&self) -> Option<&'static str> {
+        let health = self.health.filter(|health| health.is_problem()).map(HealthReason::name);
+        self.sync.is_problem().then(|| self.sync.name()).or(health)
+    }
+}
+
 fn free_form(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::{EventType, Record};
 use crate::bundle::{
-    BundleStatus, Condition, HealthReason, ObjectRef, ObjectStatus, ROLLED_OUT, RolloutReason, SOURCE_READY, SYNCED,
-    SourceReason, SyncReason,
+    BundleStatus, Condition, ObjectRef, ObjectStatus, ROLLED_OUT, RolloutReason, SOURCE_READY, SYNCED, SourceReason,
+    SyncReason,
 };
 use crate::model::bundle_id::BundleId;
 use crate::text::counted;
@@ -29,15 +29,12 @@ pub(crate) struct StatusEvents {
     synced: Option<i64>,
 }
 
-impl ObjectStatus {
-    /// The reason for which it needs a person, if it does.
-    pub(crate) fn problem(&self) -> Option<&'static str> {
-        let health = self.health.filter(|health| health.is_problem()).map(HealthReason::name);
-        self.sync.is_problem().then(|| self.sync.name()).or(health)
-    }
-}
-
 impl StatusEvents {
+    /// Only then does it look at the objects that have no problem.
+    pub fn has_open_problems(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     /// The records for what is new in a status.
     pub fn advance(&mut self, bundle: &BundleId, status: &BundleStatus, now: Timestamp) -> Vec<Record> {
         let mut records = Vec::new();

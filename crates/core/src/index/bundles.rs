@@ -1,9 +1,11 @@
 //! Keeps track of what each Bundle declares, which watches it uses and what it waits for.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::Index;
 use super::claims::{BundleUid, Declared};
+use super::compact_content::CompactContent;
 use super::dependencies::Name;
 use super::input::StoredBundle;
 use super::loading::Moment;
@@ -14,11 +16,13 @@ use crate::model::declaration::Content;
 use crate::model::earlier;
 use crate::plan::prune::Unreadable;
 use crate::protocol::message::{BundleMeta, Desired, Update};
+use crate::protocol::quiet_objects::QuietObjects;
 
 pub(super) struct IndexedBundle {
-    /// Its `content` and `earlier` have moved to the fields below.
+    /// Its `content`, its `earlier` and a part of its status have moved to the fields below.
     pub stored: StoredBundle,
-    content: Content,
+    quiet_objects: QuietObjects,
+    content: CompactContent,
     /// What it declared before, while some objects may still have that.
     earlier: Vec<Content>,
     /// Whether some of that was read only later, so that no differ can remember it.
@@ -31,7 +35,7 @@ pub(super) struct IndexedBundle {
     /// The watches from which it gets updates.
     pub watches: BTreeSet<Gvk>,
     /// The last `BundleMeta` that was queued for it, without the status.
-    last_meta: Option<BundleMeta>,
+    last_meta: Option<Box<BundleMeta>>,
     /// Whether it has been seen with the `orphan` finalizer, which may be gone before a differ asks for a replay.
     orphaning: bool,
 }
@@ -42,10 +46,11 @@ impl IndexedBundle {
         let mut earlier = std::mem::take(&mut stored.earlier);
         earlier::trim(&mut earlier, &content, &stored.status);
         Self {
-            content,
+            content: CompactContent::new(content),
             earlier,
             has_unsent_earlier: false,
             orphaning: is_orphaning(&stored),
+            quiet_objects: QuietObjects::take_from(&mut stored.status),
             stored,
             declared: Declared::new(),
             declared_at: 0,
@@ -65,16 +70,21 @@ impl IndexedBundle {
             self.has_unsent_earlier = true;
             changed = true;
         }
-        if let Some(content) = stored.content.take()
+        if let Some(content) = stored.content.take().map(CompactContent::new)
             && content != self.content
         {
-            self.earlier.push(std::mem::replace(&mut self.content, content));
+            self.earlier.push(std::mem::replace(&mut self.content, content).expand());
             changed = true;
         }
-        earlier::trim(&mut self.earlier, &self.content, &stored.status);
+        earlier::trim(&mut self.earlier, &self.content.summary, &stored.status);
         self.orphaning |= is_orphaning(&stored);
+        self.quiet_objects = QuietObjects::take_from(&mut stored.status);
         self.stored = stored;
         changed
+    }
+
+    fn whole_status(&self) -> BundleStatus {
+        self.quiet_objects.restore(&self.stored.status)
     }
 
     pub fn id(&self) -> &BundleId {
@@ -84,13 +94,13 @@ impl IndexedBundle {
     /// A Bundle that is being deleted declares nothing, whatever its spec holds. Nor does a source before it is fetched.
     pub fn as_unreadable(&self) -> Option<Unreadable> {
         let is_unfetched = self.stored.source.is_some() && self.stored.revisions.is_none();
-        if self.content.flaws.is_empty() || self.stored.deleting || is_unfetched {
+        if self.content.summary.flaws.is_empty() || self.stored.deleting || is_unfetched {
             return None;
         }
-        if self.content.is_outage {
+        if self.content.summary.is_outage {
             return Some(Unreadable::Outage);
         }
-        Some(Unreadable::flawed(&self.id().namespace, &self.stored.status))
+        Some(Unreadable::flawed(&self.id().namespace, &self.whole_status()))
     }
 
     fn is_ready(&self) -> bool {
@@ -109,7 +119,7 @@ impl IndexedBundle {
     /// Whether it sees an object through this watch: that of the version it declares, or else any that it has.
     pub fn sees_through(&self, gvk: &Gvk, key: &ObjectKey) -> bool {
         match self.declared.get(key) {
-            Some(version) => *version == gvk.version,
+            Some(version) => **version == gvk.version,
             None => self.watches.contains(gvk),
         }
     }
@@ -135,7 +145,7 @@ impl Index {
         let desired_changed = match self.bundles.get_mut(&uid) {
             Some(bundle) => bundle.replace(stored),
             None => {
-                self.bundles.insert(uid.clone(), IndexedBundle::new(stored));
+                self.bundles.insert(uid.clone(), Box::new(IndexedBundle::new(stored)));
                 true
             }
         };
@@ -257,13 +267,13 @@ impl Index {
     }
 
     fn desired(&self, uid: &BundleUid, with_earlier: bool) -> Option<Desired> {
-        let IndexedBundle { stored, content, earlier, .. } = self.bundles.get(uid)?;
+        let IndexedBundle { stored, content, earlier, .. } = &**self.bundles.get(uid)?;
         let scoped = |content: &Content| content.scoped(|gvk| self.cluster_scoped.contains(&gvk.group_kind()));
         Some(Desired {
             generation: stored.generation,
             deleting: stored.deleting,
             options: stored.options.clone(),
-            content: scoped(content),
+            content: scoped(&content.expand()),
             revisions: stored.revisions.clone(),
             earlier: if with_earlier { earlier.iter().map(scoped).collect() } else { Vec::new() },
         })
@@ -330,16 +340,16 @@ impl Index {
         let Some(meta) = self.meta_without_status(uid) else { return };
         let Some(bundle) = self.bundles.get_mut(uid) else { return };
         // The resourceVersion changes whenever the status does, so that need be neither compared nor kept twice.
-        if bundle.last_meta.as_ref() == Some(&meta) {
+        if bundle.last_meta.as_deref() == Some(&meta) {
             return;
         }
-        bundle.last_meta = Some(meta.clone());
-        let status = bundle.stored.status.clone();
+        bundle.last_meta = Some(Box::new(meta.clone()));
+        let status = bundle.whole_status();
         self.queue_update(uid, Update::BundleMeta(BundleMeta { status, ..meta }));
     }
 
     fn meta_without_status(&self, uid: &BundleUid) -> Option<BundleMeta> {
-        let IndexedBundle { stored, orphaning, .. } = self.bundles.get(uid)?;
+        let IndexedBundle { stored, orphaning, .. } = &**self.bundles.get(uid)?;
         let namespace = &stored.id.namespace;
         let mut unready = Vec::new();
         for dependency in &stored.options.depends_on {
@@ -384,8 +394,10 @@ fn claims_of(desired: &Desired, before: &Declared) -> Declared {
     if desired.deleting {
         return Declared::new();
     }
+    let shared =
+        |key: &ObjectKey| before.get_key_value(key).map_or_else(|| Arc::new(key.clone()), |(it, _)| it.clone());
     let declarations = desired.content.declarations.iter();
-    let declared = declarations.map(|declaration| (declaration.key.clone(), declaration.version.clone()));
+    let declared = declarations.map(|declaration| (shared(&declaration.key), declaration.version.as_str().into()));
     if desired.content.flaws.is_empty() {
         return declared.collect();
     }

@@ -7,11 +7,11 @@ use crate::kubernetes::object::ObjectKey;
 
 pub(super) type BundleUid = Arc<str>;
 
-/// The objects that one Bundle declares, each with the version of its kind.
-pub(super) type Declared = BTreeMap<ObjectKey, String>;
+/// The objects that one Bundle declares, each with the version of its kind. [`Claims`] shares the keys.
+pub(super) type Declared = BTreeMap<Arc<ObjectKey>, Box<str>>;
 
 #[derive(Default)]
-pub(super) struct Claims(HashMap<ObjectKey, Vec<BundleUid>>);
+pub(super) struct Claims(HashMap<Arc<ObjectKey>, Vec<BundleUid>>);
 
 impl Claims {
     /// The Bundles that declare an object, with the one that has done so longest first.
@@ -26,8 +26,8 @@ impl Claims {
     /// Replaces one Bundle's claims. Returns the objects that it has added, dropped or moved to another version.
     pub fn replace(&mut self, uid: &BundleUid, before: &Declared, after: &Declared) -> BTreeSet<ObjectKey> {
         let keys = before.keys().chain(after.keys());
-        let changed: BTreeSet<ObjectKey> = keys.filter(|key| before.get(key) != after.get(key)).cloned().collect();
-        for key in &changed {
+        let changed: BTreeSet<&Arc<ObjectKey>> = keys.filter(|key| before.get(*key) != after.get(*key)).collect();
+        for key in changed.iter().copied() {
             let claimants = self.0.entry(key.clone()).or_default();
             claimants.retain(|claimant| claimant != uid);
             if after.contains_key(key) {
@@ -39,6 +39,6 @@ impl Claims {
                 self.0.remove(key);
             }
         }
-        changed
+        changed.into_iter().map(|key| ObjectKey::clone(key)).collect()
     }
 }

@@ -8,6 +8,7 @@
 
 mod bundles;
 mod claims;
+mod compact_content;
 mod dependencies;
 mod effects;
 mod input;
@@ -41,7 +42,7 @@ pub struct Index {
     /// `None` until the first complete list.
     terminating_namespaces: Option<HashSet<String>>,
     has_listed_bundles: bool,
-    bundles: HashMap<BundleUid, IndexedBundle>,
+    bundles: HashMap<BundleUid, Box<IndexedBundle>>,
     /// The same Bundles by namespace and name.
     by_name: BTreeMap<(String, String), BundleUid>,
     claims: Claims,
@@ -177,7 +178,7 @@ impl Index {
 
     /// The Bundle that has declared an object longest.
     pub fn first_claimant(&self, key: &ObjectKey) -> Option<&BundleId> {
-        self.claims.claimants(key).iter().find_map(|uid| self.bundles.get(uid)).map(IndexedBundle::id)
+        self.claims.claimants(key).iter().find_map(|uid| Some(self.bundles.get(uid)?.id()))
     }
 
     /// The uid of the object that an input shows, if that is new and has tracking, as one that trueup has created does.
@@ -202,6 +203,6 @@ impl Index {
 
     /// The Bundles for which `matches` holds, in the order of their names.
     fn bundles_where(&self, matches: impl Fn(&IndexedBundle) -> bool) -> Vec<BundleUid> {
-        self.by_name.values().filter(|uid| self.bundles.get(*uid).is_some_and(&matches)).cloned().collect()
+        self.by_name.values().filter(|uid| self.bundles.get(*uid).is_some_and(|it| matches(it))).cloned().collect()
     }
 }

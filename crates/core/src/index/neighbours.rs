@@ -30,7 +30,7 @@ impl Index {
     fn occupant_of(&self, holder: &BundleId, container: &Container) -> Option<Occupant> {
         let others = self.by_name.values().filter_map(|uid| self.bundles.get(uid));
         let mut others = others.filter(|other| other.id() != holder && !other.stored.deleting);
-        others.find_map(|other| container.occupant(other.id(), other.declared.keys()))
+        others.find_map(|other| container.occupant(other.id(), other.declared.keys().map(AsRef::as_ref)))
     }
 
     /// Notes what a Bundle may declare unread, and if that has changed, queues the leftovers of all others.

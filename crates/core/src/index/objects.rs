@@ -105,7 +105,8 @@ impl Index {
     /// Queues for a Bundle the state of its watches of a kind, and then all of its objects of that kind.
     pub(super) fn queue_kind(&mut self, uid: &BundleUid, kind: &GroupKind) {
         let Some(bundle) = self.bundles.get(uid) else { return };
-        let from_kind = bundle.declared.range(kind.in_any_version().key("", "")..).map(|(key, _)| key);
+        let from_kind =
+            bundle.declared.range::<ObjectKey, _>(kind.in_any_version().key("", "")..).map(|(key, _)| &**key);
         let mut keys: BTreeSet<ObjectKey> =
             from_kind.take_while(|key| key.group == kind.group && key.kind == kind.kind).cloned().collect();
         let mut states = Vec::new();

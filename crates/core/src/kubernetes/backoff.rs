@@ -6,7 +6,7 @@ use crate::kubernetes::api_error::Category;
 
 pub const LONGEST: Duration = Duration::from_secs(60);
 /// Nothing announces the end of an outage, so this bounds how long recovery takes.
-const LONGEST_IN_OUTAGE: Duration = Duration::from_secs(8);
+const LONGEST_IN_OUTAGE: Duration = Duration::from_secs(4);
 
 /// Delays that start at a quarter of a second and double up to [`LONGEST`].
 #[derive(Debug, Clone, Copy, Default)]
@@ -61,10 +61,10 @@ mod tests {
     }
 
     #[test]
-    fn an_outage_is_retried_within_eight_seconds_and_slows_no_later_retry() {
+    fn an_outage_is_retried_within_four_seconds_and_slows_no_later_retry() {
         let mut backoff = Backoff::default();
         let delays: Vec<_> = (0..8).map(|_| backoff.delay_after(Category::Unavailable).as_millis()).collect();
-        assert_eq!(delays, [250, 500, 1000, 2000, 4000, 8000, 8000, 8000]);
+        assert_eq!(delays, [250, 500, 1000, 2000, 4000, 4000, 4000, 4000]);
         assert_eq!(backoff.delay_after(Category::Forbidden).as_millis(), 250);
     }
 }

@@ -25,6 +25,15 @@ const COMMON: &[u8] = concat!(
 )
 .as_bytes();
 
+pub(crate) fn compress(bytes: &[u8]) -> Box<[u8]> {
+    // A copy, since the compressor's buffer is larger than its input and would leave a hole behind.
+    compress_prepend_size_with_dict(bytes, COMMON).as_slice().into()
+}
+
+pub(crate) fn decompress(bytes: &[u8]) -> Vec<u8> {
+    decompress_size_prepended_with_dict(bytes, COMMON).unwrap_or_default()
+}
+
 /// A snapshot, compressed. Two are equal exactly when their snapshots are.
 #[derive(Clone, PartialEq)]
 pub struct CompactSnapshot {
@@ -34,13 +43,11 @@ pub struct CompactSnapshot {
 
 impl CompactSnapshot {
     pub fn new(Snapshot { resource_version, object }: &Snapshot) -> Self {
-        // A copy, since the compressor's buffer is larger than its input and would leave a hole behind.
-        let object = compress_prepend_size_with_dict(&object.0, COMMON).as_slice().into();
-        Self { resource_version: resource_version.clone(), object }
+        Self { resource_version: resource_version.clone(), object: compress(&object.0) }
     }
 
     pub fn object(&self) -> Document {
-        Document(decompress_size_prepended_with_dict(&self.object, COMMON).unwrap_or_default().into())
+        Document(decompress(&self.object).into())
     }
 
     pub fn expand(&self) -> Snapshot {
@@ -54,17 +61,17 @@ impl std::fmt::Debug for CompactSnapshot {
     }
 }
 
-/// A settled form as bytes, which take an eighth of the memory of its tree.
+/// A settled form as compressed bytes, which take under an eighth of the memory of its tree.
 #[derive(Clone)]
 pub(crate) struct CompactSettled(Box<[u8]>);
 
 impl CompactSettled {
     pub fn new(settled: &Settled) -> Self {
-        Self(settled.to_bytes().as_slice().into())
+        Self(compress(&settled.to_bytes()))
     }
 
     pub fn expand(&self) -> Option<Settled> {
-        Settled::from_bytes(&self.0)
+        Settled::from_bytes(&decompress(&self.0))
     }
 }
 

@@ -5,6 +5,7 @@ pub mod declared_owners;
 pub mod guard;
 pub mod message;
 pub mod query;
+pub(crate) mod quiet_objects;
 pub mod rebase;
 pub mod replicas;
 pub mod stream;

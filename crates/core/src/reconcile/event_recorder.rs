@@ -46,7 +46,8 @@ impl EventRecorder {
         }
         let is_first = self.last_read.is_none();
         self.last_read = Some(meta.resource_version.clone());
-        for mut record in self.status_events.advance(bundle.id(), &meta.status, now) {
+        let whole = if self.status_events.has_open_problems() { bundle.whole_status() } else { None };
+        for mut record in self.status_events.advance(bundle.id(), whole.as_ref().unwrap_or(&meta.status), now) {
             if meta.status.observed_generation == bundle.generation() {
                 record.trace_id = self.rollout.trace_id(now);
                 if record.what == EventType::Synced {

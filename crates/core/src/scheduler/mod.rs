@@ -17,8 +17,9 @@ pub use self::effects::{Effect, InFlight, Outgoing, Report};
 use self::event_log::{EventLog, EventQuota};
 use self::shares::Shares;
 use crate::model::bundle_id::BundleId;
-use crate::protocol::message::{Lane, Origin, Reply, Update};
+use crate::protocol::message::{Action, Lane, Origin, Reply, Update};
 use crate::protocol::query::{Answer, Query};
+use crate::protocol::quiet_objects::QuietObjects;
 use crate::protocol::stream::{Body, Position, ReplayCause};
 use crate::reconcile::{Capacity, CommandTarget, DEADLINE, Dispatch, Effort, Reconciler, Stats};
 
@@ -37,7 +38,7 @@ pub const RESERVED_BUNDLE_WRITES: usize = 1;
 pub struct Scheduler {
     /// That of the last message, while none has been missed since a replay began.
     position: Option<Position>,
-    bundles: HashMap<BundleId, ScheduledBundle>,
+    bundles: HashMap<BundleId, Box<ScheduledBundle>>,
     /// The Bundles that have had an update or an outcome since the last poll.
     changed: Vec<BundleId>,
     timers: BTreeSet<(Timestamp, BundleId)>,
@@ -47,7 +48,7 @@ pub struct Scheduler {
     /// With the Bundles that have more bulk commands than the partition takes. They send one each, in rotation.
     bulk: Shares<BundleId>,
     /// With the writes of a status or a finalizer that have to wait. Each Bundle has at most one.
-    bundle_writes: Shares<Dispatch>,
+    bundle_writes: Shares<(Box<Dispatch>, QuietObjects)>,
     /// Why the watcher cannot see, and why this differ cannot. With either, no object is written.
     watcher_blindness: Option<String>,
     own_blindness: Option<String>,
@@ -170,7 +171,7 @@ impl Scheduler {
             self.bundles.remove(&id);
             return;
         }
-        let bundle = self.bundles.entry(id.clone()).or_insert_with(|| ScheduledBundle::new(id.clone()));
+        let bundle = self.bundles.entry(id.clone()).or_insert_with(|| Box::new(ScheduledBundle::new(id.clone())));
         bundle.awaits_replay = false;
         for update in updates {
             bundle.reconciler.update(update, origin.as_ref());
@@ -210,11 +211,14 @@ impl Scheduler {
             }
             self.poll_bundle(id, 1, now);
         }
-        while let Some(mut dispatch) = self.bundle_writes.dequeue() {
+        while let Some((mut dispatch, quiet_objects)) = self.bundle_writes.dequeue() {
+            if let Action::Status { status, .. } = &mut dispatch.command.action {
+                quiet_objects.put_back(status);
+            }
             // Its guard is the Bundle's resourceVersion, so the wait has made it no less safe.
             dispatch.command.deadline = now + DEADLINE;
             self.bundle_writes.start(&dispatch.command.bundle.namespace);
-            self.effects.push(Effect::send(dispatch.command.bundle.clone(), dispatch));
+            self.effects.push(Effect::send(dispatch.command.bundle.clone(), *dispatch));
         }
         std::mem::take(&mut self.effects)
     }
@@ -232,9 +236,10 @@ impl Scheduler {
             Some(why) => bundle.reconciler.poll_blind(why, now).into_iter().collect(),
             None => bundle.reconciler.poll(now, capacity, self.effort),
         };
-        for dispatch in dispatches {
+        for mut dispatch in dispatches {
             if dispatch.target == CommandTarget::Bundle {
-                self.bundle_writes.enqueue(&id.namespace, dispatch);
+                let quiet_objects = QuietObjects::take_from_action(&mut dispatch.command.action);
+                self.bundle_writes.enqueue(&id.namespace, (Box::new(dispatch), quiet_objects));
                 continue;
             }
             match dispatch.lane {

@@ -22,15 +22,19 @@ use crate::plan::order;
 use crate::plan::prune::Occasion;
 use crate::plan::warnings;
 use crate::protocol::message::{Action, BundleMeta, Command, Desired, KindState};
+use crate::protocol::quiet_objects::QuietObjects;
 use crate::rollout::permit::Permit;
 
 pub(super) struct BundleState {
     id: BundleId,
     /// Without its declarations, which the objects' states hold.
     desired: Desired,
+    /// Its status lacks `quiet_objects`.
     meta: Option<BundleMeta>,
+    quiet_objects: QuietObjects,
     received: Received,
-    kinds: BTreeMap<Gvk, KindState>,
+    /// The states are boxed, since a node of the map has room for many more than most Bundles have.
+    kinds: BTreeMap<Gvk, Box<KindState>>,
     /// The CRD generation with which each kind was last listed, which outlasts a replay.
     crd_generations: HashMap<Gvk, Option<i64>>,
     declared: Declared,
@@ -81,6 +85,7 @@ impl BundleState {
             id,
             desired: Desired::default(),
             meta: None,
+            quiet_objects: QuietObjects::default(),
             received: Received::default(),
             kinds: BTreeMap::new(),
             crd_generations: HashMap::new(),
@@ -159,6 +164,7 @@ impl BundleState {
         let mut concerns_objects = is_orphaning && !self.told_to_orphan;
         self.told_to_orphan |= is_orphaning;
         self.pruned_generation = self.pruned_generation.max(new.status.pruned_generation);
+        let mut quiet_objects = QuietObjects::take_from(&mut new.status);
         if let Some(old) = self.meta.take() {
             concerns_objects |= old.unready != new.unready
                 || old.cycle != new.cycle
@@ -172,8 +178,10 @@ impl BundleState {
                 new.resource_version = old.resource_version;
                 new.finalizers = old.finalizers;
                 new.status = old.status;
+                quiet_objects = std::mem::take(&mut self.quiet_objects);
             }
         }
+        self.quiet_objects = quiet_objects;
         self.dependencies.observe(&new);
         self.meta = Some(new);
         self.received.meta = true;
@@ -181,14 +189,17 @@ impl BundleState {
     }
 
     /// Takes in a write to the Bundle that the server has accepted, unless the watch is already past it.
-    pub fn written(&mut self, action: Action, resource_version: String) {
+    pub fn written(&mut self, action: Action, quiet_objects: QuietObjects, resource_version: String) {
         let Some(meta) = &mut self.meta else { return };
         if is_older(&resource_version, &meta.resource_version) {
             return;
         }
         meta.resource_version = resource_version;
         match action {
-            Action::Status { status, .. } => meta.status = *status,
+            Action::Status { status, .. } => {
+                meta.status = *status;
+                self.quiet_objects = quiet_objects;
+            }
             Action::Finalizers { finalizers, .. } => meta.finalizers = finalizers,
             _ => {}
         }
@@ -208,7 +219,7 @@ impl BundleState {
         }
         match state {
             KindState::Pending => self.kinds.remove(&gvk),
-            state => self.kinds.insert(gvk, state),
+            state => self.kinds.insert(gvk, Box::new(state)),
         };
         change
     }
@@ -253,8 +264,18 @@ impl BundleState {
         self.meta.as_ref()
     }
 
+    /// Of the objects, it is sure to list only those that have a problem.
     pub fn stored_status(&self) -> Option<&BundleStatus> {
         self.meta().map(|meta| &meta.status)
+    }
+
+    pub fn whole_status(&self) -> Option<BundleStatus> {
+        self.stored_status().map(|status| self.quiet_objects.restore(status))
+    }
+
+    pub fn has_stored(&self, status: &BundleStatus) -> bool {
+        let mut status = status.clone();
+        QuietObjects::take_from(&mut status) == self.quiet_objects && self.stored_status() == Some(&status)
     }
 
     /// Whether the stored status is of this generation, and names no problem of an object.
@@ -332,14 +353,14 @@ impl BundleState {
     }
 
     pub fn kind(&self, gvk: &Gvk) -> &KindState {
-        self.kinds.get(gvk).unwrap_or(&KindState::Pending)
+        self.kinds.get(gvk).map_or(&KindState::Pending, Box::as_ref)
     }
 
     /// A kind in whichever version is listed.
     pub fn listed_kind(&self, kind: &GroupKind) -> Option<&Kind> {
         let versions = self.kinds.range(kind.in_any_version()..);
         let mut versions = versions.take_while(|(gvk, _)| gvk.group == kind.group && gvk.kind == kind.kind);
-        versions.find_map(|(_, state)| match state {
+        versions.find_map(|(_, state)| match &**state {
             KindState::Listed(kind) => Some(kind),
             _ => None,
         })
@@ -360,10 +381,8 @@ impl BundleState {
     }
 
     pub fn has_failing_kind(&self) -> bool {
-        let is_failing = |(gvk, state): (&Gvk, &KindState)| {
-            matches!(state, KindState::Failing(_)) && self.declared.kinds.contains(&gvk.group_kind())
-        };
-        self.kinds.iter().any(is_failing)
+        let mut failing = self.kinds.keys().filter(|gvk| matches!(self.kind(gvk), KindState::Failing(_)));
+        failing.any(|gvk| self.declared.kinds.contains(&gvk.group_kind()))
     }
 
     /// Whether the list of such a kind is under way, and has not failed.

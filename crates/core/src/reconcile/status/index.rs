@@ -1,6 +1,7 @@
 //! What each object last reported, indexed so that gates and the status never walk the whole Bundle.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use super::links::LinkIndex;
 use super::report::{Activity, Inquiry, Report, Role};
@@ -28,6 +29,24 @@ struct Rank {
     key: Key,
 }
 
+impl Rank {
+    fn of(key: &Key, report: &Report) -> Self {
+        let sync = report.reason.sync();
+        let has_nothing_to_show =
+            report.added.is_empty() && report.yielded.is_empty() && report.reported.is_none() && report.is_declared();
+        let awaits_gate = report.gate.is_some() && sync != SyncReason::InSync;
+        Self { sync, awaits_gate, health: report.health_reason(), has_nothing_to_show, key: key.clone() }
+    }
+
+    fn urgency(&self) -> Urgency {
+        match (self.sync.is_problem(), self.health.is_problem()) {
+            (true, _) => Urgency::OutOfSync,
+            (false, true) => Urgency::Unhealthy,
+            (false, false) => Urgency::Ordinary,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Sums {
     pub by_sync: [usize; SyncReason::ALL.len()],
@@ -46,7 +65,7 @@ pub struct Sums {
 
 #[derive(Default)]
 pub struct StatusIndex {
-    reports: HashMap<Key, Report>,
+    reports: HashMap<Key, Arc<Report>>,
     /// Indexed by urgency.
     ranked: [BTreeSet<Rank>; 3],
     inquiries: BTreeSet<(HealthReason, Key)>,
@@ -94,7 +113,7 @@ impl Edit {
 
 impl StatusIndex {
     pub fn set(&mut self, key: &Key, report: Option<Report>) {
-        if self.reports.get(key) == report.as_ref() {
+        if self.report(key) == report.as_ref() {
             return;
         }
         self.version += 1;
@@ -102,9 +121,19 @@ impl StatusIndex {
             self.edit(Edit::Remove, key, &old);
         }
         if let Some(new) = report {
+            let new = self.shared(key, new);
             self.edit(Edit::Add, key, &new);
             self.reports.insert(key.clone(), new);
         }
+    }
+
+    /// Most objects report the same as those that are ranked next to them, and then keep no copy of their own.
+    fn shared(&self, key: &Key, report: Report) -> Arc<Report> {
+        let rank = Rank::of(key, &report);
+        let ranked = &self.ranked[rank.urgency() as usize];
+        let neighbours = [ranked.range(..&rank).next_back(), ranked.range(&rank..).next()];
+        let mut reports = neighbours.into_iter().flatten().filter_map(|neighbour| self.reports.get(&neighbour.key));
+        reports.find(|other| ***other == report).cloned().unwrap_or_else(|| Arc::new(report))
     }
 
     fn edit(&mut self, edit: Edit, key: &Key, report: &Report) {
@@ -121,16 +150,8 @@ impl StatusIndex {
         if report.role == Role::Hook {
             return edit.set(&mut self.hooks, key.clone());
         }
-        let has_nothing_to_show =
-            report.added.is_empty() && report.yielded.is_empty() && report.reported.is_none() && report.is_declared();
-        let awaits_gate = report.gate.is_some() && sync != SyncReason::InSync;
-        let urgency = match (sync.is_problem(), health.is_problem()) {
-            (true, _) => Urgency::OutOfSync,
-            (false, true) => Urgency::Unhealthy,
-            (false, false) => Urgency::Ordinary,
-        };
-        let rank = Rank { sync, awaits_gate, health, has_nothing_to_show, key: key.clone() };
-        edit.set(&mut self.ranked[urgency as usize], rank);
+        let rank = Rank::of(key, report);
+        edit.set(&mut self.ranked[rank.urgency() as usize], rank);
         if health != HealthReason::Healthy {
             edit.set(&mut self.unhealthy, (health, sync != SyncReason::InSync, key.clone()));
         }
@@ -212,7 +233,7 @@ impl StatusIndex {
     }
 
     pub fn report(&self, key: &ObjectKey) -> Option<&Report> {
-        self.reports.get(key)
+        self.reports.get(key).map(Arc::as_ref)
     }
 
     pub fn unready_below(&self, wave: i64) -> Option<&ObjectKey> {
@@ -270,12 +291,13 @@ impl StatusIndex {
 
     /// Every object, those with the worst problems first.
     pub fn ranked(&self) -> impl Iterator<Item = (&Key, &Report)> {
-        self.ranked.iter().flatten().filter_map(|rank| self.reports.get_key_value(&rank.key))
+        self.ranked.iter().flatten().filter_map(|rank| Some((&rank.key, self.report(&rank.key)?)))
     }
 
     /// The object whose sync reason is the Bundle's.
     pub fn least_synced(&self) -> Option<(&Key, &Report)> {
-        self.reports.get_key_value(&self.ranked.iter().filter_map(BTreeSet::first).min()?.key)
+        let key = &self.ranked.iter().filter_map(BTreeSet::first).min()?.key;
+        Some((key, self.report(key)?))
     }
 
     /// The unhealthy workloads, the worst first.

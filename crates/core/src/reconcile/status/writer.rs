@@ -12,6 +12,7 @@ use crate::bundle::*;
 use crate::kubernetes::backoff::Backoff;
 use crate::kubernetes::object::ObjectKey;
 use crate::protocol::message::{Action, Outcome};
+use crate::protocol::quiet_objects::QuietObjects;
 use crate::reconcile::after;
 use crate::reconcile::bundle_state::BundleState;
 use crate::reconcile::dispatch::Event;
@@ -47,7 +48,7 @@ pub struct StatusWriter {
     is_short: bool,
     /// The version of the index for which the stored status is right.
     reported: Option<u64>,
-    in_flight: Option<Action>,
+    in_flight: Option<(Action, QuietObjects)>,
     last_write: Timestamp,
     busy_since: Option<Timestamp>,
     fetching_since: Option<Timestamp>,
@@ -150,12 +151,12 @@ impl StatusWriter {
     }
 
     pub fn finish(&mut self, outcome: Outcome, bundle: &mut BundleState, now: Timestamp) {
-        let Some(action) = self.in_flight.take() else { return };
+        let Some((action, quiet_objects)) = self.in_flight.take() else { return };
         self.reported = None;
         match outcome {
             Ok(written) => {
                 self.backoff.reset();
-                bundle.written(action, written.resource_version);
+                bundle.written(action, quiet_objects, written.resource_version);
             }
             Err(error) if error.is_too_large() && !self.is_short => self.is_short = true,
             Err(error) => {
@@ -208,8 +209,14 @@ impl StatusWriter {
             }
             Action::Status { resource_version, status: self.due_status(bundle, index, &meta.status, kinds, now)? }
         };
-        self.in_flight = Some(action.clone());
-        Some(action)
+        Some(self.start(action))
+    }
+
+    fn start(&mut self, action: Action) -> Action {
+        let mut kept = action.clone();
+        let quiet_objects = QuietObjects::take_from_action(&mut kept);
+        self.in_flight = Some((kept, quiet_objects));
+        action
     }
 
     /// The write that takes back what the stored status says is true, if it is due.
@@ -221,9 +228,8 @@ impl StatusWriter {
             return None;
         }
         let meta = bundle.meta()?;
-        let status = Box::new(fallback::blind(&meta.status, why, now)?);
-        self.in_flight = Some(Action::Status { resource_version: meta.resource_version.clone(), status });
-        self.in_flight.clone()
+        let status = Box::new(fallback::blind(&bundle.whole_status()?, why, now)?);
+        Some(self.start(Action::Status { resource_version: meta.resource_version.clone(), status }))
     }
 
     fn may_write(&mut self, now: Timestamp) -> bool {
@@ -329,7 +335,7 @@ impl StatusWriter {
         if self.is_short {
             fallback::shorten(&mut status);
         }
-        if status == *stored {
+        if bundle.has_stored(&status) {
             self.reported = Some(index.version());
             return None;
         }
