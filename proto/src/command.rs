@@ -1,3 +1,5 @@
+//! Commands and their replies, as they go on the bus.
+
 use bytes::Bytes;
 use jiff::Timestamp;
 use prost::Message;

@@ -1,3 +1,5 @@
+//! The types that several messages share.
+
 use bytes::Bytes;
 use trueup_core::kubernetes::object::{Document, Gvk, ObjectKey, Resource};
 use trueup_core::model::bundle_id::BundleId;

@@ -1,3 +1,5 @@
+//! Event records, and the queries of a gateway with their answers, as they go on the bus.
+
 use bytes::Bytes;
 use prost::Message;
 use serde::Serialize;

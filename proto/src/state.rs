@@ -1,3 +1,5 @@
+//! The watcher's updates, as they go on the bus.
+
 use std::sync::Arc;
 
 use bytes::Bytes;

@@ -145,7 +145,9 @@ impl Handle {
             None => json!({"name": self.name}),
         };
         metadata["annotations"] = annotations;
-        if let Some(traceparent) = TraceContext::current().traceparent().filter(|_| spec != json!({})) {
+        if let Some(traceparent) = TraceContext::current().traceparent()
+            && spec != json!({})
+        {
             // The generation keeps a later change by other means out of this trace.
             let generation = seen.map_or(1, |seen| seen.metadata.generation + 1);
             metadata["annotations"][TRACE] = format!("{generation} {traceparent}").into();

@@ -119,7 +119,9 @@ pub async fn to_cluster(handle: &Handle, bundle: &Bundle, restored: Option<u64>)
     let doubts = previews.unseen.iter().filter(|unseen| unseen.loss != Loss::Explanation);
     let (mut notes, mut objects): (Vec<String>, _) =
         (doubts.take(5).map(ToString::to_string).collect(), previews.objects);
-    if let Some(number) = in_force.filter(|_| previews.unseen.iter().any(|unseen| unseen.loss == Loss::Objects)) {
+    if let Some(number) = in_force
+        && previews.unseen.iter().any(|unseen| unseen.loss == Loss::Objects)
+    {
         let mut by_revisions = preview::revisions::between(&content(handle, bundle, Some(number)).await?, &new);
         let seen: HashSet<ObjectKey> = objects.iter().map(|it| ObjectKey::from(&it.object)).collect();
         by_revisions.retain(|it| !seen.contains(&ObjectKey::from(&it.object)));

@@ -59,14 +59,15 @@ async fn tail(
     is_previous: bool,
     most_lines: usize,
 ) -> Result<Log, Error> {
-    let (name, most_bytes) = (text(&pod["metadata"]["name"]), most_lines * LINE_BYTES);
+    let name = text(&pod["metadata"]["name"]);
+    let most_bytes = most_lines * LINE_BYTES;
     let request = Request::get(Url::new("v1", "pods", text(&pod["metadata"]["namespace"])).join(name).join("log"))
         .with("container", container)
         .with("previous", is_previous.to_string())
         .with("limitBytes", most_bytes.to_string());
     // The limit cuts off the end, which is what matters most.
-    let (mut wanted, mut log) =
-        (most_lines, cluster.send(request.clone().with("tailLines", most_lines.to_string())).await?);
+    let mut wanted = most_lines;
+    let mut log = cluster.send(request.clone().with("tailLines", most_lines.to_string())).await?;
     while log.len() >= most_bytes && wanted > 1 {
         wanted = wanted.div_ceil(5);
         log = cluster.send(request.clone().with("tailLines", wanted.to_string())).await?;

@@ -186,7 +186,8 @@ pub(crate) async fn delete_unused_secrets(
         .with("fieldSelector", format!("type={SECRET_TYPE}"))
         .metadata_list();
     let stored = handle.cluster.json(listing).await?;
-    let (mut unused, mut unowned) = (Vec::new(), Vec::new());
+    let mut unused = Vec::new();
+    let mut unowned = Vec::new();
     for secret in items(&stored["items"]) {
         let name = text(&secret["metadata"]["name"]);
         if annotation(secret, BUNDLE_ANNOTATION) != Some(&handle.name) {

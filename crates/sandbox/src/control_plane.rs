@@ -1,3 +1,5 @@
+//! Runs etcd, an API server and a controller manager on loopback.
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 

@@ -56,7 +56,9 @@ impl GitServer {
         let shared = Arc::new(Shared { folder: Folder::new()?, requests: AtomicUsize::new(0) });
         let listener = TcpListener::bind((address, 0)).await?;
         let url = format!("http://{}", listener.local_addr()?);
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let listener = listener.tap_io(|stream| {
+            let _ = stream.set_nodelay(true);
+        });
         Ok(Self { url, task: tokio::spawn(axum::serve(listener, routes(&shared)).into_future()), shared })
     }
 
@@ -73,7 +75,8 @@ impl GitServer {
     /// An empty repository whose default branch is main.
     pub fn repository(&self, name: &str) -> anyhow::Result<Repository> {
         let root = self.shared.folder.path();
-        let (bare, checkout) = (root.join(format!("{name}.git")), root.join(format!("{name}.checkout")));
+        let bare = root.join(format!("{name}.git"));
+        let checkout = root.join(format!("{name}.checkout"));
         std::fs::create_dir_all(&checkout)?;
         let repository = Repository { url: format!("{}/{name}.git", self.url), bare, checkout };
         let bare = repository.bare.to_string_lossy();

@@ -1,3 +1,5 @@
+//! Runs a NATS server on loopback.
+
 use std::process::Command;
 
 use crate::process::{Folder, Server, free_port, is_listening, tool};

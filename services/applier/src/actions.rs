@@ -12,12 +12,13 @@ use trueup_runtime::cluster::{Cluster, Request, Url};
 const RECENT: SignedDuration = SignedDuration::from_mins(10);
 const ATTEMPTS: u32 = 8;
 
-pub fn tell(cluster: &Cluster, bundle: &BundleId, taken: &Taken) {
+pub fn write_event(cluster: &Cluster, bundle: &BundleId, taken: &Taken) {
     if Timestamp::now().duration_since(taken.time) > RECENT {
         return;
     }
     let event = Document::new(&taken.record(bundle).to_event(0));
-    let (cluster, request) = (cluster.clone(), Request::create(Url::new("v1", "events", &bundle.namespace), event));
+    let cluster = cluster.clone();
+    let request = Request::create(Url::new("v1", "events", &bundle.namespace), event);
     tokio::spawn(async move {
         for attempt in 0..ATTEMPTS {
             let Some(error) = cluster.send(request.clone()).await.err().filter(|it| it.code() != Some(409)) else {

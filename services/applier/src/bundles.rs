@@ -42,7 +42,9 @@ impl Bundles {
             let (id, bundle) = read(item);
             let is_new =
                 |taken: &&Taken| self.0.borrow().get(&id).and_then(|it| it.last_action.as_deref()) != Some(taken);
-            bundle.last_action.as_deref().filter(is_new).inspect(|taken| actions::tell(cluster, &id, taken));
+            if let Some(taken) = bundle.last_action.as_deref().filter(is_new) {
+                actions::write_event(cluster, &id, taken);
+            }
             (id, bundle)
         };
         let apply = async |change: Mirrored<(BundleId, Bundle)>| {

@@ -43,8 +43,12 @@ pub async fn run(context: Arc<Context>, readiness: Readiness) {
                     running.insert(id, start());
                 }
             },
-            Mirrored::Put((id, None)) => drop(running.remove(&id)),
-            Mirrored::Remove(item) => drop(running.remove(&item.bundle_id())),
+            Mirrored::Put((id, None)) => {
+                running.remove(&id);
+            }
+            Mirrored::Remove(item) => {
+                running.remove(&item.bundle_id());
+            }
         }
         async {}
     };

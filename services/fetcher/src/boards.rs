@@ -34,7 +34,8 @@ impl Boards {
         let namespace = &bundle.metadata.namespace;
         let name = (namespace.clone(), bundle.metadata.name.clone());
         let (repository, position) = bundle.spec.source.as_ref().and_then(Position::of).unzip();
-        let (repository, taken) = (repository.unwrap_or_default(), clock::now());
+        let repository = repository.unwrap_or_default();
+        let taken = clock::now();
         let shared = self.0.get_or_make(repository.clone(), Default::default);
         if let Some(position) = position {
             let targets = bundle.spec.options.depends_on.iter().map(|dependency| dependency.target(namespace));
@@ -55,7 +56,10 @@ impl Seat {
     pub fn show(&self, poll: &Poll, outlook: Outlook, children: Option<Arc<[(Name, Position)]>>) {
         self.shared.send_if_modified(|shared| {
             let is_own = shared.holders.get(&self.name) == Some(&self.taken);
-            let Some(standing) = shared.board.get_mut(&self.name).filter(|_| is_own) else { return false };
+            if !is_own {
+                return false;
+            }
+            let Some(standing) = shared.board.get_mut(&self.name) else { return false };
             let children = children.unwrap_or_else(|| standing.children.clone());
             let new = Standing { poll: Some(poll.clone()), outlook, children, ..standing.clone() };
             std::mem::replace(standing, new) != *standing

@@ -99,7 +99,8 @@ async fn hook(
 /// The HMAC of the body, of which nothing is kept.
 async fn signature_of(body: Body, token: Option<&str>) -> Result<String, Refusal> {
     let mut signer = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, token.unwrap_or_default().as_bytes()));
-    let (mut chunks, mut size) = (body.into_data_stream(), 0);
+    let mut chunks = body.into_data_stream();
+    let mut size = 0;
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|_| (StatusCode::BAD_REQUEST, "the body is cut short\n"))?;
         size += chunk.len();

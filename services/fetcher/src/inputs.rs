@@ -101,7 +101,8 @@ impl Followed {
         if let Some(read) = last_read.as_ref().filter(is_fresh) {
             return Ok(read.data.clone());
         }
-        let (began, at) = (clock::now(), Instant::now());
+        let began = clock::now();
+        let at = Instant::now();
         let data = self.input.read(cluster, &self.namespace, Some(&self.account)).await?;
         *last_read = Some(Read { began, at, version, data: data.clone() });
         Ok(data)

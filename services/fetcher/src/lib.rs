@@ -130,7 +130,8 @@ async fn follow_election(
                 let leads = view?.leads();
                 if is_active.replace(leads) != Some(leads) {
                     tracing::info!("this fetcher is {}", if leads { "active" } else { "standing by" });
-                    let (context, readiness) = (context.clone(), readiness.clone());
+                    let context = context.clone();
+                    let readiness = readiness.clone();
                     task = Some(AbortOnDropHandle::new(if leads {
                         tokio::spawn(active::run(context, readiness))
                     } else {

@@ -77,7 +77,9 @@ impl Remotes {
             Remote { repository: repository.into(), wishes, polls, _task: AbortOnDropHandle::new(task) }
         });
         let member = clock::now();
-        remote.wishes.send_modify(|wishes| drop(wishes.members.insert(member, (reference.clone(), interval))));
+        remote.wishes.send_modify(|wishes| {
+            wishes.members.insert(member, (reference.clone(), interval));
+        });
         Subscription { location, reference, member, polls: remote.polls.clone(), remote }
     }
 
@@ -130,7 +132,9 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.remote.wishes.send_modify(|wishes| drop(wishes.members.remove(&self.member)));
+        self.remote.wishes.send_modify(|wishes| {
+            wishes.members.remove(&self.member);
+        });
     }
 }
 
@@ -142,7 +146,9 @@ async fn keep_polling(
 ) {
     let mut changes = wishes.subscribe();
     let mut commits: HashMap<Reference, String> = HashMap::new();
-    let (mut began, mut ended_at, mut retry) = (0, Instant::now() - LEAST_PAUSE, None);
+    let mut began = 0;
+    let mut ended_at = Instant::now() - LEAST_PAUSE;
+    let mut retry = None;
     let mut backoff = Backoff::default();
     loop {
         let due = {
@@ -162,7 +168,8 @@ async fn keep_polling(
             }
             continue;
         }
-        let (mut references, mut push) = (BTreeSet::new(), None);
+        let mut references = BTreeSet::new();
+        let mut push = None;
         wishes.send_if_modified(|wishes| {
             (began, push) = (clock::now(), wishes.push.take());
             references.extend(wishes.members.values().map(|(reference, _)| reference.clone()));

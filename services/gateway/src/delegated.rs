@@ -56,7 +56,8 @@ impl Gateway {
     pub fn delegate<'a>(&'a self, caller: &'a Caller, scope: Scope) -> Result<Delegate<'a>, Status> {
         let names = Handle::check_name(&scope.namespace).and(Handle::check_name(&scope.name));
         names.map_err(|_| Status::invalid_argument("give a Bundle's namespace and name"))?;
-        let (namespace, name) = (scope.namespace.clone(), scope.name.clone());
+        let namespace = scope.namespace.clone();
+        let name = scope.name.clone();
         Ok(Delegate {
             gateway: self,
             caller,

@@ -51,7 +51,8 @@ type Heard = watch::Sender<HashMap<&'static str, Instant>>;
 
 /// Runs for ever.
 pub async fn follow(gateway: &Gateway, readiness: &Readiness) -> anyhow::Result<()> {
-    let (heard, started) = (Heard::default(), Instant::now());
+    let heard = Heard::default();
+    let started = Instant::now();
     let judge = async {
         loop {
             let unread = readiness.failure(Need::BUNDLES.name, Duration::ZERO).map(|_| {

@@ -28,7 +28,8 @@ pub struct Reviews {
 
 impl Reviews {
     pub fn new(cluster: Cluster) -> Self {
-        let (token_reviews, access_reviews) = (Semaphore::new(AT_ONCE), Semaphore::new(2 * AT_ONCE));
+        let token_reviews = Semaphore::new(AT_ONCE);
+        let access_reviews = Semaphore::new(2 * AT_ONCE);
         Self { cluster, answers: Mutex::default(), token_reviews, access_reviews }
     }
 

@@ -61,7 +61,9 @@ fn all_files(root: &Path) -> Result<Vec<String>, Problem> {
     let mut paths = Vec::new();
     for entry in walkdir::WalkDir::new(root).min_depth(1) {
         let entry = entry.map_err(|error| unreadable(root, error))?;
-        if let Some(path) = entry.path().strip_prefix(root).ok().filter(|_| !entry.file_type().is_dir()) {
+        if let Some(path) = entry.path().strip_prefix(root).ok()
+            && !entry.file_type().is_dir()
+        {
             paths.push(path.to_string_lossy().into_owned());
         }
     }

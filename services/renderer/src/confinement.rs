@@ -33,7 +33,9 @@ pub fn lack() -> Option<String> {
 
 #[cfg(target_os = "linux")]
 fn confine(readable: &[&Path], network: Network) -> anyhow::Result<()> {
-    let (sockets, files, ports) = (forbid_sockets(network), forbid_files(readable), forbid_ports(network));
+    let sockets = forbid_sockets(network);
+    let files = forbid_files(readable);
+    let ports = forbid_ports(network);
     sockets.and(files).and(ports)
 }
 

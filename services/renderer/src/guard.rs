@@ -52,7 +52,8 @@ impl Guard {
     }
 
     async fn resolve(&self, host: &str) -> Result<Vec<IpAddr>, Problem> {
-        let (resolver, name) = (self.resolver.clone(), host.to_owned());
+        let resolver = self.resolver.clone();
+        let name = host.to_owned();
         match tokio::time::timeout(RESOLVE_TIMEOUT, tokio::task::spawn_blocking(move || resolver(&name))).await {
             Ok(Ok(Ok(addresses))) if !addresses.is_empty() => Ok(addresses),
             _ => Err(Problem::unreachable(format!("the name {host} cannot be resolved"))),

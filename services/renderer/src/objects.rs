@@ -101,7 +101,7 @@ impl Objects {
             None => CatFile::start(transport::local(&self.home, 1)?).map_err(failed)?,
         };
         let object = cat_file.get(name, limit).map_err(failed)?;
-        *running = Some(cat_file).filter(|_| !matches!(object, Object::TooLarge));
+        *running = if matches!(object, Object::TooLarge) { None } else { Some(cat_file) };
         Ok(object)
     }
 

@@ -45,7 +45,7 @@ pub fn render(tree: Tree, workshop: &Workshop) -> Rendering {
         mentions.add(&String::from_utf8_lossy(&values.0));
     }
     selection.consulted.is_open |= may_pass;
-    let outcome = Outcome::Failed { key: Some(key).filter(|_| was_whole && !may_pass), problem, mentions };
+    let outcome = Outcome::Failed { key: (was_whole && !may_pass).then_some(key), problem, mentions };
     Rendering { consulted: selection.consulted, outcome }
 }
 

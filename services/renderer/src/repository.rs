@@ -115,7 +115,10 @@ impl Repository {
     /// Fetches refs that it has had before, without asking what has changed. Nothing if that does not work at once.
     async fn fetch_unasked(&self, remote: &mut Remote, wanted: &[&Reference]) -> Option<Vec<Result<Commit, Problem>>> {
         let names = wanted.iter().map(|reference| reference.check().ok().and(reference.exact_ref()));
-        let names: Vec<String> = names.collect::<Option<_>>().filter(|_| remote.refused.is_empty())?;
+        if !remote.refused.is_empty() {
+            return None;
+        }
+        let names: Vec<String> = names.collect::<Option<_>>()?;
         for name in &names {
             self.commit(&local_ref(name)).await.ok()??;
         }
@@ -175,7 +178,8 @@ impl Repository {
         }
         // What the server has listed as the tag's commit is not signed, so the tag is asked itself.
         let commit = self.commit(&tag).await?.ok_or_else(|| Problem::unreachable(format!("{name} has just moved")))?;
-        let (objects, id) = (self.objects.clone(), tag.clone());
+        let objects = self.objects.clone();
+        let id = tag.clone();
         let own_name = tokio::task::spawn_blocking(move || objects.tag_name(&id)).await;
         if own_name.map_err(|error| Problem::unreachable(error.to_string()))??.as_deref() != Some(short_name) {
             return Err(unverified(format!("the tag {short_name} was made under another name; tag the commit anew")));
@@ -233,7 +237,8 @@ impl Repository {
     }
 
     async fn commit(&self, name: &str) -> Result<Option<Commit>, Problem> {
-        let (objects, name) = (self.objects.clone(), name.to_owned());
+        let objects = self.objects.clone();
+        let name = name.to_owned();
         let read = tokio::task::spawn_blocking(move || objects.commit(&name)).await;
         read.map_err(|error| Problem::unreachable(error.to_string()))?
     }

@@ -56,7 +56,9 @@ impl Server {
             .layer(DefaultBodyLimit::max(MOST_REQUEST_BYTES))
             .layer(middleware::from_fn_with_state(Arc::new(self.token), authenticate))
             .with_state(renderer.clone());
-        let listener = self.listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let listener = self.listener.tap_io(|stream| {
+            let _ = stream.set_nodelay(true);
+        });
         let tidy = async {
             loop {
                 tokio::time::sleep(Duration::from_secs(30)).await;

@@ -59,7 +59,8 @@ pub fn spawn(command: Command) -> std::io::Result<Child> {
 
 pub async fn wait(child: std::io::Result<Child>, timeout: Duration, most_bytes: usize) -> Result<Output, Error> {
     let mut group = Group(child.map_err(Error::Io)?);
-    let (stdout, stderr) = (group.0.stdout.take(), group.0.stderr.take());
+    let stdout = group.0.stdout.take();
+    let stderr = group.0.stderr.take();
     let run = async {
         let (stdout, stderr) = tokio::try_join!(read_within(stdout, most_bytes), read_start(stderr))?;
         Ok(Output { status: group.0.wait().await.map_err(Error::Io)?, stdout, stderr })

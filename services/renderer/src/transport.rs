@@ -130,7 +130,9 @@ impl Transport {
 
     /// A fetch that is killed leaves its locks, and its part of a pack.
     pub fn remove_leftovers(&self) {
-        self.leftovers().for_each(|file| drop(std::fs::remove_file(file.path())));
+        for file in self.leftovers() {
+            let _ = std::fs::remove_file(file.path());
+        }
     }
 
     fn leftovers(&self) -> impl Iterator<Item = walkdir::DirEntry> {

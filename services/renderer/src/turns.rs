@@ -21,7 +21,8 @@ impl Pace {
     }
 
     pub async fn place(&self) -> Place {
-        let (permit, longest) = (self.places.clone().acquire_owned().await, self.longest);
+        let permit = self.places.clone().acquire_owned().await;
+        let longest = self.longest;
         AbortOnDropHandle::new(tokio::spawn(async move {
             tokio::time::sleep(longest).await;
             drop(permit);

@@ -133,7 +133,8 @@ impl Loader {
         let _parsing = namespace.parsing.lock().await;
         let limit = self.settings.namespace_mib;
         let room = (limit as usize).saturating_mul(1 << 20).saturating_sub(namespace.used_by_others_than(id));
-        let (name, key) = (id.namespace.clone(), self.sealing_key.clone());
+        let name = id.namespace.clone();
+        let key = self.sealing_key.clone();
         let read =
             move || Ok(entries(room)?.map(|entries| (size_of(&entries), Content::read(entries, &name, Some(&key)))));
         let read: Result<_, String> = tokio::task::spawn_blocking(read).await.map_err(|error| error.to_string())?;

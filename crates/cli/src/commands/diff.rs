@@ -137,7 +137,9 @@ async fn against_cluster(
     output::warn(&previews.warnings);
     output::warn(&trueup_client::upgrades::warnings(&handle.cluster, objects).await);
     output::warn(&Warning::without_effect(&previews.options, objects, &handle.namespace));
-    if let Some(error) = publish::check_detached(bundle, &options).err().filter(|_| !arguments.input.is_empty()) {
+    if let Some(error) = publish::check_detached(bundle, &options).err()
+        && !arguments.input.is_empty()
+    {
         return Ok((previews, Some(error.to_string())));
     }
     if arguments.overwrite_secrets || arguments.input.is_empty() {

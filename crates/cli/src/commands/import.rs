@@ -94,7 +94,9 @@ async fn read(global: &Global, arguments: &Arguments, cluster: Option<&Cluster>)
     for object in objects.iter_mut().filter(|object| text(&object["metadata"]["namespace"]).is_empty()) {
         map_at(object, &["metadata"]).insert("namespace".into(), namespace.as_str().into());
     }
-    if let Some(cluster) = cluster.filter(|_| arguments.files.is_empty()) {
+    if let Some(cluster) = cluster
+        && arguments.files.is_empty()
+    {
         let tool = match arguments.tool {
             Tool::Flux => import::Tool::Flux,
             Tool::Argocd => import::Tool::ArgoCd,
@@ -166,7 +168,8 @@ fn print(global: &Global, translations: &[&Translation]) -> anyhow::Result<bool>
 async fn take_over(global: &Global, imports: Vec<Import>, timeout: Duration) -> anyhow::Result<Exit> {
     let batch: Vec<String> =
         imports.iter().filter(|it| it.translation.spec.is_some()).map(|it| it.handle.to_string()).collect();
-    let (mut done, mut open) = (Vec::new(), Vec::new());
+    let mut done = Vec::new();
+    let mut open = Vec::new();
     for import in imports {
         let is_done = import.is_done().await.with_context(|| import.translation.original.to_string())?;
         if is_done { done.push(import) } else { open.push(import) }
@@ -215,8 +218,10 @@ async fn all_pass(imports: &mut [Import], batch: &[String]) -> anyhow::Result<bo
 }
 
 async fn report(global: &Global, import: &Import, progress: Progress, timeout: Duration) -> anyhow::Result<Value> {
-    let (handle, original) = (&import.handle, &import.translation.original);
-    let (mut failure, way_back) = (None, import.way_back(&global.cluster).await?);
+    let handle = &import.handle;
+    let original = &import.translation.original;
+    let mut failure = None;
+    let way_back = import.way_back(&global.cluster).await?;
     let progress = if progress == Progress::Observing && !way_back.is_empty() { Progress::Detached } else { progress };
     let outcome = match (progress, handle.find().await?) {
         (_, None) => format!("The {original} is not imported."),

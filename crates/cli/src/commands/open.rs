@@ -28,7 +28,8 @@ pub struct Arguments {
 
 pub async fn run(global: &Global, Arguments { name, port, no_browser }: Arguments) -> anyhow::Result<Exit> {
     let cluster = global.connect().await?;
-    let (of_all, own) = (may_watch(&cluster, GROUP, PLURAL, "").await?, global.namespace(&cluster));
+    let of_all = may_watch(&cluster, GROUP, PLURAL, "").await?;
+    let own = global.namespace(&cluster);
     let namespace = if of_all { "" } else { &own };
     let listed = cluster.send(Request::get(Url::bundles(namespace)).with("limit", "1").metadata_list()).await;
     listed.map_err(|error| anyhow!(explain_bundle_error(&error)))?;
@@ -43,7 +44,8 @@ pub async fn run(global: &Global, Arguments { name, port, no_browser }: Argument
     }
     let server =
         Server::bind(Settings { gateway_addr: Some(([127, 0, 0, 1], port).into()), ..Settings::default() }).await?;
-    let (secret, stop) = (trueup_sandbox::random_secret(), trueup_runtime::stop_signal()?);
+    let secret = trueup_sandbox::random_secret();
+    let stop = trueup_runtime::stop_signal()?;
     let link = format!("{}/#token={secret}{view}", server.url());
     output::result(global, &json!({"url": link}), &link);
     output::note("Whoever has this link acts as you, until Ctrl-C.");

@@ -91,7 +91,8 @@ pub async fn objects_of(
     bundle: Option<&Bundle>,
     checkout: Option<&Path>,
 ) -> anyhow::Result<Vec<Document>> {
-    let (source, namespace) = (recipe.source.clone(), recipe.namespace.clone());
+    let source = recipe.source.clone();
+    let namespace = recipe.namespace.clone();
     let inputs = read_inputs(&recipe, cluster, bundle).await;
     let supplies = inputs.supplies(&source)?;
     recipe.supplied = Ok(supplies.for_tools);
@@ -145,16 +146,19 @@ async fn session(
     let renderer = Renderer::new(Default::default())?;
     if let Some(root) = checkout.map(Path::to_path_buf) {
         return Ok(Session::new(recipe, observer, move |recipe| {
-            let (renderer, root, location) = (renderer.clone(), root.clone(), location.clone().ok());
+            let renderer = renderer.clone();
+            let root = root.clone();
+            let location = location.clone().ok();
             async move { renderer.render_checkout(&root, recipe, location).await }
         }));
     }
-    let (location, references) = (location?, vec![(Upstream::of(&recipe.source)?.reference, None)]);
+    let location = location?;
+    let references = vec![(Upstream::of(&recipe.source)?.reference, None)];
     let mut heads = renderer.poll(PollRequest { location: location.clone(), references, expects_change: true }).await;
     let commit = heads.pop().context("the renderer has given no commit")??.commit.resolved;
     Ok(Session::new(recipe, observer, move |recipe| {
-        let (renderer, request) =
-            (renderer.clone(), RenderRequest { location: location.clone(), commit: commit.clone(), recipe });
+        let renderer = renderer.clone();
+        let request = RenderRequest { location: location.clone(), commit: commit.clone(), recipe };
         async move { renderer.render(request).await }
     }))
 }

@@ -35,7 +35,9 @@ pub struct HelmFlags {
 
 fn values_from(text: &str) -> anyhow::Result<ValuesFrom> {
     let mut parts = text.splitn(3, '/');
-    let (kind, name, key) = (parts.next().map(str::to_ascii_lowercase), parts.next(), parts.next());
+    let kind = parts.next().map(str::to_ascii_lowercase);
+    let name = parts.next();
+    let key = parts.next();
     let entry = match (kind.as_deref(), name) {
         (Some("secret"), Some(name)) => json!({"secret": name, "key": key}),
         (Some("configmap" | "cm"), Some(name)) => json!({"configMap": name, "key": key}),
@@ -65,7 +67,8 @@ impl HelmFlags {
 
     /// With the places of the integers from `--set`.
     fn values(&self) -> anyhow::Result<(Value, Vec<String>)> {
-        let (mut all, mut set_alone) = (json!({}), json!({}));
+        let mut all = json!({});
+        let mut set_alone = json!({});
         for file in &self.values {
             for document in documents(file)? {
                 ensure!(document.is_object(), "{} is not a map of values; write it as KEY: VALUE", file.display());

@@ -29,7 +29,8 @@ pub fn lines(Change { path, actual, desired }: &Change, indent: &str, values: Va
             return [vec![start(notable(), '~')], changed_lines(actual, desired, indent, values)].concat();
         }
         (Some(actual), Some(desired)) => {
-            let (actual, desired) = (text(actual), text(desired));
+            let actual = text(actual);
+            let desired = text(desired);
             let common = actual.chars().zip(desired.chars()).take_while(|(one, other)| one == other).count();
             let [actual, desired] = [actual, desired].map(|value| fold(&value, common.saturating_sub(LEAD), values));
             start(notable(), '~').plain(": ").styled(bad(), actual).plain(" -> ").styled(good(), desired)

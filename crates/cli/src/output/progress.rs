@@ -18,7 +18,7 @@ pub async fn wait(handle: &Handle, written: Bundle, goal: Goal, timeout: Duratio
     let mut progress = Progress::new(goal);
     let mut story = Story::after(&written);
     let on_status = |bundle: &Bundle, obstacle: Option<&Obstacle>| {
-        story.news(bundle).iter().for_each(|step| progress.tell(step));
+        story.news(bundle).iter().for_each(|step| progress.show_step(step));
         if let Some(obstacle) = obstacle {
             progress.show(bundle, obstacle);
         }
@@ -71,7 +71,7 @@ impl Progress {
         Self { goal, bar: is_interactive.then(new_bar), last_text: String::new() }
     }
 
-    fn tell(&self, step: &str) {
+    fn show_step(&self, step: &str) {
         match &self.bar {
             Some(bar) => bar.suspend(|| note(step)),
             None => note(step),

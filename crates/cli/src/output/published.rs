@@ -31,7 +31,8 @@ pub async fn follow_and_print(
         text::result(global, &written.summary(), format_args!("{handle} follows {source}."));
         return Ok(Exit::Success);
     }
-    let (before, waiting_since) = (written.revision().cloned(), Instant::now());
+    let before = written.revision().cloned();
+    let waiting_since = Instant::now();
     let Waited { bundle, failure } = progress::wait_for_source(handle, written, flags.timeout).await?;
     if let Some(failure) = failure {
         if global.is_json() {
@@ -63,8 +64,10 @@ pub async fn wait_and_print(
     };
     let bundle = &waited.bundle;
     let changes = if bundle.is_observed() && !was_synced { bundle.status.changes.clone() } else { Changes::default() };
-    for warning in bundle.status.object_warnings().filter(|_| bundle.is_observed()) {
-        note(format_args!("warning: {warning}"));
+    if bundle.is_observed() {
+        for warning in bundle.status.object_warnings() {
+            note(format_args!("warning: {warning}"));
+        }
     }
     let source = bundle.followed().map(|followed| followed.state());
     for warning in source.iter().flat_map(|source| &source.warnings) {
@@ -73,8 +76,10 @@ pub async fn wait_and_print(
     if source.as_ref().is_some_and(|source| source.reason == SourceReason::Pinned) {
         note(format_args!("{handle} is pinned, and takes no commit until `trueup resume`."));
     }
-    for Adoption { object, paths, .. } in bundle.status.adoptions.iter().filter(|_| changes.adopted > 0) {
-        note(format_args!("{object} was changed as it was adopted, at {}", paths.join(", ")));
+    if changes.adopted > 0 {
+        for Adoption { object, paths, .. } in &bundle.status.adoptions {
+            note(format_args!("{object} was changed as it was adopted, at {}", paths.join(", ")));
+        }
     }
     for advice in changes.adopted_from.iter().filter_map(|tool| how_to_detach(tool)) {
         note(advice);

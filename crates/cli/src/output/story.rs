@@ -23,7 +23,10 @@ impl Story {
     }
 
     pub fn news(&mut self, bundle: &Bundle) -> Vec<String> {
-        let Some(rollout) = bundle.rollout().filter(|_| bundle.is_observed()) else { return Vec::new() };
+        if !bundle.is_observed() {
+            return Vec::new();
+        }
+        let Some(rollout) = bundle.rollout() else { return Vec::new() };
         if let Some(failure) = &rollout.failure {
             self.failed.clone_from(&failure.object);
         }

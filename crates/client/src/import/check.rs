@@ -65,7 +65,8 @@ impl Import {
 
     /// Why the other tool could not be detached for good.
     async fn obstacles(&self) -> anyhow::Result<Vec<Note>> {
-        let (cluster, key) = (&self.handle.cluster, &self.translation.original);
+        let cluster = &self.handle.cluster;
+        let key = &self.translation.original;
         let mut notes = Vec::from_iter(self.unfinished_release().await?.map(Note::blocks));
         match find(cluster, key).await? {
             Some((_, original)) => {

@@ -27,7 +27,8 @@ pub async fn gather(cluster: &Cluster, tool: Tool, namespace: &str) -> anyhow::R
             return list(cluster, records).await.context("cannot list Helm's releases");
         }
     };
-    let (mut objects, mut is_installed) = (Vec::new(), false);
+    let mut objects = Vec::new();
+    let mut is_installed = false;
     for (group, kind) in kinds {
         let gvk = Gvk { group: (*group).into(), kind: (*kind).into(), version: String::new() };
         let Some(resource) = cluster.discover(&gvk).await? else { continue };

@@ -53,7 +53,8 @@ impl Import {
 
     /// The commands that give the objects back, in their order. There are none if nothing has been detached.
     pub async fn way_back(&self, settings: &Settings) -> anyhow::Result<Vec<String>> {
-        let (handle, original) = (&self.handle, &self.translation.original);
+        let handle = &self.handle;
+        let original = &self.translation.original;
         let mut commands = self.way_back_to_helm().await?;
         // One that is being deleted would take its objects along.
         let found =

@@ -31,7 +31,8 @@ pub struct Import {
 
 impl Import {
     pub fn new(cluster: &Cluster, translation: Translation) -> Self {
-        let (namespace, name) = (translation.original.namespace.clone(), translation.name.clone());
+        let namespace = translation.original.namespace.clone();
+        let name = translation.name.clone();
         Self {
             handle: Handle { cluster: cluster.clone(), namespace, name },
             translation,

@@ -106,8 +106,9 @@ impl Import {
     }
 
     async fn store_values(&self, name: &str, values: &str) -> anyhow::Result<()> {
-        let (cluster, url, mark) =
-            (&self.handle.cluster, Url::secrets(&self.handle.namespace).join(name), self.translation.mark());
+        let cluster = &self.handle.cluster;
+        let url = Url::secrets(&self.handle.namespace).join(name);
+        let mark = self.translation.mark();
         let is_own = cluster.find(url.clone()).await?.is_none_or(|secret| annotation(&secret, IMPORTED) == Some(&mark));
         ensure!(is_own, "the Secret {name} is to hold the release's values, and exists already; rename it");
         let metadata = json!({"name": name, "annotations": {IMPORTED: mark}});

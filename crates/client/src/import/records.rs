@@ -19,7 +19,8 @@ impl Import {
     /// Afterwards Helm can neither upgrade nor uninstall the release.
     pub(super) async fn hide_release(&self) -> anyhow::Result<()> {
         let Some((namespace, name)) = &self.translation.release else { return Ok(()) };
-        let (cluster, secrets) = (&self.handle.cluster, || Url::secrets(namespace));
+        let cluster = &self.handle.cluster;
+        let secrets = || Url::secrets(namespace);
         let records = self.records_of("helm").await?;
         if records.is_empty() {
             return Ok(());

@@ -51,7 +51,9 @@ pub async fn inspect(
     status: Option<&ObjectStatus>,
     is_known: bool,
 ) -> anyhow::Result<Inspected> {
-    let (bundle, key, mut unseen) = (handle.get().await?, ObjectKey::from(object), Vec::new());
+    let bundle = handle.get().await?;
+    let key = ObjectKey::from(object);
+    let mut unseen = Vec::new();
     let declared = match status {
         None if is_known => None,
         _ => declaration(handle, &bundle, &key).await.unwrap_or_else(|error| {
@@ -125,7 +127,8 @@ pub(super) fn events_at(key: &ObjectKey) -> (&str, [(&'static str, &str); 2]) {
 }
 
 async fn events_of(cluster: &Cluster, key: &ObjectKey) -> Result<Vec<Occurrence>, Error> {
-    let ((namespace, fields), mut events) = (events_at(key), Vec::new());
+    let (namespace, fields) = events_at(key);
+    let mut events = Vec::new();
     let url = Url::new("v1", "events", namespace);
     let read = |event: Value| {
         let times = [

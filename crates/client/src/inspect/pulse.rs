@@ -27,7 +27,8 @@ struct Followed {
 
 impl Pulse {
     pub async fn of(cluster: &Cluster, object: &ObjectRef) -> Result<Self, Error> {
-        let (key, (sender, failures)) = (ObjectKey::from(object), watch::channel(Failures::default()));
+        let key = ObjectKey::from(object);
+        let (sender, failures) = watch::channel(Failures::default());
         let (namespace, fields) = events_at(&key);
         let events = Followed {
             watch: Watch::new(cluster, Url::new("v1", "events", namespace)).only_with(&fields).metadata_only(),

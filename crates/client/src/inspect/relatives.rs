@@ -112,7 +112,9 @@ async fn follow(cluster: Cluster, gvk: Gvk, place: Place, feeds: watch::Sender<B
                 update(Box::new(|feed| *feed = Feed { objects: std::mem::take(&mut listed), failure: None }))
             }
             Event::Changed(item) => update(Box::new(|feed| put(&mut feed.objects, item))),
-            Event::Deleted(item) => update(Box::new(|feed| drop(feed.objects.remove(&item.metadata.name)))),
+            Event::Deleted(item) => update(Box::new(|feed| {
+                feed.objects.remove(&item.metadata.name);
+            })),
             Event::Resumed => update(Box::new(|feed| feed.failure = None)),
             Event::Failing(error) => {
                 update(Box::new(|feed| {

@@ -99,8 +99,10 @@ impl<'a> DryRuns<'a> {
         match self.cluster.write(request.manager(MANAGER).dry_run()).await {
             Ok(reply) => {
                 // A webhook's warning may quote a value.
-                for text in reply.warnings.into_iter().filter(|_| !kinds::is_confidential(key)) {
-                    self.server_warnings.borrow_mut().entry(text).or_default().insert(key.clone());
+                if !kinds::is_confidential(key) {
+                    for text in reply.warnings {
+                        self.server_warnings.borrow_mut().entry(text).or_default().insert(key.clone());
+                    }
                 }
                 let stored = serde_json::from_slice(&reply.body);
                 Ok(Ok(normalized(

@@ -72,7 +72,8 @@ pub async fn overwritten_secrets(
         (secret, handle.cluster.json(request).await)
     };
     let mut reads = stream::iter(secrets).map(read).buffered(AT_ONCE);
-    let (mut overwritten, mut warnings) = (Vec::new(), Vec::new());
+    let mut overwritten = Vec::new();
+    let mut warnings = Vec::new();
     while let Some((secret, found)) = reads.next().await {
         match found.map(|object| changed_keys(&secret, &Live::new(object), &id, options)) {
             Ok(keys) if !keys.is_empty() => overwritten.push(format!("{} ({})", secret.key, some_of(&keys))),

@@ -158,7 +158,8 @@ pub async fn publish(
 
 /// Fails if objects would be published to a Bundle whose source would replace them.
 pub fn check_detached(bundle: Option<&Bundle>, options: &OptionChanges) -> anyhow::Result<()> {
-    if let Some(bundle) = bundle.filter(|_| !options.detach)
+    if let Some(bundle) = bundle
+        && !options.detach
         && let Some(source) = bundle.source_description()
     {
         bail!(

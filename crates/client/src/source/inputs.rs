@@ -124,7 +124,8 @@ impl Inputs {
             let data = self.get(&input, SourceReason::RenderFailed)?;
             let lacks =
                 || Problem::render_failed(format!("{input} has no {key} in UTF-8; add that, or name another `key`"));
-            let (name, text) = (format!("{key} of {input}"), data.values.get(key).ok_or_else(lacks)?.clone());
+            let name = format!("{key} of {input}");
+            let text = data.values.get(key).ok_or_else(lacks)?.clone();
             supplies.for_tools.values.push(Values { name, text, is_secret: input.kind == InputKind::Secret });
             supplies.versions.push(data.digest(Some(key)));
         }

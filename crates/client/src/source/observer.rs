@@ -119,7 +119,8 @@ impl Observer {
             let url = if lookup.name.is_empty() { url } else { url.join(&lookup.name) };
             (lookup, self.cluster.read_within(self.get(url), most_bytes).await)
         };
-        let (mut replies, mut answers) = (stream::iter(lookups).map(read).buffered(AT_ONCE), Vec::new());
+        let mut replies = stream::iter(lookups).map(read).buffered(AT_ONCE);
+        let mut answers = Vec::new();
         while let Some((lookup, reply)) = replies.next().await {
             let answer = match reply {
                 Ok(Some(object)) if object.len() <= room => Answer::Found(serde_json::from_slice(&object)?),
@@ -145,7 +146,8 @@ impl Observer {
             let reply = self.cluster.send(self.get(Url::crds().join(&name)).metadata_only()).await;
             (name, reply)
         };
-        let (mut replies, mut foreign) = (stream::iter(names.to_vec()).map(read).buffered(AT_ONCE), Vec::new());
+        let mut replies = stream::iter(names.to_vec()).map(read).buffered(AT_ONCE);
+        let mut foreign = Vec::new();
         while let Some((name, reply)) = replies.next().await {
             let crd = match reply {
                 Err(error) if matches!(error.code(), Some(403 | 404)) => continue,

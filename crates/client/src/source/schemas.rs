@@ -21,9 +21,11 @@ pub async fn complete(
     variables: &BTreeMap<String, String>,
 ) -> anyhow::Result<Result<Completed, Problem>> {
     let values = variables.clone();
-    let (source, namespace) = (Arc::new(source.clone()), namespace.to_owned());
+    let source = Arc::new(source.clone());
+    let namespace = namespace.to_owned();
     // Variables can make much of little.
-    let (own, bytes) = (source.clone(), if source.has_variables() { usize::MAX } else { size_of(&rendered) });
+    let own = source.clone();
+    let bytes = if source.has_variables() { usize::MAX } else { size_of(&rendered) };
     let draft = match compute(bytes, move || Draft::new(&own, rendered, values)).await? {
         Ok(draft) => draft,
         Err(problem) => return Ok(Err(problem)),

@@ -82,7 +82,8 @@ pub async fn store(handle: &Handle, seen: &Bundle, record: &Record, upload: Opti
         }
         let can_never_happen = written.is_ok() || written.as_ref().is_err_and(is_refusal);
         let mut kept = now.iter().flat_map(|now| &now.spec.packed).flat_map(|packed| packed.revisions());
-        if let Some(Upload { revision, .. }) = upload.filter(|_| can_never_happen)
+        if let Some(Upload { revision, .. }) = upload
+            && can_never_happen
             && !kept.any(|kept| kept.digest == revision.digest)
         {
             revisions::delete_secrets(handle, revision.secrets.clone()).await;

@@ -100,7 +100,9 @@ pub async fn wait(
     let needs_confirming = goal != Goal::Deleted && written.is_observed() && written.pending_refresh().is_none();
     let written = if needs_confirming { confirming(handle, written).await? } else { written };
     let judge = |bundle: &Bundle| {
-        if let Some(outcome) = outcome(&written, bundle, goal, deadline).filter(|_| is_confirmed(&written, bundle)) {
+        if let Some(outcome) = outcome(&written, bundle, goal, deadline)
+            && is_confirmed(&written, bundle)
+        {
             return Break(outcome.err());
         }
         Continue(match obstacle(bundle, goal) {

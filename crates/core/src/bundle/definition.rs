@@ -1,3 +1,5 @@
+//! Generates the CRD of Bundles.
+
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};

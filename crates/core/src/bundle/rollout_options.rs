@@ -243,7 +243,8 @@ mod tests {
 
     #[test]
     fn a_share_never_holds_back_five_objects() {
-        let (half, two) = (PruneLimit::Percent(50), PruneLimit::Count(2));
+        let half = PruneLimit::Percent(50);
+        let two = PruneLimit::Count(2);
         let table =
             [(half, 5, 5, false), (half, 6, 11, true), (half, 6, 12, false), (two, 2, 3, false), (two, 3, 900, true)];
         for (limit, deleted, objects, expected) in table {

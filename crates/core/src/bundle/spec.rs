@@ -1,3 +1,5 @@
+//! The spec of a Bundle.
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;

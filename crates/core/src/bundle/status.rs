@@ -1,3 +1,5 @@
+//! The status of a Bundle.
+
 use std::fmt;
 
 use jiff::Timestamp;

@@ -17,7 +17,8 @@ const MOST: usize = 200;
 
 /// What replacing the CRD `old` with `new` would lose or refuse, worst first.
 pub fn check_upgrade(old: &Value, new: &Value) -> Vec<Finding> {
-    let (old, new) = (CrdDocument(old), CrdDocument(new));
+    let old = CrdDocument(old);
+    let new = CrdDocument(new);
     let mut findings = Vec::new();
     for pointer in ["/spec/scope", "/spec/names/kind"] {
         if let Some(before) = old.0.pointer(pointer).filter(|before| new.0.pointer(pointer) != Some(before)) {
@@ -31,8 +32,10 @@ pub fn check_upgrade(old: &Value, new: &Value) -> Vec<Finding> {
         let same = new.version(name);
         findings.extend(removed_version(old, new, before, same.as_ref().map(|(after, _)| *after)));
         // Without a webhook, what is stored in a version that goes is read through the schema of the new storage version.
-        let heir = same.or_else(|| new.storage().filter(|_| before["storage"] == true && !new.has_webhook()));
-        if let Some((after, place)) = heir.filter(|_| before["served"] == true || before["storage"] == true) {
+        let successor = same.or_else(|| new.storage().filter(|_| before["storage"] == true && !new.has_webhook()));
+        if let Some((after, place)) = successor
+            && (before["served"] == true || before["storage"] == true)
+        {
             compare_versions(new.subject(text(&after["name"])), before, after, &place, &mut findings);
         }
     }
@@ -75,7 +78,8 @@ fn compare_versions(subject: Subject, before: &Value, after: &Value, place: &Pat
             findings.push(subject.finding(grade, &Path::of([name]), place.child("subresources"), message));
         }
     }
-    let (old, new) = (Node::root(before, place), Node::root(after, place));
+    let old = Node::root(before, place);
+    let new = Node::root(after, place);
     if let (Ok(old_schema), Ok(new_schema)) = (Schema::deserialize(old.schema), Schema::deserialize(new.schema)) {
         for pruned in new_schema.prunes_of(&old_schema) {
             let field = &pruned.field;

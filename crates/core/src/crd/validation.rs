@@ -80,7 +80,8 @@ fn fault(schema: &Value, value: &Value) -> Option<String> {
     if (1..=MOST_COMPARED).contains(&allowed.len()) && !value.is_object() && !allowed.contains(value) {
         return Some(format!("must be one of {}", some_of(allowed)));
     }
-    let (size, (lower, upper)) = (size?, bounds);
+    let size = size?;
+    let (lower, upper) = bounds;
     let is_broken = |keyword: &str, is_beyond: fn(&f64, &f64) -> bool| {
         schema[keyword]
             .as_f64()

@@ -35,8 +35,8 @@ impl Taken {
     }
 
     pub fn record(&self, bundle: &BundleId) -> Record {
-        let (by, reason) =
-            (line(&self.by, 200), self.action.chars().filter(char::is_ascii_alphabetic).take(40).collect());
+        let by = line(&self.by, 200);
+        let reason = self.action.chars().filter(char::is_ascii_alphabetic).take(40).collect();
         let record =
             Record::new(bundle, EventType::Action, None, &format!("{by} {}", line(&self.what, 500)), self.time);
         Record { reason, manager: by, ..record }

@@ -25,7 +25,9 @@ impl Workload {
     /// There is none for an object with no pods to look at: one that has no template, or whose controller has not
     /// acted on it yet.
     pub fn of(object: &Value) -> Option<Self> {
-        let (spec, metadata, status) = (&object["spec"], &object["metadata"], &object["status"]);
+        let spec = &object["spec"];
+        let metadata = &object["metadata"];
+        let status = &object["status"];
         if !spec["template"]["spec"]["containers"].is_array() || is_blank(status) || is_stale(status, object) {
             return None;
         }

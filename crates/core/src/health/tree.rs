@@ -58,7 +58,8 @@ pub struct Node {
 
 impl Node {
     fn new(object: ObjectRef, state: State, reason: &str, message: &str) -> Self {
-        let (reason, message) = (line(reason, 60), line(message, 600));
+        let reason = line(reason, 60);
+        let message = line(message, 600);
         Self { object, state, worst: state, reason, message, children: Vec::new(), omitted: 0 }
     }
 
@@ -202,7 +203,8 @@ pub fn containers(pod: &Value) -> Vec<Container> {
 }
 
 fn container(spec: &Value, status: &Value, list: &str) -> Container {
-    let (now, trouble) = (&status["state"], pods::of_container(list, status));
+    let now = &status["state"];
+    let trouble = pods::of_container(list, status);
     let has_started = now["running"].is_object() || now["terminated"].is_object();
     let state = match &trouble {
         Some(trouble) if trouble.gravity != Gravity::Slow => State::Problem,

@@ -150,7 +150,8 @@ fn is_negated(words: &[String], index: usize) -> bool {
 /// What it means for a condition of this type to be true. Its last word tells, or else its first.
 pub(super) fn of_condition(name: &str) -> Option<Tone> {
     let words = split(name);
-    let (first, last) = (words.first()?, words.last()?);
+    let first = words.first()?;
+    let last = words.last()?;
     let is_success = |word: &str| SUCCESS.has(word) || GOOD_STEP.has(word);
     let has_negation = words.iter().any(|word| NEGATION.has(word));
     if last == "available" && words.iter().any(|word| OFFER.has(word)) {

@@ -61,7 +61,8 @@ pub fn translate(objects: &[Value]) -> Vec<Translation> {
 }
 
 fn source(spec: &mut Fields, objects: &[Value], translation: &mut Translation) -> Option<Value> {
-    let (server, name) = (spec.text("destination.server"), spec.text("destination.name"));
+    let server = spec.text("destination.server");
+    let name = spec.text("destination.name");
     let is_own = |server: &str| {
         matches!(server.trim_end_matches('/').trim_end_matches(":443"), "https://kubernetes.default.svc" | "in-cluster")
     };
@@ -69,7 +70,8 @@ fn source(spec: &mut Fields, objects: &[Value], translation: &mut Translation) -
         spec.blocks("destination", "trueup manages only the cluster that it runs in");
         return None;
     }
-    let (single, several) = (spec.take("source"), spec.list("sources"));
+    let single = spec.take("source");
+    let several = spec.list("sources");
     let given = match several.as_slice() {
         [] if single.is_object() => single,
         [only] if only.is_object() => only.clone(),
@@ -100,11 +102,12 @@ fn source(spec: &mut Fields, objects: &[Value], translation: &mut Translation) -
     }
     given.skip(&["plugin", "name"]);
     spec.notes.extend(if source.is_some() { given.into_notes() } else { given.notes });
-    source.filter(|_| !has_plugin)
+    if has_plugin { None } else { source }
 }
 
 fn server_of(given: &mut Fields, objects: &[Value], translation: &mut Translation) -> Option<Value> {
-    let (url, chart) = (given.text("repoURL").unwrap_or_default(), given.text("chart"));
+    let url = given.text("repoURL").unwrap_or_default();
+    let chart = given.text("chart");
     let secret = secret_for(&url, objects, translation);
     let url = if chart.is_some() && !url.contains("://") { format!("oci://{url}") } else { url };
     if let Err(problem) = SourceUrl::parse(&url) {
@@ -158,7 +161,8 @@ fn secret_for(url: &str, objects: &[Value], translation: &mut Translation) -> Op
         };
     let beside = objects.iter().filter(|secret| secret["metadata"]["namespace"] == translation.original.namespace);
     let secret = beside.filter(covers).max_by_key(|secret| field(secret, "url").len())?;
-    let (name, has) = (text(&secret["metadata"]["name"]), |key: &str| !field(secret, key).is_empty());
+    let name = text(&secret["metadata"]["name"]);
+    let has = |key: &str| !field(secret, key).is_empty();
     if has("sshPrivateKey") && !(has("identity") && has("known_hosts")) {
         translation.notes.push(Note::differs(format!(
             "the Secret {name} needs the key as identity, and known_hosts; add those to it"
@@ -181,7 +185,8 @@ fn helm(given: &mut Fields, name: &str) -> Value {
     };
     let mut set_alone = json!({});
     for parameter in given.list("helm.parameters") {
-        let (key, value) = (text(&parameter["name"]), text(&parameter["value"]));
+        let key = text(&parameter["name"]);
+        let value = text(&parameter["value"]);
         let is_list = value.starts_with('{') && value.ends_with('}');
         let escaped = if is_list { value.into() } else { value.replace("\\,", ",").replace(',', "\\,") };
         let typing = if parameter["forceString"] == true { Typing::Text } else { Typing::Guessed };

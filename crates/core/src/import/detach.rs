@@ -63,7 +63,9 @@ pub fn patch(object: &Value) -> Value {
         ],
         false => vec!["disabled".into(), true.into()],
     };
-    let (mut before, mut undo, mut patch) = (restored(object.clone()), json!({}), json!({}));
+    let mut before = restored(object.clone());
+    let mut undo = json!({});
+    let mut patch = json!({});
     for (path, value) in changed_paths(object).iter().zip(values) {
         *place(&mut undo, path) = place(&mut before, path).take();
         *place(&mut patch, path) = value;
@@ -97,13 +99,15 @@ pub fn obstacles(object: &Value) -> Vec<Note> {
 
 /// The Application or Kustomization that may declare an Application.
 pub fn parent(object: &Value) -> Option<ObjectKey> {
-    let (own, labels) = (ObjectKey::of(object), &object["metadata"]["labels"]);
+    let own = ObjectKey::of(object);
+    let labels = &object["metadata"]["labels"];
     if !is(object, APPLICATION) {
         return None;
     }
     if let Some(name) = labels["kustomize.toolkit.fluxcd.io/name"].as_str() {
-        let (group, kind, namespace) =
-            (KUSTOMIZATION.0, KUSTOMIZATION.1, &labels["kustomize.toolkit.fluxcd.io/namespace"]);
+        let group = KUSTOMIZATION.0;
+        let kind = KUSTOMIZATION.1;
+        let namespace = &labels["kustomize.toolkit.fluxcd.io/namespace"];
         return Some(Gvk::new(&format!("{group}/v1"), kind).key(text(namespace), name));
     }
     let tracked = annotation(object, "argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
@@ -115,7 +119,8 @@ pub fn parent(object: &Value) -> Option<ObjectKey> {
 
 /// What a parent means for its detached child, to which it may give back the finalizer that deletes.
 pub fn of_parent(parent: &Value) -> Note {
-    let (key, automated) = (ObjectKey::of(parent), &parent["spec"]["syncPolicy"]["automated"]);
+    let key = ObjectKey::of(parent);
+    let automated = &parent["spec"]["syncPolicy"]["automated"];
     let is_active = match is(parent, APPLICATION) {
         true => automated.is_object() && automated["enabled"] != false,
         false => parent["spec"]["suspend"] != true,

@@ -55,7 +55,9 @@ impl Fields {
 
     /// Takes settings that trueup has no need of.
     pub fn skip(&mut self, paths: &[&str]) {
-        paths.iter().for_each(|path| drop(self.take(path)));
+        for path in paths {
+            self.take(path);
+        }
     }
 
     /// Takes a setting if it has one of these values.

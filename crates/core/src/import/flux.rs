@@ -28,7 +28,8 @@ pub fn translate(objects: &[Value]) -> Vec<Translation> {
     let translate = |object: &Value| {
         let mut translation = Translation::of(object);
         let namespace = translation.original.namespace.clone();
-        let (mut spec, sources) = (Fields::new("spec.", &object["spec"]), Sources { objects, namespace: &namespace });
+        let mut spec = Fields::new("spec.", &object["spec"]);
+        let sources = Sources { objects, namespace: &namespace };
         let bundle = if is(object, RELEASE) {
             translation.name = release_bundle(objects, &namespace, &translation.name);
             flux_release::translate(&mut spec, &sources, &mut translation)
@@ -83,7 +84,8 @@ fn kustomization(spec: &mut Fields, sources: &Sources) -> Option<Value> {
     if source["targetNamespace"].is_string() {
         spec.differs("targetNamespace", "it is set, but moves only objects that name no namespace");
     }
-    let (variables, entries) = (spec.take("postBuild.substitute"), spec.list("postBuild.substituteFrom"));
+    let variables = spec.take("postBuild.substitute");
+    let entries = spec.list("postBuild.substituteFrom");
     source["variables"] = variables;
     source["variablesFrom"] = entries.iter().map(|entry| input(spec, "postBuild.substituteFrom", entry)).collect();
     if let Some(provider) = spec.text("decryption.provider") {
@@ -125,7 +127,8 @@ fn with_common_settings(mut bundle: Value, spec: &mut Fields, object: &Value, ob
         spec.differs("dependsOn[].readyExpr", "a Bundle waits until the other is Ready");
     }
     let depend = |dependency: &Value| {
-        let (namespace, name) = (dependency["namespace"].as_str().unwrap_or(own_namespace), text(&dependency["name"]));
+        let namespace = dependency["namespace"].as_str().unwrap_or(own_namespace);
+        let name = text(&dependency["name"]);
         let name = if is(object, RELEASE) { release_bundle(objects, namespace, name) } else { name.into() };
         json!({"name": if namespace == own_namespace { name } else { format!("{namespace}/{name}") }})
     };

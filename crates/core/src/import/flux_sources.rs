@@ -56,7 +56,8 @@ impl Sources<'_> {
             return None;
         }
         source["interval"] = json!(spec.duration("interval"));
-        let (login, certificate) = (spec.text("secretRef.name"), spec.text("certSecretRef.name"));
+        let login = spec.text("secretRef.name");
+        let certificate = spec.text("certSecretRef.name");
         if login.is_some() && certificate.is_some() && login != certificate {
             spec.differs("certSecretRef", "copy its ca.crt to the Secret in secretRef");
         }
@@ -82,8 +83,10 @@ impl Sources<'_> {
     pub fn chart(&self, spec: &mut Fields, at: &str, namespace: &str) -> Option<Value> {
         let path = |name: &str| format!("{at}{name}");
         let source = self.take(spec, &path("sourceRef"), namespace);
-        let (chart, version) = (spec.text(&path("chart")).unwrap_or_default(), spec.text(&path("version")));
-        let (mut files, strategy) = (spec.list(&path("valuesFiles")), spec.text(&path("reconcileStrategy")));
+        let chart = spec.text(&path("chart")).unwrap_or_default();
+        let version = spec.text(&path("version"));
+        let mut files = spec.list(&path("valuesFiles"));
+        let strategy = spec.text(&path("reconcileStrategy"));
         spec.skip(&[&path("interval")]);
         let mut source = source?;
         if source["chart"].is_object() {

@@ -94,7 +94,8 @@ fn release(namespace: String, name: String, secret: &Value, chart: Option<&Chart
     if is_of_flux {
         return blocked(translation, "a HelmRelease manages it; use `trueup import flux`");
     }
-    let (chart_name, version) = (text(&record.chart.metadata["name"]), text(&record.chart.metadata["version"]));
+    let chart_name = text(&record.chart.metadata["name"]);
+    let version = text(&record.chart.metadata["version"]);
     let Some(chart) = chart else {
         translation.notes.push(Note::differs(format!(
             "Helm does not record where the chart {chart_name} {version} is from, so --apply declares the objects as they \

@@ -64,7 +64,9 @@ impl Dependencies {
     fn reach<'a>(&'a self, start: &'a Name) -> BTreeMap<&'a Name, &'a Name> {
         let mut reached = BTreeMap::new();
         let mut queue = VecDeque::from([start]);
-        while let Some(from) = queue.pop_front().filter(|_| reached.len() < MOST_VISITED) {
+        while reached.len() < MOST_VISITED
+            && let Some(from) = queue.pop_front()
+        {
             for to in self.needs.get(from).into_iter().flatten() {
                 reached.entry(to).or_insert_with(|| {
                     queue.push_back(to);

@@ -53,7 +53,9 @@ impl Lines {
             };
             match open.last_mut() {
                 None => documents.push(node),
-                Some(Open::List(list)) => drop(list.children.insert(list.children.len().to_string(), node)),
+                Some(Open::List(list)) => {
+                    list.children.insert(list.children.len().to_string(), node);
+                }
                 Some(Open::Map(map, key)) => match key.take() {
                     None => *key = Some((name, node.line)),
                     Some((key, line)) => {

@@ -156,7 +156,10 @@ impl Live {
 
     /// Why no manager is known for any of this object's drift, if none is.
     pub fn explain_untraced(&self, drift: &Drift) -> Option<String> {
-        let (path, _) = drift.first().filter(|_| drift.iter().all(|(_, manager)| manager.is_none()))?;
+        if drift.iter().any(|(_, manager)| manager.is_some()) {
+            return None;
+        }
+        let (path, _) = drift.first()?;
         let change = match path.get(&self.object) {
             Some(value) if value == 0 && path.steps().last().is_some_and(|field| field.ends_with("eplicas")) => {
                 "scaling to zero, which the scale subresource sends as a removal"

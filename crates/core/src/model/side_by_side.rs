@@ -71,7 +71,9 @@ impl<'a> Walk<'a> {
             let [declared, live] = sides.map(|side| side.map(shown));
             let asks_who = own.is_some() || (declared.is_none() && live.as_ref().is_some_and(|live| !live.is_empty()));
             let manager = self.live.filter(|_| asks_who).and_then(|live| live.owners.last_writer(&live.object, &path));
-            let (depth, mark, manager) = (path.steps().len() - 1, own.or(inherited), manager.map(Into::into));
+            let depth = path.steps().len() - 1;
+            let mark = own.or(inherited);
+            let manager = manager.map(Into::into);
             self.rows.push(Row { path: path.to_string(), depth, name: step, declared, live, mark, manager });
             self.parts(&path, sides, mark);
         }

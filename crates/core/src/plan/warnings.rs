@@ -140,7 +140,9 @@ fn unread_marks(declarations: &[Declaration]) -> Vec<String> {
         let Ok(Object { metadata }) = serde_json::from_slice(&declaration.body.0) else { continue };
         let key = &declaration.key;
         let is_ordinary = [WAVE, RECREATE].into_iter().find(|name| metadata.annotations.contains_key(*name));
-        if let Some(name) = is_ordinary.filter(|_| metadata.annotations.contains_key(HOOK)) {
+        if let Some(name) = is_ordinary
+            && metadata.annotations.contains_key(HOOK)
+        {
             warnings.push(format!("{key} is no hook, since it has the annotation {name}; remove that, or {HOOK}"));
         }
         for name in SETTINGS {

@@ -82,6 +82,9 @@ impl Inquiries {
     }
 
     pub fn next_wake(&self) -> Option<Timestamp> {
-        self.schedule.values().filter_map(|entry| entry.due).min().filter(|_| self.in_flight.is_none())
+        if self.in_flight.is_some() {
+            return None;
+        }
+        self.schedule.values().filter_map(|entry| entry.due).min()
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! One repair goes through these, in this order:
 //!
-//! 1. [`Reconciler::update`] stores the observed object in its state (`object/state.rs`), and puts it on the `agenda`.
+//! 1. [`Reconciler::update`] stores the observed object in its state (`object/state`), and puts it on the `agenda`.
 //! 2. [`Reconciler::poll`] has it evaluated: `object/decide.rs` finds the drift, and `object/command.rs` makes the patch.
 //! 3. [`Reconciler::finish`] takes in the reply by `object/on_success.rs`, or the error by `object/on_error.rs`.
 //! 4. `status/` keeps the sums of what the objects report, and writes the Bundle's status.

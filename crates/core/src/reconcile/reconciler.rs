@@ -249,9 +249,11 @@ impl Reconciler {
             return None;
         }
         // With a backlog it is polled again anyway, and only then does the status get a new time.
+        if self.has_backlog {
+            return self.agenda.next_timer();
+        }
         let of_bundle = [self.status.next_wake(), self.inquiries.next_wake(), self.rollout.next_wake()];
-        let of_bundle = of_bundle.into_iter().filter(|_| !self.has_backlog);
-        of_bundle.flatten().chain(self.agenda.next_timer()).min()
+        of_bundle.into_iter().flatten().chain(self.agenda.next_timer()).min()
     }
 
     /// When `poll_blind` next has something to do.

@@ -108,7 +108,8 @@ fn under_way(rollout: &Rollout, subject: &str, circumstances: Circumstances) -> 
         ),
         (Step::Approve, why) => {
             let why = why.as_deref().unwrap_or_default();
-            let (diff, approve) = (command("diff", bundle), command("approve", bundle));
+            let diff = command("diff", bundle);
+            let approve = command("approve", bundle);
             let message = format!(
                 "{subject} waits for approval, since {why}; {diff} shows what it changes, and {approve} lets it go on"
             );

@@ -92,7 +92,9 @@ fn operation(rollout: &Rollout, past: &Rollouts, facts: Facts) -> Result<Operati
 
 fn need_for_approval(rollout: &Rollout, facts: Facts) -> Result<Option<String>, Verdict> {
     let guards = &facts.options.rollout;
-    if let Some(why) = facts.source_approval.filter(|_| matches!(rollout.trigger, Trigger::First | Trigger::Later)) {
+    if let Some(why) = facts.source_approval
+        && matches!(rollout.trigger, Trigger::First | Trigger::Later)
+    {
         return Ok(Some(why.into()));
     }
     if rollout.trigger != Trigger::Later {

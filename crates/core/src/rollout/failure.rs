@@ -141,7 +141,10 @@ fn worded((key, why): Problem) -> String {
 /// The revision to declare again now. The failure hooks go first, and have as long as the rollout had.
 pub fn due_restore(rollout: &Rollout, facts: Facts) -> Option<u64> {
     let failure = rollout.failure.as_ref()?;
-    let revision = failure.restoring.filter(|_| facts.options.writes())?;
+    if !facts.options.writes() {
+        return None;
+    }
+    let revision = failure.restoring?;
     let is_cleaning_up = matches!(facts.hooks.next_task(rollout, None), Some(Task::CleanUp(..)));
     let have_hooks_ended =
         matches!(facts.hooks.standing(rollout, Stage::Failure, None), Standing::Done | Standing::Failed);

@@ -61,7 +61,8 @@ pub fn key_for(hook: &Hook, mark: &str) -> ObjectKey {
 }
 
 pub(super) fn is_run_of(run: &HookRun, hook: &Hook, rollout: &Rollout) -> bool {
-    let (object, key) = (&run.object, &hook.declaration.key);
+    let object = &run.object;
+    let key = &hook.declaration.key;
     let has_name = || match hook.name_prefix() {
         Some(_) => object.name == key_for(hook, &mark(rollout, run.stage, run.attempt)).name,
         None => object.name == key.name,
@@ -108,7 +109,8 @@ pub fn runs_to_an_end(key: &ObjectKey) -> bool {
 
 /// The state that an object shows of its run, and why it has failed.
 pub fn outcome(hook: &Hook, live: &Live) -> (HookState, String) {
-    let (key, object) = (&hook.declaration.key, &live.object);
+    let key = &hook.declaration.key;
+    let object = &live.object;
     let status = &object["status"];
     let by_health = |has_succeeded: bool| match health::builtin(object) {
         health if health.reason == HealthReason::Degraded => (HookState::Failed, health.message),

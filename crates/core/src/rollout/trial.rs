@@ -117,7 +117,8 @@ fn refusal(error: ApiError, declaration: &Declaration) -> Next {
 
 /// How the refusal of a whole object is worded.
 pub fn reason_for(error: &ApiError, declaration: &Declaration) -> Reason {
-    let (key, message) = (&declaration.key, error.message.clone());
+    let key = &declaration.key;
+    let message = error.message.clone();
     match error.category {
         Category::UnknownField => {
             Reason::UnknownField(Box::new(UnknownField { kind: key.kind.clone(), fields: message }))

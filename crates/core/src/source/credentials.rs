@@ -115,7 +115,10 @@ impl Credentials {
     }
 
     fn login_for(registries: &BTreeMap<String, String>, url: &SourceUrl) -> Option<String> {
-        registries.get(api_host(&url.authority())).filter(|_| url.scheme == Scheme::Oci).cloned()
+        if url.scheme != Scheme::Oci {
+            return None;
+        }
+        registries.get(api_host(&url.authority())).cloned()
     }
 
     /// What may go to `other`, of credentials that were given for `own`.

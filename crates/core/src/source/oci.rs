@@ -79,7 +79,10 @@ impl Manifest {
     /// The archive of the chart, if this is what `helm push` makes.
     pub fn chart_layer(&self) -> Option<&Descriptor> {
         let is_chart = |layer: &&Descriptor| CHART_LAYERS.contains(&layer.media_type.as_str());
-        self.layers.iter().find(is_chart).filter(|_| self.config.media_type == CHART_CONFIG)
+        if self.config.media_type != CHART_CONFIG {
+            return None;
+        }
+        self.layers.iter().find(is_chart)
     }
 
     /// The commit that it says it is made from.
@@ -108,7 +111,10 @@ impl TokenService {
             let found = PARAMETER.captures_iter(parameters).find(|found| found[1].eq_ignore_ascii_case(name))?;
             Some(found.get(2).or(found.get(3))?.as_str().to_owned())
         };
-        let realm = parameter("realm").filter(|_| scheme.eq_ignore_ascii_case("bearer"))?;
+        if !scheme.eq_ignore_ascii_case("bearer") {
+            return None;
+        }
+        let realm = parameter("realm")?;
         Some(Self { realm, service: parameter("service") })
     }
 }

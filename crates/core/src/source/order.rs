@@ -82,7 +82,10 @@ pub struct Position {
 impl Position {
     /// With the repository. A chart of a repository has none: releases of one chart do not trade objects.
     pub fn of(source: &Source) -> Option<(String, Self)> {
-        let Upstream { url, reference, .. } = Upstream::of(source).ok().filter(|_| source.chart.is_none())?;
+        if source.chart.is_some() {
+            return None;
+        }
+        let Upstream { url, reference, .. } = Upstream::of(source).ok()?;
         Some((url.repository(), Self { reference, fingerprint: source.fingerprint() }))
     }
 }
@@ -240,7 +243,8 @@ pub fn may_gain(board: &Board, loser: &Name, lost: &Lost, poll: &Poll) -> Option
 
 /// A Bundle that `dependent` depends on at any remove, and that must take the commit of `poll` first.
 pub fn must_go_first(board: &Board, dependent: &Name, poll: &Poll) -> Option<Obstacle> {
-    let (own, dependencies) = (board.get(dependent)?, dependencies_of(board, dependent));
+    let own = board.get(dependent)?;
+    let dependencies = dependencies_of(board, dependent);
     // The differ reports a cycle.
     if dependencies.contains(dependent) {
         return None;

@@ -72,7 +72,8 @@ impl Comparator {
 
 fn comparators(text: &str) -> Option<Vec<Comparator>> {
     let text = HYPHENATED.replace_all(text.trim(), ">=$1 <=$2");
-    let (mut rest, mut all) = (text.as_ref(), Vec::new());
+    let mut rest = text.as_ref();
+    let mut all = Vec::new();
     while all.is_empty() || !rest.is_empty() {
         let found = COMPARATOR.captures(rest)?;
         all.push(Comparator { operator: found[1].into(), bound: Partial::read(&found[2])? });

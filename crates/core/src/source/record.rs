@@ -67,7 +67,8 @@ impl Record {
     const FORMAT: u32 = 1;
 
     pub fn new(source: String) -> Self {
-        let (reason, message) = (SourceReason::Fetching, String::new());
+        let reason = SourceReason::Fetching;
+        let message = String::new();
         Self { v: Self::FORMAT, source, reason, message, refreshed: None, content: None, hold: None }
     }
 

@@ -36,7 +36,8 @@ pub fn is_commit_id(text: &str) -> bool {
 /// The object of each annotated tag in the output of `git ls-remote`.
 pub fn read_tag_objects(listing: &str) -> Refs {
     let lines = listing.lines().filter(|line| !line.ends_with("^{}"));
-    let (plain, peeled) = (read_refs(&lines.collect::<Vec<_>>().join("\n")), read_refs(listing));
+    let plain = read_refs(&lines.collect::<Vec<_>>().join("\n"));
+    let peeled = read_refs(listing);
     plain.into_iter().filter(|(name, id)| peeled.get(name) != Some(id)).collect()
 }
 

@@ -87,7 +87,9 @@ pub struct Recipe {
 
 impl Recipe {
     pub fn new(namespace: &str, name: &str, source: &Source) -> Self {
-        let (namespace, name, source) = (namespace.into(), name.into(), source.clone());
+        let namespace = namespace.into();
+        let name = name.into();
+        let source = source.clone();
         let supplied = Ok(Supplied::default());
         Self { namespace, name, source, supplied, sight: Sight::Unasked, allowed: None, known: None }
     }

@@ -42,7 +42,8 @@ impl KindSchema {
 
     /// Turns the text at a place into a number or a boolean, if that is what the schema wants there.
     pub fn retype(&self, object: &mut Value, place: &[Step]) -> Option<()> {
-        let (mut schema, mut value) = (&self.root, object);
+        let mut schema = &self.root;
+        let mut value = object;
         for step in place {
             (schema, value) = match step {
                 Step::Field(name) => {

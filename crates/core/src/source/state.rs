@@ -73,7 +73,7 @@ impl Stored {
 
     /// The last that a source has given, if an automatic rollback has undone that. Only such a one has no origin.
     pub fn undone_content(&self) -> Option<&Content> {
-        self.last_content().filter(|_| self.is_rolled_back() && self.current_content().is_none())
+        if self.is_rolled_back() && self.current_content().is_none() { self.last_content() } else { None }
     }
 
     fn is_rolled_back(&self) -> bool {

@@ -88,7 +88,9 @@ pub fn normalized(folder: &str, relative: &str) -> Option<String> {
     for segment in folder.split('/').chain(relative.split('/')) {
         match segment {
             "" | "." => {}
-            ".." => drop(segments.pop()?),
+            ".." => {
+                segments.pop()?;
+            }
             name => segments.push(name),
         }
     }
@@ -167,7 +169,8 @@ pub fn changed_paths(store: &dyn Store, before: &str, after: &str) -> Option<Vec
     let mut pending = vec![(String::new(), before.to_owned(), after.to_owned())];
     let mut compared = 0;
     while let Some((folder, before, after)) = pending.pop() {
-        let (before, after) = (store.list(&before).ok()?, store.list(&after).ok()?);
+        let before = store.list(&before).ok()?;
+        let after = store.list(&after).ok()?;
         for name in before.keys().chain(after.keys().filter(|name| !before.contains_key(*name))) {
             match (before.get(name), after.get(name)) {
                 (old, new) if old == new => continue,

@@ -105,7 +105,8 @@ impl Cluster {
 
     /// The reply to a read, unless it is larger than `most_bytes`.
     pub async fn read_within(&self, request: Request, most_bytes: usize) -> Result<Option<Bytes>, Error> {
-        let (mut body, mut whole) = (self.open(request).await?, BytesMut::new());
+        let mut body = self.open(request).await?;
+        let mut whole = BytesMut::new();
         while whole.len() <= most_bytes {
             match self.next_piece(&mut body, TIMEOUT).await {
                 Ok(Some(piece)) => whole.extend_from_slice(&piece),

@@ -32,7 +32,10 @@ impl Proxy {
             [name.to_owned(), name.to_lowercase()].iter().filter_map(|name| variable(name)).find(|set| !set.is_empty())
         };
         let name = if server.scheme_str() == Some("http") { "HTTP_PROXY" } else { "HTTPS_PROXY" };
-        let Some(url) = variable(name).filter(|_| !is_loopback(server)) else { return Ok(None) };
+        if is_loopback(server) {
+            return Ok(None);
+        }
+        let Some(url) = variable(name) else { return Ok(None) };
         matched(&url, "").with_context(|| unusable(name))?;
         Ok(matched(&url, &exceptions(&variable("NO_PROXY").unwrap_or_default(), server)).map(Self))
     }

@@ -29,7 +29,8 @@ impl Follower {
         let undone = self.stored.undone_content().and_then(|content| kept.find(|it| it.digest == content.digest));
         let undone = self.read(undone).await?;
         let is_same = |other: &Option<Vec<Document>>| other.as_ref().is_some_and(|other| same_objects(other, &objects));
-        let (are_current, are_undone) = (is_same(&current), is_same(&undone));
+        let are_current = is_same(&current);
+        let are_undone = is_same(&undone);
 
         let objects: Arc<[Document]> = objects.into();
         let Summary { named, children } = self.summarize(objects.clone()).await?;
@@ -61,19 +62,23 @@ impl Follower {
                 Settled::current(confirmed.unwrap_or(content), children)
             }
             Course::Publish => {
-                let (before, poll, since) = (self.with_unpruned(declared).await?, poll.clone(), Instant::now());
+                let before = self.with_unpruned(declared).await?;
+                let poll = poll.clone();
+                let since = Instant::now();
                 Found::Candidate(Arc::new(Candidate { objects, content, named, before, gains, children, poll, since }))
             }
             Course::Withhold => {
                 let (reason, message, content) = self.why_withheld(content.inputs);
-                let (outlook, children) = (Outlook::Withheld(gains), Some(children));
+                let outlook = Outlook::Withheld(gains);
+                let children = Some(children);
                 Found::Settled(Arc::new(Settled { reason, message, content, outlook, children }))
             }
         })
     }
 
     async fn summarize(&self, objects: Arc<[Document]>) -> anyhow::Result<Summary> {
-        let (namespace, repository) = (self.handle.namespace.clone(), self.seat.repository.clone());
+        let namespace = self.handle.namespace.clone();
+        let repository = self.seat.repository.clone();
         Ok(compute(size_of(&objects), move || Summary::of(&objects, &namespace, &repository)).await?)
     }
 

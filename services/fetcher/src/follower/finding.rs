@@ -73,7 +73,8 @@ pub struct Settled {
 
 impl Settled {
     pub fn current(content: Content, children: Children) -> Found {
-        let (reason, message) = (SourceReason::Current, current_message(&content));
+        let reason = SourceReason::Current;
+        let message = current_message(&content);
         let children = Some(children);
         Found::Settled(Arc::new(Self {
             reason,
@@ -131,7 +132,8 @@ impl Follower {
         supplies: Result<Supplies, Problem>,
         poll: &Poll,
     ) -> anyhow::Result<Finding> {
-        let (commit, versions) = (&head.commit, versions(&supplies));
+        let commit = &head.commit;
+        let versions = versions(&supplies);
         // A commit that has touched the Bundle is likely to change it, so its revision is read meanwhile.
         let is_touched = last.as_ref().is_some_and(|last| last.commit != commit.resolved && !last.consulted.is_open);
         let mut second_render = last.as_ref().and_then(|last| last.second_render.clone());
@@ -166,18 +168,20 @@ impl Follower {
                 (key, failed(problem, commit, mentions, current.await?).await?)
             }
             Outcome::Objects { key, objects, chart } => {
-                let (rendered, warnings) = (Outcome::documents(objects), session.warnings.clone());
+                let rendered = Outcome::documents(objects);
+                let warnings = session.warnings.clone();
                 second_render = match chart.is_some() {
                     true => Some(SecondRender::of(session, rendered.clone(), self.bundle.revision().is_none()).await),
                     false => None,
                 };
                 self.lookups.set(chart.map(|chart| chart.lookups));
-                let (cluster, namespace) = (Some(&self.context.cluster), &self.handle.namespace);
+                let cluster = Some(&self.context.cluster);
+                let namespace = &self.handle.namespace;
                 match source::complete(cluster, &self.source, namespace, rendered.clone(), &variables).await? {
                     Ok(mut completed) => {
                         completed.warnings.extend(warnings);
                         consulted.is_open |= completed.is_provisional;
-                        let key = Some(key).filter(|_| !completed.is_provisional);
+                        let key = if completed.is_provisional { None } else { Some(key) };
                         let inputs = key.clone().zip(versions.clone().ok());
                         (key, self.compare(completed, commit, inputs, current.await?, poll).await?)
                     }
@@ -188,7 +192,8 @@ impl Follower {
                 }
             }
         };
-        let (commit, span) = (commit.resolved.clone(), Span::current());
+        let commit = commit.resolved.clone();
+        let span = Span::current();
         Ok(Finding { commit, key, consulted, versions, found, expires, second_render, span })
     }
 
@@ -201,7 +206,8 @@ impl Follower {
     ) -> Session {
         let recipe = Recipe::new(&self.handle.namespace, &self.handle.name, &self.source);
         let recipe = Recipe { supplied, known, allowed: self.allowed_prefixes(), ..recipe };
-        let (renderer, commit) = (self.context.renderer.clone(), commit.resolved.clone());
+        let renderer = self.context.renderer.clone();
+        let commit = commit.resolved.clone();
         Session::new(recipe, Some(Observer::for_bundle(&self.context.cluster, &self.bundle)), move |recipe| {
             let request = RenderRequest { location: location.clone(), commit: commit.clone(), recipe };
             let renderer = renderer.clone();

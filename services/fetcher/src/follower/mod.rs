@@ -84,7 +84,8 @@ struct Wait {
 impl Follower {
     pub fn new(context: Arc<Context>, mut updates: watch::Receiver<Arc<Bundle>>, lookups: Lookups) -> Self {
         let bundle = updates.borrow_and_update().clone();
-        let (namespace, name) = (bundle.metadata.namespace.clone(), bundle.metadata.name.clone());
+        let namespace = bundle.metadata.namespace.clone();
+        let name = bundle.metadata.name.clone();
         let source = bundle.spec.source.clone().unwrap_or_default();
         let account = &bundle.spec.options.service_account_name;
         Self {
@@ -168,7 +169,8 @@ impl Follower {
     /// Says whether somebody else has changed the basis.
     fn take_update(&mut self) -> bool {
         let bundle = self.updates.borrow_and_update().clone();
-        let (new, known) = (&bundle.metadata.resource_version, &self.bundle.metadata.resource_version);
+        let new = &bundle.metadata.resource_version;
+        let known = &self.bundle.metadata.resource_version;
         let is_changed = new != known && !is_older(new, known) && self.set_bundle(bundle);
         if is_changed {
             self.start_over();
@@ -214,12 +216,13 @@ impl Follower {
         let finding = match self.finding.take() {
             Some(finding) if finding.holds_for(&head, &supplies, is_new_poll) => finding.carried_to(&head),
             last => {
-                let span = self.span(Some(&polled.trace).filter(|_| is_new_poll));
+                let span = self.span(is_new_poll.then_some(&polled.trace));
                 let _turn = self.turns.renders.acquire().await?;
                 Box::pin(self.find(last, location, &head, supplies, &poll).instrument(span)).await?
             }
         };
-        let (found, span) = (finding.found.clone(), finding.span.clone());
+        let found = finding.found.clone();
+        let span = finding.span.clone();
         self.seat.show(&poll, found.outlook(), found.children());
         self.finding = Some(finding);
         match found {
@@ -278,7 +281,8 @@ impl Follower {
             self.start_over();
         }
         let Context { remotes, renderer, .. } = &*self.context;
-        let (repository, interval) = (&url.repository(), self.source.interval());
+        let repository = &url.repository();
+        let interval = self.source.interval();
         self.subscription = Some(remotes.subscribe(renderer, repository, location.clone(), reference, interval));
     }
 

@@ -74,7 +74,9 @@ impl Follower {
 
     fn wait_for(&mut self, obstacle: &Obstacle, poll: &Poll) {
         self.wait.for_board = true;
-        if let Some(subscription) = self.subscription.as_ref().filter(|_| obstacle.cause == Cause::Behind) {
+        if let Some(subscription) = self.subscription.as_ref()
+            && obstacle.cause == Cause::Behind
+        {
             self.context.remotes.catch_up(subscription, poll.ended);
         }
     }
@@ -113,7 +115,8 @@ impl Follower {
         last_poll: &Poll,
     ) -> anyhow::Result<()> {
         let approval = Box::pin(source::needed_approval(&self.handle, &self.bundle, &candidate.objects)).await?;
-        let (name, objects) = (self.handle.name.clone(), candidate.objects.clone());
+        let name = self.handle.name.clone();
+        let objects = candidate.objects.clone();
         let now = Timestamp::now().round(jiff::Unit::Second)?;
         let upload = compute(size_of(&objects), move || revision::pack(&name, &objects, rand::random(), now)).await??;
         let content = Content { digest: upload.revision.digest.clone(), approval, ..candidate.content.clone() };

@@ -59,9 +59,11 @@ pub async fn list(
         all.iter().for_each(|bundle| *counts.entry(key(bundle)).or_default() += 1);
         counts
     };
-    let (namespaces, sources) = (count(|bundle| &bundle.name.namespace), count(Summary::repository));
+    let namespaces = count(|bundle| &bundle.name.namespace);
+    let sources = count(Summary::repository);
 
-    let (text, filter) = (search.filter.trim(), Filter::new(&search.filter));
+    let text = search.filter.trim();
+    let filter = Filter::new(&search.filter);
     let is = |wanted: &str, value: &str| wanted.is_empty() || wanted == value;
     let chosen =
         all.iter().filter(|it| is(&search.namespace, &it.name.namespace) && is(&search.source, it.repository()));

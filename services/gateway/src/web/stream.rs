@@ -98,7 +98,8 @@ impl Feed {
         tree: bool,
         object: Option<ObjectRef>,
     ) -> Result<Infallible, Status> {
-        let (subscription, mut changes) = (follower.subscription.clone(), self.gateway.directory.changes.subscribe());
+        let subscription = follower.subscription.clone();
+        let mut changes = self.gateway.directory.changes.subscribe();
         self.send(json!({"hello": hello(&self.gateway, &self.caller)})).await;
         self.send_events(newest_of_each_type(history)).await;
         self.send(json!({"live": true})).await;
@@ -125,8 +126,8 @@ impl Feed {
 
     /// It also keeps the connection alive.
     async fn doubts(&self) -> Result<Infallible, Status> {
-        let (mut rights, mut own) =
-            (Rights::new(self.gateway.clone(), self.caller.clone(), self.scope.clone()), Vec::new());
+        let mut rights = Rights::new(self.gateway.clone(), self.caller.clone(), self.scope.clone());
+        let mut own = Vec::new();
         loop {
             let before = rights.readable.clone();
             let message = match rights.check().await {
@@ -149,7 +150,8 @@ impl Feed {
 
     async fn tree(&self) -> Result<Infallible, Status> {
         let delegate = self.gateway.delegate(&self.caller, self.scope.clone())?;
-        let (mut relatives, mut sent) = (Relatives::new(delegate.handle.cluster.clone()), Value::Null);
+        let mut relatives = Relatives::new(delegate.handle.cluster.clone());
+        let mut sent = Value::Null;
         let mut changes = self.gateway.directory.changes.subscribe();
         loop {
             let (objects, total) = match delegate.objects().await {

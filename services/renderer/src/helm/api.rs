@@ -55,11 +55,14 @@ impl StandIn {
     pub async fn start(view: &ClusterView, discovery: &Discovery, refusals: Refusals) -> Result<Self, Problem> {
         let failed = |error| Problem::unreachable(format!("the renderer cannot listen on loopback for helm: {error}"));
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(failed)?;
-        let (port, secret) = (listener.local_addr().map_err(failed)?.port(), trueup_sandbox::random_secret());
+        let port = listener.local_addr().map_err(failed)?.port();
+        let secret = trueup_sandbox::random_secret();
         let shared =
             Arc::new(Shared { view: view.clone(), discovery: discovery.clone(), refusals, asked: Mutex::default() });
         let routes = Router::new().route(&format!("/{secret}/{{*path}}"), get(answer)).with_state(shared.clone());
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let listener = listener.tap_io(|stream| {
+            let _ = stream.set_nodelay(true);
+        });
         let task = tokio::spawn(axum::serve(listener, routes).into_future());
         Ok(Self { port, secret, shared, _task: AbortOnDropHandle::new(task) })
     }

@@ -65,7 +65,8 @@ fn against(view: &ClusterView, release: &Release, files: &mut Files, layout: &La
     if !view.is_upgrade && release.has_crds() {
         add_own_crds(&mut discovery, files, layout)?;
     }
-    let (mut assumed, mut refusals) = (Vec::<Gvk>::new(), Refusals::Passed);
+    let mut assumed = Vec::<Gvk>::new();
+    let mut refusals = Refusals::Passed;
     for _ in 0..MOST_RUNS {
         let (result, asked) = files.workshop.wait(async {
             let stand_in = StandIn::start(view, &discovery, refusals).await?;
@@ -73,7 +74,9 @@ fn against(view: &ClusterView, release: &Release, files: &mut Files, layout: &La
         })?;
         let mut lacking: Vec<Lookup> =
             asked.lookups.keys().filter(|it| !view.answers.contains_key(it)).cloned().collect();
-        if let Some(output) = result.as_ref().ok().filter(|_| has_made_up_names(view, &asked)) {
+        if let Some(output) = result.as_ref().ok()
+            && has_made_up_names(view, &asked)
+        {
             let declared = by_lookup(&discovery, &read(output)?.objects, files.workshop.recipe.target_namespace());
             lacking.retain(|lookup| asked.lookups[lookup] > 1 || !declared.contains_key(lookup));
         }
@@ -103,7 +106,8 @@ fn against(view: &ClusterView, release: &Release, files: &mut Files, layout: &La
             let why = "helm has not asked for the cluster's kinds; install version 4 or later";
             return Err(Failure::Passing(Problem::render_failed(why)));
         }
-        let (mut crds, mut has_new_kinds) = (Vec::new(), false);
+        let mut crds = Vec::new();
+        let mut has_new_kinds = false;
         for crd in output.crds.iter().flat_map(Document::parse).filter(|object| object["kind"] == CRD_KIND) {
             has_new_kinds |= discovery.add_definition(&crd);
             crds.push(ObjectKey::of(&crd).name);
@@ -164,7 +168,8 @@ fn read(output: &[u8]) -> Result<Output, Problem> {
         added.map_err(|error| Problem::render_failed(error.to_string()))?;
     }
     // Of two copies of a CRD, helm installs the first.
-    let (mut crds, mut seen) = (crds.finish(), HashSet::new());
+    let mut crds = crds.finish();
+    let mut seen = HashSet::new();
     if !crds.warnings.is_empty() {
         crds.objects.retain(|crd| crd.parse().is_ok_and(|crd| seen.insert(ObjectKey::of(&crd))));
     }

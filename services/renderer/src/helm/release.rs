@@ -25,7 +25,8 @@ pub struct Release<'a> {
 
 impl<'a> Release<'a> {
     pub fn lay_out(files: &mut Files<'a>, layout: &Layout) -> Result<Self, Failure> {
-        let (job, recipe) = (files.workshop.job()?, &files.workshop.recipe);
+        let job = files.workshop.job()?;
+        let recipe = &files.workshop.recipe;
         for (path, place) in &layout.files {
             job.write(&format!("chart/{path}"), &files.read(place)?)?;
         }
@@ -66,7 +67,8 @@ impl<'a> Release<'a> {
         }
         flags.extend(self.has_crds().then(|| "--include-crds".into()));
         flags.extend(self.has(|helm| helm.skip_schema_validation).then(|| "--skip-schema-validation".into()));
-        let (mut network, mut environment) = (Network::None, Vec::new());
+        let mut network = Network::None;
+        let mut environment = Vec::new();
         if let Some((stand_in, is_upgrade)) = cluster {
             self.job.write("kubeconfig", &stand_in.kubeconfig().0)?;
             let online = "--kubeconfig=kubeconfig --dry-run=server --take-ownership --disable-openapi-validation \

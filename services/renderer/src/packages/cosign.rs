@@ -71,13 +71,17 @@ impl Cosign {
                 (statement["predicateType"] == SIGNING, arguments)
             }
         };
-        for key in self.keys.iter().filter(|_| is_about_it) {
-            job.write("key.pub", key.as_bytes())?;
-            let offline = ["--key=key.pub", "--insecure-ignore-tlog"];
-            match job.run("cosign", Network::None, |cosign| cosign.args(&arguments).args(offline)).await {
-                Ok(output) if output.status.success() => return Ok(true),
-                Ok(_) | Err(Failure::Said(..)) => {}
-                Err(Failure::Problem(problem) | Failure::Passing(problem)) => return Err(unverified(problem.message)),
+        if is_about_it {
+            for key in &self.keys {
+                job.write("key.pub", key.as_bytes())?;
+                let offline = ["--key=key.pub", "--insecure-ignore-tlog"];
+                match job.run("cosign", Network::None, |cosign| cosign.args(&arguments).args(offline)).await {
+                    Ok(output) if output.status.success() => return Ok(true),
+                    Ok(_) | Err(Failure::Said(..)) => {}
+                    Err(Failure::Problem(problem) | Failure::Passing(problem)) => {
+                        return Err(unverified(problem.message));
+                    }
+                }
             }
         }
         Ok(false)

@@ -68,7 +68,8 @@ type Layer = (File, Option<String>);
 
 impl Packages {
     pub fn new(shared: Arc<Shared>, location: &Location) -> Result<Self, Problem> {
-        let (url, credentials) = (SourceUrl::parse(&location.url)?, location.credentials.clone());
+        let url = SourceUrl::parse(&location.url)?;
+        let credentials = location.credentials.clone();
         let web = Arc::new(Web::new(shared, credentials.certificate_authority.clone()));
         let server = match location.medium {
             Medium::Index if location.signers.is_none() => {

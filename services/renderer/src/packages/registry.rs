@@ -89,7 +89,8 @@ impl Registry {
     }
 
     async fn tags(&mut self) -> Result<Vec<String>, Problem> {
-        let (mut tags, mut query) = (Vec::new(), String::new());
+        let mut tags = Vec::new();
+        let mut query = String::new();
         for _ in 0..MOST_PAGES {
             let response = successful(self.send(Method::GET, &format!("tags/list{query}")).await?, no_repository)?;
             let next = header(&response, LINK)
@@ -171,7 +172,8 @@ impl Registry {
     }
 
     async fn send_once(&self, method: Method, url: &Url) -> Result<Response, Problem> {
-        let (url, authorization) = (url.clone(), self.authorization.as_deref());
+        let url = url.clone();
+        let authorization = self.authorization.as_deref();
         self.web.send(Call { method, url, authorization, header: Some((ACCEPT, oci::MANIFEST_TYPES)) }).await
     }
 

@@ -171,7 +171,8 @@ async fn copy(mut response: Response, sink: &mut (impl Write + Send), most_bytes
     if response.content_length().is_some_and(|length| length > most_bytes as u64) {
         return Err(too_large());
     }
-    let (mut digest, mut left) = (Sha256::new(), most_bytes);
+    let mut digest = Sha256::new();
+    let mut left = most_bytes;
     while let Some(piece) = response.chunk().await.map_err(failed)? {
         left = left.checked_sub(piece.len()).ok_or_else(too_large)?;
         digest.update(&piece);

@@ -32,9 +32,11 @@ fn identity(change: &Change) -> Option<String> {
 impl<'a> Fields<'a> {
     pub fn new(objects: &[&'a Previewed], detail: Detail) -> Self {
         let mut shared = BTreeMap::new();
-        for change in objects.iter().flat_map(|object| &object.changes).filter(|_| detail == Detail::Folded) {
-            if let Some(identity) = identity(change) {
-                shared.entry(identity).or_insert((change, 0)).1 += 1;
+        if detail == Detail::Folded {
+            for change in objects.iter().flat_map(|object| &object.changes) {
+                if let Some(identity) = identity(change) {
+                    shared.entry(identity).or_insert((change, 0)).1 += 1;
+                }
             }
         }
         shared.retain(|_, (_, count)| *count >= MANY);

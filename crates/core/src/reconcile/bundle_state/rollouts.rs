@@ -162,7 +162,8 @@ impl BundleState {
                 refused(&cycle.to_string())
             }
             (Some(rollout), _) => {
-                let (hooks, hindrance) = (self.hooks(), self.rollout.hindrance());
+                let hooks = self.hooks();
+                let hindrance = self.rollout.hindrance();
                 account(
                     rollout,
                     Circumstances { bundle: &self.id, hooks, writes: self.options().writes(), hindrance, cause },

@@ -221,7 +221,8 @@ impl Decider<'_> {
             return wait;
         }
         // The watcher says who else declares an object only once it has seen that this Bundle tracks it.
-        let (watched, version) = (state.watched_version(), live.resource_version());
+        let watched = state.watched_version();
+        let version = live.resource_version();
         if is_older(watched, version) || (!is_ordered(version) && watched != version) {
             return Decision::AwaitWatcher;
         }

@@ -1,4 +1,4 @@
-//! The phases of an object, and the things that can happen to it. `state.rs` says what each of those changes.
+//! The phases of an object, and the things that can happen to it. `state` says what each of those changes.
 
 use std::time::Duration;
 

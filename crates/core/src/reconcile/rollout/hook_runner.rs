@@ -216,7 +216,8 @@ fn edit_run(goal: &Goal, bundle: &mut BundleState, edit: impl FnOnce(&mut HookRu
     match known {
         Some(run) if run.attempt == goal.attempt => edit(run),
         None if goal.purpose == Purpose::Start && goal.attempt == rollout.attempt => {
-            let (stage, attempt) = (goal.stage, goal.attempt);
+            let stage = goal.stage;
+            let attempt = goal.attempt;
             let mut run = HookRun {
                 object,
                 stage,
@@ -234,7 +235,8 @@ fn edit_run(goal: &Goal, bundle: &mut BundleState, edit: impl FnOnce(&mut HookRu
 
 impl Errand {
     fn command(&self, kind: Kind, bundle: &BundleState, now: Timestamp) -> Result<Command, Reason> {
-        let (namespace, name) = (self.goal.key.namespace.clone(), self.goal.key.name.clone());
+        let namespace = self.goal.key.namespace.clone();
+        let name = self.goal.key.name.clone();
         let write = match &self.next {
             Request::Read => {
                 return Ok(bundle.command(bundle.id(), Action::Read { resource: kind.resource, namespace, name }, now));

@@ -160,7 +160,9 @@ impl RolloutDriver {
     ) {
         match target {
             CommandTarget::Trial(key, generation) => {
-                if let Some(preflight) = self.preflight.as_mut().filter(|_| *generation == bundle.generation()) {
+                if let Some(preflight) = self.preflight.as_mut()
+                    && *generation == bundle.generation()
+                {
                     preflight.finish(key, outcome, bundle, view, now);
                 }
             }

@@ -37,7 +37,9 @@ impl RolloutRecord {
         if self.record.is_none() && stored.is_none() {
             self.record = begin::first_record(declared);
         }
-        if let Some(record) = self.record.as_mut().filter(|_| may_begin) {
+        if let Some(record) = self.record.as_mut()
+            && may_begin
+        {
             begin::follow(record, declared);
         }
         is_new

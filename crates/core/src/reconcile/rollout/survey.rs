@@ -51,7 +51,9 @@ pub fn survey(bundle: &BundleState, View { objects, index, .. }: View) -> Survey
     let needs_share = bundle.options().rollout.prune_limit.is_some();
     for (key, state) in objects {
         let Some(report) = index.report(key).filter(|report| report.role != Role::Hook) else { continue };
-        if let Some(declaration) = state.declaration().filter(|_| report.is_declared()) {
+        if let Some(declaration) = state.declaration()
+            && report.is_declared()
+        {
             survey.has_existing |= !key.namespace.is_empty() && state.is_present();
             if declaration.is_hook {
                 survey.ordinary.push((&**key).into());

@@ -101,7 +101,9 @@ fn synced(bundle: &BundleState, index: &StatusIndex, rollout: &Account) -> (Sync
     if let Err(error) = bundle.reporter() {
         problems.push(worded(Reason::ReportInvalid(error.clone())));
     }
-    problems.extend(bundle.dependencies().problem().filter(|_| !bundle.is_deleting()).map(worded));
+    if !bundle.is_deleting() {
+        problems.extend(bundle.dependencies().problem().map(worded));
+    }
     // The rollout says better than an object what that waits for.
     if let Some((key, report)) = index.least_synced()
         && report.reason.sync() != SyncReason::InSync

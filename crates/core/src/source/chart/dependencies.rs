@@ -59,7 +59,8 @@ impl Dependency {
         };
         let url =
             SourceUrl::parse(&self.repository).map_err(|problem| failed(&format!("fails: {}", problem.message)))?;
-        let (name, version) = (Some(self.name.clone()), Some(version.clone()));
+        let name = Some(self.name.clone());
+        let version = Some(version.clone());
         let chart =
             Chart { url: self.repository.clone(), name, version, insecure: url.is_loopback(), secret_name: None };
         Upstream::of_chart(&chart)

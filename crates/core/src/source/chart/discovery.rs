@@ -57,7 +57,8 @@ impl Discovery {
 
     /// Adds what an object defines if it is a CRD, and says whether any of that is new.
     pub fn add_definition(&mut self, object: &Value) -> bool {
-        let (plural, scope) = (text(&object["spec"]["names"]["plural"]), text(&object["spec"]["scope"]));
+        let plural = text(&object["spec"]["names"]["plural"]);
+        let scope = text(&object["spec"]["scope"]);
         defined_by(object).iter().filter(|gvk| self.add(gvk, plural, scope)).count() > 0
     }
 
@@ -70,7 +71,8 @@ impl Discovery {
             _ => path.strip_prefix("/apis/").filter(|rest| rest.contains('/'))?,
         };
         let describe = |it: &Value| {
-            let (kind, is_namespaced) = (&it["responseKind"]["kind"], it["scope"] == "Namespaced");
+            let kind = &it["responseKind"]["kind"];
+            let is_namespaced = it["scope"] == "Namespaced";
             json!({"name": it["resource"], "kind": kind, "namespaced": is_namespaced, "verbs": it["verbs"]})
         };
         let resources: Vec<Value> = self.resources(api_version)?.iter().map(describe).collect();
@@ -85,7 +87,8 @@ impl Discovery {
 pub fn defined_by(object: &Value) -> Vec<Gvk> {
     let spec = &object["spec"];
     let served = items(&spec["versions"]).iter().filter(|it| object["kind"] == CRD_KIND && it["served"] == true);
-    let (group, kind) = (text(&spec["group"]), text(&spec["names"]["kind"]));
+    let group = text(&spec["group"]);
+    let kind = text(&spec["names"]["kind"]);
     served.map(|it| Gvk { group: group.into(), kind: kind.into(), version: text(&it["name"]).into() }).collect()
 }
 

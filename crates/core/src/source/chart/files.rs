@@ -81,7 +81,8 @@ impl Walk<'_> {
         let mut lock = listed_in(&self.document(&join(prefix, "Chart.lock"))?);
         lock.extend(listed_in(&self.document(&join(prefix, "requirements.lock"))?));
         let charts = join(prefix, "charts/");
-        let (vendored, mut fetched) = (self.names_in(&charts)?, BTreeSet::new());
+        let vendored = self.names_in(&charts)?;
+        let mut fetched = BTreeSet::new();
         for dependency in listed_in(&declared).iter().filter(|it| !vendored.contains(&it.name)) {
             let place = match dependency.supplier(&lock)? {
                 Supplier::Server(upstream) => self.selection.mount(&upstream, "dependency", self.bases)?,
@@ -139,7 +140,8 @@ impl Walk<'_> {
         }
         for (name, entry) in self.selection.trees[folder.tree].store.list(&real.entry.id)?.iter() {
             self.selection.count_entry()?;
-            let (inside, mut place) = (join(inside, name), folder.join(name));
+            let inside = join(inside, name);
+            let mut place = folder.join(name);
             let path = join(&chart.prefix, &inside);
             if path.len() > LONGEST_PATH || inside.matches('/').count() > DEEPEST {
                 return Err(Problem::render_failed(format!(

@@ -69,9 +69,15 @@ fn read_yaml(mut index: impl BufRead, name: &str, offer: &mut dyn FnMut(Entry)) 
         let entry = first_document(std::mem::take(lines).as_bytes()).ok().filter(Value::is_object);
         entry.and_then(|entry| Entry::deserialize(entry).ok()).into_iter().for_each(&mut *offer);
     };
-    let (mut has_entries, mut is_in_entries, mut is_in_chart, mut is_kept) = (false, false, false, false);
-    let (mut chart_column, mut item_column, mut field_column) = (None, None, None);
-    let (mut bytes, mut kept) = (Vec::new(), String::new());
+    let mut has_entries = false;
+    let mut is_in_entries = false;
+    let mut is_in_chart = false;
+    let mut is_kept = false;
+    let mut chart_column = None;
+    let mut item_column = None;
+    let mut field_column = None;
+    let mut bytes = Vec::new();
+    let mut kept = String::new();
     while read_line(&mut index, &mut bytes).map_err(|_| malformed())? {
         let line = String::from_utf8_lossy(&bytes);
         let line = line.trim_start_matches('\u{feff}').trim_end();

@@ -33,7 +33,8 @@ pub fn parts(output: &str) -> Vec<Part<'_>> {
     let output = output.strip_prefix("---\n# Source: ").unwrap_or(output);
     // A file that `helm template` has once made of another chart has such comments of its own.
     let marker = format!("{MARKER}{}/", output.split('/').next().unwrap_or_default());
-    let (mut rest, mut parts) = (output, Vec::new());
+    let mut rest = output;
+    let mut parts = Vec::new();
     // A block scalar at the end of a part keeps its last line break.
     while let Some(end) = rest.find(&marker) {
         parts.push(&rest[..=end]);

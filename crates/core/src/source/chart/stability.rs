@@ -33,7 +33,10 @@ pub fn pending_answers(view: &ClusterView, objects: &[Document], namespace: &str
         return BTreeMap::new();
     }
     let pending = |(lookup, mut declared): (Lookup, Value)| {
-        match view.answers.get(&lookup).filter(|_| holds_values(&lookup))? {
+        if !holds_values(&lookup) {
+            return None;
+        }
+        match view.answers.get(&lookup)? {
             Answer::Forbidden(_) => return None,
             Answer::Absent => {}
             Answer::Found(live) => {

@@ -103,7 +103,8 @@ fn typed(text: String, typing: Typing) -> Value {
 
 /// The JSON pointers of the integers in `values` that stand in `set` too, which has what assignments alone have given.
 pub fn integers(values: &Value, set: &Value) -> Vec<String> {
-    let (mut pending, mut found) = (vec![(String::new(), set)], Vec::new());
+    let mut pending = vec![(String::new(), set)];
+    let mut found = Vec::new();
     while let Some((pointer, value)) = pending.pop() {
         let below = |name: &str| format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"));
         match value {
@@ -161,7 +162,8 @@ mod tests {
 
     #[test]
     fn only_the_integers_that_were_set_are_set_again() {
-        let (mut all, mut alone) = (json!({"file": 1}), json!({}));
+        let mut all = json!({"file": 1});
+        let mut alone = json!({});
         for values in [&mut all, &mut alone] {
             set(values, r"a\.b/c=2,d[1].e=3,f=x,g=4", Typing::Guessed).unwrap();
         }
