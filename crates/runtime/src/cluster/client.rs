@@ -16,7 +16,6 @@ use trueup_core::kubernetes::object::map_at;
 use trueup_core::kubernetes::warning;
 
 use super::config::{self, Settings};
-use super::connections::Writes;
 use super::discovery::Listings;
 use super::error::Error;
 use super::item::Item;
@@ -147,8 +146,8 @@ impl Cluster {
         }
     }
 
-    pub(super) fn writes(&self) -> Writes {
-        self.sessions.current().connections.writes.clone()
+    pub(super) fn reconnect(&self) {
+        self.sessions.current().connections.reconnect();
     }
 
     /// A request that is answered with 401 or 429 has had no effect, so even a write can be sent again.

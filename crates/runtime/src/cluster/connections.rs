@@ -1,7 +1,8 @@
 //! The connections to the API server, and how one that has gone silent is noticed.
 //!
 //! Reads and watches use HTTP/2, whose pings tell a dead connection from a quiet one without a request. Writes use
-//! HTTP/1.1, which is faster but has no pings, so their connections are replaced whenever a watch loses its own.
+//! HTTP/1.1, which is faster but has no pings, so their connections are replaced whenever a watch loses its own. So is
+//! that of reads, since its ping would begin only with the next read, and double the time to recover.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +23,7 @@ use super::request::Verb;
 
 const CONNECT: Duration = Duration::from_secs(5);
 /// How long a connection may be quiet before it is pinged.
-const QUIET: Duration = Duration::from_secs(3);
+const QUIET: Duration = Duration::from_secs(2);
 /// How long the answer to a ping may take.
 const PING: Duration = Duration::from_secs(5);
 
@@ -33,7 +34,8 @@ type Connector = TimeoutConnector<HttpsConnector<Dialer>>;
 pub(super) struct Connections {
     pub certificate: Option<ClientCertificate>,
     pub writes: Writes,
-    reads: Client<Connector, Body>,
+    pinged: Arc<Connector>,
+    reads: watch::Sender<Client<Connector, Body>>,
     watches: Client<Connector, Body>,
 }
 
@@ -47,17 +49,24 @@ impl Connections {
         Ok(Self {
             certificate,
             writes: Writes { pool: watch::Sender::new(builder().build(plain.clone())), connector: Arc::new(plain) },
-            reads: builder().build(pinged.clone()),
+            pinged: Arc::new(pinged.clone()),
+            reads: watch::Sender::new(builder().build(pinged.clone())),
             // The server allows a connection only so many streams, and a watch never ends, so each has a connection to
             // itself. To hyper, a connection that no pool holds is idle.
             watches: builder().pool_max_idle_per_host(0).http2_keep_alive_while_idle(true).build(pinged),
         })
     }
 
+    /// Makes new connections for later reads and writes.
+    pub fn reconnect(&self) {
+        self.reads.send_replace(builder().build(Connector::clone(&self.pinged)));
+        self.writes.reconnect();
+    }
+
     pub fn send(&self, request: http::Request<Body>) -> ResponseFuture {
         match request.extensions().get() {
             Some(Verb::Watch) => self.watches.request(request),
-            Some(Verb::Get | Verb::List) => self.reads.request(request),
+            Some(Verb::Get | Verb::List) => self.reads.borrow().request(request),
             _ => self.writes.pool.borrow().request(request),
         }
     }
@@ -72,7 +81,7 @@ pub struct Writes {
 
 impl Writes {
     /// Makes new connections for later writes, and ends those under way that are unanswered for as long as a ping may be.
-    pub fn reconnect(&self) {
+    fn reconnect(&self) {
         self.pool.send_replace(self.new_pool());
     }
 

@@ -171,7 +171,7 @@ impl Watch {
                         self.back_off(Duration::ZERO);
                     }
                     Err(NoReply::Broken(error)) => {
-                        self.cluster.writes().reconnect();
+                        self.cluster.reconnect();
                         self.phase = Phase::Verifying;
                         self.fail(error);
                     }
@@ -198,7 +198,7 @@ impl Watch {
         // Without an open watch, nothing would have shown that the connections went silent.
         if self.interrupted {
             self.interrupted = false;
-            self.cluster.writes().reconnect();
+            self.cluster.reconnect();
         }
         if self.failing {
             self.failing = false;
