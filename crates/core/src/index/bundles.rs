@@ -103,6 +103,11 @@ impl IndexedBundle {
         Some(Unreadable::flawed(&self.id().namespace, &self.whole_status()))
     }
 
+    /// The repository with whose other Bundles it trades objects. One that is being deleted does not.
+    pub fn repository(&self) -> Option<&str> {
+        if self.stored.deleting { None } else { self.stored.source.as_ref()?.repository.as_deref() }
+    }
+
     fn is_ready(&self) -> bool {
         !self.stored.deleting && self.stored.status.is(READY, self.stored.generation)
     }
@@ -156,6 +161,7 @@ impl Index {
             self.refresh_watches(&uid);
         }
         self.refresh_unreadable(&uid);
+        self.refresh_in_transit(&uid);
         if is_refreshed {
             self.search_again(&uid);
         }
@@ -192,6 +198,7 @@ impl Index {
         self.by_name.remove(&name);
         self.deleted_bundles.push(id.clone());
         self.refresh_unreadable(&uid);
+        self.refresh_in_transit(&uid);
 
         let mut affected = self.claims.replace(&uid, &bundle.declared, &Declared::new());
         self.drop_unclaimed_content(&affected);

@@ -34,6 +34,7 @@ use crate::model::bundle_id::BundleId;
 use crate::model::seal::SealingKey;
 use crate::plan::prune::Unreadable;
 use crate::protocol::message::Update;
+use crate::source::order::Lost;
 
 pub struct Index {
     sealing_key: SealingKey,
@@ -49,6 +50,8 @@ pub struct Index {
     dependencies: Dependencies,
     /// The Bundles of whose declaration some or all cannot be read.
     unreadable: BTreeMap<BundleUid, Unreadable>,
+    /// The Bundles that have lost objects which another may be about to declare, each with its repository.
+    in_transit: BTreeMap<BundleUid, (String, Lost)>,
     loading: Loading,
     /// One watch for each kind in use, however many Bundles use it.
     kinds: BTreeMap<Gvk, WatchedKind>,
@@ -72,6 +75,7 @@ impl Index {
             claims: Claims::default(),
             dependencies: Dependencies::default(),
             unreadable: BTreeMap::new(),
+            in_transit: BTreeMap::new(),
             loading: Loading::default(),
             kinds: BTreeMap::new(),
             last_watch_serial: 0,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Index;
+use super::bundles::IndexedBundle;
 use super::claims::BundleUid;
 use crate::bundle::{API_VERSION, KIND};
 use crate::kubernetes::kinds::{self, CRD_KIND};
@@ -13,8 +14,19 @@ use crate::protocol::message::{Observed, Occupant, Presence};
 
 impl Index {
     /// Adds what the other Bundles mean for an object that `holder` does not declare.
-    pub(super) fn add_neighbours(&self, holder: &BundleId, observed: &mut Observed) {
+    pub(super) fn add_neighbours(&self, holder: &IndexedBundle, observed: &mut Observed) {
+        let repository = holder.repository();
+        let holder = holder.id();
         let container = container_of(observed);
+        for (uid, (its_repository, lost)) in &self.in_transit {
+            if **uid != holder.uid
+                && repository == Some(its_repository.as_str())
+                && lost.may_include(&observed.key)
+                && let Some(other) = self.bundles.get(uid)
+            {
+                observed.unreadable.push(other.id().clone());
+            }
+        }
         for (uid, unreadable) in &self.unreadable {
             if **uid != holder.uid
                 && unreadable.may_declare(&observed.key, container.as_ref(), &holder.namespace)
@@ -44,6 +56,31 @@ impl Index {
             None => self.unreadable.remove(uid),
         };
         self.queue_leftovers_of_others(uid, |_| true, |_| true);
+    }
+
+    /// Notes what has left a Bundle that holds its pruning. If that has changed, queues the leftovers that it concerns.
+    ///
+    /// An object can leave a Bundle before that has taken it over. The hold must then protect it in the one before.
+    pub(super) fn refresh_in_transit(&mut self, uid: &BundleUid) {
+        let of = |bundle: &IndexedBundle| {
+            Some((bundle.repository()?.to_owned(), bundle.stored.source.as_ref()?.lost.clone()?))
+        };
+        let after = self.bundles.get(uid).and_then(|bundle| of(bundle));
+        if self.in_transit.get(uid) == after.as_ref() {
+            return;
+        }
+        let before = match after.clone() {
+            Some(after) => self.in_transit.insert(uid.clone(), after),
+            None => self.in_transit.remove(uid),
+        };
+        let changed: Vec<_> = before.into_iter().chain(after).collect();
+        // The Bundle that gains them has been written when a hold ends, but may still be being read.
+        for bundle in self.bundles.values_mut() {
+            if changed.iter().any(|(repository, _)| bundle.repository() == Some(repository.as_str())) {
+                bundle.declared_at = self.loading.now();
+            }
+        }
+        self.queue_leftovers_of_others(uid, |_| true, |key| changed.iter().any(|(_, lost)| lost.may_include(key)));
     }
 
     /// Queues the leftover Namespaces and CRDs of others that may hold a Bundle, or an object whose claim has changed.

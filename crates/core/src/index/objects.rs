@@ -85,7 +85,7 @@ impl Index {
         if let Some(bundle) = self.bundles.get(uid)
             && !bundle.declared.contains_key(key)
         {
-            self.add_neighbours(bundle.id(), &mut observed);
+            self.add_neighbours(bundle, &mut observed);
             if matches!(observed.presence, Presence::Present(_)) {
                 observed.unreadable.extend(self.loading.hold_up(uid, bundle.declared_at, key));
             }
@@ -159,6 +159,10 @@ impl Index {
         }
         others.remove(except);
         for uid in &others {
+            // The object may have moved on to a third Bundle, which is still being read.
+            if let Some(other) = self.bundles.get_mut(uid) {
+                other.declared_at = self.loading.now();
+            }
             self.queue_object(uid, key);
         }
     }

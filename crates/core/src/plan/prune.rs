@@ -69,7 +69,7 @@ pub enum Verdict {
     KeepTracked,
     /// It is a Namespace or CRD, and deleting it would delete what this Bundle or another declares.
     Contains(Occupant),
-    /// It stays while this Bundle, which may well declare it, cannot be read.
+    /// It stays while this Bundle, which may well declare it, cannot be read or is passing it on to a third.
     InDoubt(BundleId),
 }
 

@@ -336,7 +336,7 @@ impl Reason {
             ),
             InDoubt(bundle) => format!(
                 "it is no longer declared here, and is kept while the Bundle {bundle}, which may declare it, \
-                 cannot be read; correct or delete that Bundle"
+                 cannot be read or is passing it on; its status says why, so correct or delete that Bundle"
             ),
             Contains(inner) => format!(
                 "it is no longer declared, but deleting it would delete {inner}; drop that too, or declare it again"

@@ -50,6 +50,11 @@ impl Lost {
         }
     }
 
+    /// Namespaces do not count, as in `has_namesake`.
+    pub fn may_include(&self, key: &ObjectKey) -> bool {
+        self.has(|lost| lost.name == key.name && lost.kind == key.kind && lost.group == key.group)
+    }
+
     fn has(&self, may_be_gained: impl Fn(&ObjectRef) -> bool) -> bool {
         match self {
             Self::Named(lost) => lost.iter().any(may_be_gained),

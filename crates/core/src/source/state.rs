@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::order::{Lost, Position};
 use super::record::{Content, Record};
 use crate::bundle::{Packed, Resolved, Source, SourceReason};
 use crate::model::origins::Origins;
@@ -15,6 +16,7 @@ pub struct Stored {
     /// The annotation `trueup.dev/pinned`, which holds the fingerprint that the source had then.
     pub pinned: Option<String>,
     origins: Origins,
+    repository: Option<String>,
 }
 
 /// The values of a Bundle's annotations.
@@ -38,6 +40,12 @@ pub struct SourceState {
     pub hold: Option<String>,
     pub approval: Option<String>,
     pub warnings: Vec<String>,
+    /// The repository with whose other Bundles it may trade objects. Only the watcher needs this and the next.
+    #[serde(skip)]
+    pub repository: Option<String>,
+    /// What has left it, and is the cause of `hold`.
+    #[serde(skip)]
+    pub lost: Option<Lost>,
 }
 
 /// What becomes of objects that a source has given.
@@ -57,6 +65,7 @@ impl Stored {
             record: Record::read(annotations.record),
             pinned: annotations.pinned.filter(|_| packed.is_some()).map(Into::into),
             origins: Origins::read(annotations.origins),
+            repository: Position::of(source).map(|(repository, _)| repository),
             packed,
         }
     }
@@ -131,6 +140,8 @@ impl Stored {
             hold,
             approval: self.current_content().and_then(|content| content.approval.clone()),
             warnings: self.current_content().map(|content| content.warnings.clone()).unwrap_or_default(),
+            repository: self.repository.clone(),
+            lost: record.and_then(|record| Some(record.hold.as_ref()?.lost.clone())),
         }
     }
 }

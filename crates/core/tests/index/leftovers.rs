@@ -1,5 +1,6 @@
 //! What a Bundle is told of other Bundles, about an object that it no longer declares.
 
+use trueup_core::source::order::Lost;
 use trueup_core::source::state::{SourceState, Stored};
 
 use super::*;
@@ -190,6 +191,49 @@ fn a_leftover_waits_for_the_declarations_that_are_being_read_when_a_hold_on_prun
     };
     let steps = vec![with_hold("2", Some("why")), Other(Input::BundleLoading(id("two"))), with_hold("3", None)];
     check_one(one_bundle, vec![("the gainer is being read", steps, "left at 6 doubted by two, meta")]);
+}
+
+#[test]
+fn a_leftover_that_moves_on_before_it_is_taken_over_waits_for_the_third_bundle() {
+    let follow = |uid, generation, objects: &[&str], repository: &str, lost: Option<Lost>| {
+        declare_with(uid, generation, objects, |stored| {
+            let state = Stored::new(&Default::default(), None, Default::default()).state();
+            stored.source = Some(Box::new(SourceState { repository: Some(repository.into()), lost, ..state }));
+        })
+    };
+    let named = |name| Some(Lost::Named(vec![(&gvk().key(NAMESPACE, name)).into()]));
+    let setup = || {
+        let objects = List(vec![tracked("a", 5, "one"), tracked("left", 6, "one")]);
+        vec![follow("one", 1, &["a"], "deploy", None), objects, follow("two", 1, &["left"], "deploy", None)]
+    };
+    let drop_it = |lost| follow("two", 2, &[], "deploy", lost);
+    let loading = || Other(Input::BundleLoading(id("three")));
+    let doubted = "left at 6, left at 6 doubted by two";
+    check_one(
+        setup,
+        vec![
+            ("no Bundle gains it", vec![drop_it(None)], "left at 6"),
+            ("the second holds its pruning for it", vec![drop_it(named("left"))], doubted),
+            ("it does so for anything", vec![drop_it(Some(Lost::Anything))], doubted),
+            ("it does so for another object", vec![drop_it(named("other"))], "left at 6"),
+            (
+                "that is in another repository",
+                vec![follow("two", 2, &[], "far", named("left"))],
+                "left at 6, left at 6",
+            ),
+            ("the hold ends", vec![drop_it(named("left")), drop_it(None)], "left at 6"),
+            (
+                "it ends while the third is being read",
+                vec![drop_it(named("left")), loading(), drop_it(None)],
+                "left at 6 doubted by three",
+            ),
+            (
+                "there is none, and the third is being read",
+                vec![loading(), drop_it(None)],
+                "left at 6 doubted by three",
+            ),
+        ],
+    );
 }
 
 #[test]
