@@ -164,7 +164,7 @@ impl BundleState {
         let mut concerns_objects = is_orphaning && !self.told_to_orphan;
         self.told_to_orphan |= is_orphaning;
         self.pruned_generation = self.pruned_generation.max(new.status.pruned_generation);
-        let mut quiet_objects = QuietObjects::take_from(&mut new.status);
+        let mut has_new_status = true;
         if let Some(old) = self.meta.take() {
             concerns_objects |= old.unready != new.unready
                 || old.cycle != new.cycle
@@ -178,10 +178,12 @@ impl BundleState {
                 new.resource_version = old.resource_version;
                 new.finalizers = old.finalizers;
                 new.status = old.status;
-                quiet_objects = std::mem::take(&mut self.quiet_objects);
+                has_new_status = false;
             }
         }
-        self.quiet_objects = quiet_objects;
+        if has_new_status {
+            self.quiet_objects = QuietObjects::take_from(&mut new.status);
+        }
         self.dependencies.observe(&new);
         self.meta = Some(new);
         self.received.meta = true;
