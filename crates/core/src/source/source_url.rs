@@ -57,7 +57,7 @@ impl SourceUrl {
         let mut parsed = match text.split_once(':') {
             Some((_, rest)) if rest.starts_with("//") => Self::from_url(text)?,
             Some((authority, path)) if !authority.contains('/') && !path.contains(['@', ':']) => {
-                Self { path: path.into(), ..Self::from_url(&format!("ssh://{authority}"))? }
+                Self::from_scp(authority, path)?
             }
             _ => return Err(malformed()),
         };
@@ -70,10 +70,21 @@ impl SourceUrl {
         let is_safe = is_word(&parsed.host, "._-:")
             && (parsed.scheme != Scheme::Ssh || parsed.user.as_ref().is_none_or(|user| is_word(user, "._-+")))
             && !parsed.path.starts_with('-')
+            && !parsed.path.ends_with(char::is_whitespace)
             && !parsed.path.contains("..")
             && !parsed.path.to_ascii_lowercase().contains("%2e")
             && !text.contains(|c: char| c.is_control() || c == '\\');
         if is_safe { Ok(parsed) } else { Err(malformed()) }
+    }
+
+    /// Git takes the path of `HOST:PATH` as it is, and decodes that of a URL, which is how an absolute one is written.
+    fn from_scp(authority: &str, path: &str) -> Result<Self, Problem> {
+        let server = Self::from_url(&format!("ssh://{authority}"))?;
+        if !path.starts_with('/') {
+            return Ok(Self { path: path.into(), ..server });
+        }
+        let escaped = path.replace('%', "%25").replace('?', "%3F").replace('#', "%23");
+        Self::from_url(&format!("ssh://{authority}{escaped}"))
     }
 
     fn from_url(text: &str) -> Result<Self, Problem> {
@@ -169,6 +180,22 @@ mod tests {
         }
         assert_eq!(SourceUrl::parse("http://0xa9fea9fe/a").unwrap().host, "169.254.169.254");
         assert_eq!(SourceUrl::parse("ssh://[::1]:2222/a").unwrap().to_string(), "ssh://[::1]:2222/a");
+    }
+
+    #[test]
+    fn a_path_after_a_colon_is_written_so_that_git_and_trueup_read_the_same_path() {
+        let table = [
+            ("host:/srv/d\u{e9}p\u{f4}t", "ssh://host/srv/d%C3%A9p%C3%B4t"),
+            ("host:/srv/a b?#", "ssh://host/srv/a%20b%3F%23"),
+            ("host:/srv/a%20b", "ssh://host/srv/a%2520b"),
+            ("host:d\u{e9}p\u{f4}t%20", "host:d\u{e9}p\u{f4}t%20"),
+        ];
+        for (given, written) in table {
+            let url = SourceUrl::parse(given).unwrap();
+            assert_eq!(url.to_string(), written);
+            assert_eq!(SourceUrl::parse(written).unwrap(), url);
+        }
+        assert!(SourceUrl::parse("host:a /").is_err());
     }
 
     #[test]
