@@ -8,8 +8,8 @@ pub const LONGEST: Duration = Duration::from_secs(60);
 /// Nothing announces the end of an outage, so this bounds how long recovery takes.
 const LONGEST_IN_OUTAGE: Duration = Duration::from_secs(8);
 /// The same for the first tries, since the delay may come on top of the time to notice a silent connection.
-const LONGEST_AT_FIRST: Duration = Duration::from_secs(2);
-const FIRST_TRIES: u32 = 20;
+const LONGEST_AT_FIRST: Duration = Duration::from_secs(1);
+const FIRST_TRIES: u32 = 40;
 
 /// Delays that start at a quarter of a second and double up to [`LONGEST`].
 #[derive(Debug, Clone, Copy, Default)]
@@ -67,10 +67,10 @@ mod tests {
     }
 
     #[test]
-    fn an_outage_is_retried_within_two_seconds_and_later_eight_and_slows_no_later_retry() {
+    fn an_outage_is_retried_within_a_second_and_later_eight_and_slows_no_later_retry() {
         let mut backoff = Backoff::default();
-        let delays: Vec<_> = (0..22).map(|_| backoff.delay_after(Category::Unavailable).as_millis()).collect();
-        assert_eq!(delays, [&[250, 500, 1000][..], &[2000; 17], &[8000; 2]].concat());
+        let delays: Vec<_> = (0..42).map(|_| backoff.delay_after(Category::Unavailable).as_millis()).collect();
+        assert_eq!(delays, [&[250, 500][..], &[1000; 38], &[8000; 2]].concat());
         assert_eq!(backoff.delay_after(Category::Forbidden).as_millis(), 250);
     }
 }

@@ -23,7 +23,7 @@ use super::request::Verb;
 
 const CONNECT: Duration = Duration::from_secs(5);
 /// How long a connection may be quiet before it is pinged.
-const QUIET: Duration = Duration::from_secs(2);
+const QUIET: Duration = Duration::from_secs(1);
 /// How long the answer to a ping may take.
 const PING: Duration = Duration::from_secs(5);
 
