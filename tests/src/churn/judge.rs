@@ -23,7 +23,7 @@ use crate::{Audit, Call};
 /// How long after the last disturbance all must be in sync.
 const RECOVERY: Duration = Duration::from_secs(30);
 /// One that takes longer is explained.
-const EXPECTED_RECOVERY: Duration = Duration::from_secs(8);
+pub const EXPECTED_RECOVERY: Duration = Duration::from_secs(8);
 
 pub struct Judge {
     audit: Audit,
@@ -78,7 +78,7 @@ impl Judge {
         }
         let took = started.elapsed();
         if took > EXPECTED_RECOVERY {
-            println!("recovery has taken {took:.1?}, since {last_obstacle}");
+            println!("recovery has taken {took:.1?}, until {}, since {last_obstacle}", Timestamp::now());
         }
         if took > RECOVERY {
             broken.push(format!("recovery takes more than {RECOVERY:?}"));

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use trueup_core::kubernetes::object::Document;
 use trueup_runtime::cluster::{Cluster, Request, Url};
 
-pub use judge::Judge;
+pub use judge::{EXPECTED_RECOVERY, Judge};
 pub use objects::{NAMESPACE, WIDGET_CRD, widget_crd};
 pub use pushes::{PUSH_NAMESPACE, Pushes};
 pub use rollouts::{ROLLOUT_NAMESPACE, Rollouts};

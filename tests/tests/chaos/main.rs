@@ -16,7 +16,7 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use tokio_util::sync::CancellationToken;
-use trueup_e2e::churn::{Churn, Judge, Pushes, Rollouts, Survivors};
+use trueup_e2e::churn::{Churn, EXPECTED_RECOVERY, Judge, Pushes, Rollouts, Survivors};
 
 use self::faults::Fault;
 use self::rig::Rig;
@@ -43,18 +43,18 @@ struct Arguments {
 async fn main() -> Result<()> {
     let Arguments { faults, seed } = Arguments::parse();
     let rig = Rig::start().await?;
+    let logs = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("chaos-{seed}"));
     let result = tokio::select! {
-        result = run(&rig, faults, seed) => result,
+        result = run(&rig, faults, seed, &logs) => result,
         result = rig.keep_api_server_up() => result,
     };
-    let logs = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("chaos-{seed}"));
     if result.is_err() {
         rig.save_logs(&logs)?;
     }
     result.with_context(|| format!("seed {seed} fails; the logs are in {}", logs.display()))
 }
 
-async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
+async fn run(rig: &Rig, wanted: usize, seed: u64, logs: &Path) -> Result<()> {
     let (mut rng, started) = (StdRng::seed_from_u64(seed), Instant::now());
     let mut judge = Judge::start(&rig.cluster, &rig.control_plane.borrow().audit_log)?;
     let mut churn = Churn::start(&rig.cluster, rng.random()).await?;
@@ -104,6 +104,10 @@ async fn run(rig: &Rig, wanted: usize, seed: u64) -> Result<()> {
         let ((inflicted, length, verdict), ()) = tokio::try_join!(workload, rollouts.round(&mut pause))?;
         rig.replicas.iter().try_for_each(|replica| replica.service.borrow_mut().is_unharmed())?;
         let took = verdict.with_context(|| format!("after the faults {inflicted:?}"))?;
+        if took > EXPECTED_RECOVERY {
+            rig.save_logs(logs)?;
+            println!("it followed the faults {inflicted:?}; the logs so far are in {}", logs.display());
+        }
         survivors.verdict().await.with_context(|| format!("after the faults {inflicted:?}"))?;
         pushes.verdict().await.with_context(|| format!("after the faults {inflicted:?}"))?;
         let all_down = rig.restart_services()?;
