@@ -105,8 +105,7 @@ pub fn parent(object: &Value) -> Option<ObjectKey> {
         return None;
     }
     if let Some(name) = labels["kustomize.toolkit.fluxcd.io/name"].as_str() {
-        let group = KUSTOMIZATION.0;
-        let kind = KUSTOMIZATION.1;
+        let (group, kind) = KUSTOMIZATION;
         let namespace = &labels["kustomize.toolkit.fluxcd.io/namespace"];
         return Some(Gvk::new(&format!("{group}/v1"), kind).key(text(namespace), name));
     }

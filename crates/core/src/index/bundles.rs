@@ -29,7 +29,8 @@ pub(super) struct IndexedBundle {
     has_unsent_earlier: bool,
     /// The objects that it claims. A Bundle that is being deleted has none.
     pub declared: Declared,
-    pub declared_at: Moment,
+    /// When something last happened that may let it prune. Its leftovers wait for the reads that had begun by then.
+    pub freed_at: Moment,
     sent_generation: i64,
     declared_kinds: BTreeSet<Gvk>,
     /// The watches from which it gets updates.
@@ -53,7 +54,7 @@ impl IndexedBundle {
             quiet_objects: QuietObjects::take_from(&mut stored.status),
             stored,
             declared: Declared::new(),
-            declared_at: 0,
+            freed_at: 0,
             sent_generation: 0,
             declared_kinds: BTreeSet::new(),
             watches: BTreeSet::new(),
@@ -178,7 +179,7 @@ impl Index {
     /// The Bundle that gains a leftover has been written by now, but may still be being read.
     fn await_reads_again(&mut self, uid: &BundleUid) {
         let Some(bundle) = self.bundles.get_mut(uid) else { return };
-        bundle.declared_at = self.loading.now();
+        bundle.freed_at = self.loading.now();
         let watched = bundle.watches.iter().filter_map(|gvk| Some((gvk, self.kinds.get(gvk)?)));
         let tracked = watched.flat_map(|(gvk, watched)| watched.store.tracked_by(uid, gvk));
         let leftovers: Vec<ObjectKey> = tracked.filter(|key| !bundle.declared.contains_key(key)).collect();
@@ -245,7 +246,7 @@ impl Index {
         let changed = self.claims.replace(uid, &bundle.declared, &declared);
         bundle.declared_kinds = declared.iter().map(|(key, version)| key.at_version(version)).collect();
         bundle.declared = declared;
-        bundle.declared_at = self.loading.now();
+        bundle.freed_at = self.loading.now();
         bundle.sent_generation = bundle.stored.generation;
         bundle.has_unsent_earlier = false;
         let id = bundle.id().clone();

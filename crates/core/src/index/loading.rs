@@ -2,7 +2,8 @@
 //!
 //! Declarations are read side by side, so they arrive in any order. Yet when an object moves from one Bundle to
 //! another, the first must not prune it before the second is known to declare it. So a Bundle's leftovers wait for every
-//! read that was under way when its own declaration arrived.
+//! read that was under way when it was last freed to prune: by its own declaration, by another Bundle giving up a claim,
+//! or by the end of a hold.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -10,7 +11,7 @@ use super::claims::BundleUid;
 use crate::kubernetes::object::ObjectKey;
 use crate::model::bundle_id::BundleId;
 
-/// Orders the starts of reads, and the arrivals of declarations among them.
+/// Orders the starts of reads, and other events among them.
 pub(super) type Moment = u64;
 
 #[derive(Default)]
@@ -53,9 +54,9 @@ impl Loading {
         self.finish(id)
     }
 
-    /// A Bundle that may turn out to declare a leftover of `holder`, whose declaration arrived at `declared_at`.
-    pub fn hold_up(&mut self, holder: &BundleUid, declared_at: Moment, key: &ObjectKey) -> Option<BundleId> {
-        let began_before = |reads: &VecDeque<Moment>| reads.front().is_some_and(|began| *began <= declared_at);
+    /// A Bundle that may turn out to declare a leftover of `holder`, which was freed to prune at `freed_at`.
+    pub fn hold_up(&mut self, holder: &BundleUid, freed_at: Moment, key: &ObjectKey) -> Option<BundleId> {
+        let began_before = |reads: &VecDeque<Moment>| reads.front().is_some_and(|began| *began <= freed_at);
         let (other, _) = self.reads.iter().find(|(other, reads)| other.uid != **holder && began_before(reads))?;
         self.held.entry(other.clone()).or_default().insert((holder.clone(), key.clone()));
         Some(other.clone())

@@ -77,7 +77,7 @@ impl Index {
         // The Bundle that gains them has been written when a hold ends, but may still be being read.
         for bundle in self.bundles.values_mut() {
             if changed.iter().any(|(repository, _)| bundle.repository() == Some(repository.as_str())) {
-                bundle.declared_at = self.loading.now();
+                bundle.freed_at = self.loading.now();
             }
         }
         self.queue_leftovers_of_others(uid, |_| true, |key| changed.iter().any(|(_, lost)| lost.may_include(key)));

@@ -87,7 +87,7 @@ impl Index {
         {
             self.add_neighbours(bundle, &mut observed);
             if matches!(observed.presence, Presence::Present(_)) {
-                observed.unreadable.extend(self.loading.hold_up(uid, bundle.declared_at, key));
+                observed.unreadable.extend(self.loading.hold_up(uid, bundle.freed_at, key));
             }
         }
         self.queue_update(uid, Update::Observed(observed));
@@ -161,7 +161,7 @@ impl Index {
         for uid in &others {
             // The object may have moved on to a third Bundle, which is still being read.
             if let Some(other) = self.bundles.get_mut(uid) {
-                other.declared_at = self.loading.now();
+                other.freed_at = self.loading.now();
             }
             self.queue_object(uid, key);
         }
