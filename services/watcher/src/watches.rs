@@ -18,7 +18,7 @@ use trueup_runtime::cluster::{Cluster, Error, Event, Item, Request, Url, Watch};
 use crate::inputs::Inputs;
 
 const MAX_CONCURRENT_FETCHES: usize = 16;
-/// How long a watch may be failing before the Bundles say so. With the 7 s in which silence is noticed, and the time
+/// How long a watch may be failing before the Bundles say so. With the 6 s in which silence is noticed, and the time
 /// until the next heartbeat, that is under 15 s.
 pub const LOST_AFTER: Duration = Duration::from_secs(4);
 
