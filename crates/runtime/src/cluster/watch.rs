@@ -120,7 +120,8 @@ impl Watch {
     }
 
     fn fail(&mut self, error: Error) {
-        self.back_off(error.retry_after().unwrap_or_default());
+        let delay = self.backoff.delay_after(error.to_api_error(false).category).min(LONGEST_PAUSE);
+        self.pause(delay.max(error.retry_after().unwrap_or_default()));
         // An expired version is no failure: listing again is the normal answer.
         if error.code() == Some(410) {
             return tracing::debug!("a watch has expired, so its collection is listed again");
@@ -130,8 +131,8 @@ impl Watch {
         self.ready.push_back(Event::Failing(error));
     }
 
-    fn back_off(&mut self, at_least: Duration) {
-        self.paused_until = Some(Instant::now() + self.backoff.next_delay().min(LONGEST_PAUSE).max(at_least));
+    fn pause(&mut self, delay: Duration) {
+        self.paused_until = Some(Instant::now() + delay);
     }
 
     async fn advance(&mut self) -> Result<(), Error> {
@@ -168,7 +169,8 @@ impl Watch {
                     Ok(None) if has_lasted => self.phase = Phase::Connecting,
                     Ok(None) => {
                         self.phase = Phase::Connecting;
-                        self.back_off(Duration::ZERO);
+                        let delay = self.backoff.next_delay().min(LONGEST_PAUSE);
+                        self.pause(delay);
                     }
                     Err(NoReply::Broken(error)) => {
                         self.cluster.reconnect();
