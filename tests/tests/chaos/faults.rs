@@ -151,10 +151,10 @@ async fn ask_etcd(port: u16, operation: &str, request: Value) -> Result<Value> {
 async fn throttle(rig: &Rig, length: Duration) -> Result<bool> {
     let _turn = rig.throttle.lock().await;
     let mut audit = Audit::from_now(&rig.control_plane.borrow().audit_log)?;
-    throttling::start(&rig.cluster, "*").await?;
+    let throttling = throttling::start(&rig.cluster, "*").await?;
     sleep(length).await;
     let is_throttled = is_noticed(|| Ok(audit.calls()?.iter().any(|call| call.code == 429))).await?;
-    throttling::end(&rig.cluster).await?;
+    throttling.end(&rig.cluster).await?;
     Ok(is_throttled)
 }
 

@@ -95,7 +95,7 @@ async fn an_object_that_moves_to_a_revision_which_cannot_be_read_yet_is_not_prun
     space.reports("old", "Synced", "InSync").await?;
     let uid = space.field("configmap/moving", "/metadata/uid").await?;
 
-    throttling::start(&world.cluster, "secrets").await?;
+    let throttling = throttling::start(&world.cluster, "secrets").await?;
     let account = "--as system:serviceaccount:app:trueup";
     let without_retries = world.cluster.for_service("test");
     // An upload that never ends is the one request that gets through.
@@ -123,7 +123,7 @@ async fn an_object_that_moves_to_a_revision_which_cannot_be_read_yet_is_not_prun
         (tries > 4).then_some(()).context("the revision is not being read")
     })
     .await?;
-    throttling::end(&world.cluster).await?;
+    throttling.end(&world.cluster).await?;
 
     space.reports("new", "Synced", "InSync").await?;
     space.reports("old", "Synced", "InSync").await?;
