@@ -188,6 +188,19 @@ fn what_a_restore_of_etcd_has_undone_is_not_defended() {
 }
 
 #[test]
+fn an_object_that_a_restore_of_etcd_brings_back_is_deleted_again() {
+    let replay = || [desired(&[], false), meta(), listed(), leftover("bundle", "old", "trueup")];
+    let mut reconciler = started();
+    let sent = writes(&mut reconciler, replay());
+    let [(target, Write::Delete { .. })] = &sent[..] else { panic!("it should be deleted: {sent:?}") };
+    reconciler.finish(target, Ok(Snapshot::default()), Timestamp::UNIX_EPOCH);
+    assert_eq!(writes(&mut reconciler, []), []);
+
+    reconciler.forget_observations();
+    assert_eq!(writes(&mut reconciler, replay()), sent);
+}
+
+#[test]
 fn a_delete_waits_until_the_watcher_has_seen_the_object() {
     let mut reconciler = started();
     let sent = writes(&mut reconciler, [desired(&[map("new", json!({}))], false), listed(), absent("new", 5)]);

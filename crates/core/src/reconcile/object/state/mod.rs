@@ -182,7 +182,13 @@ impl ObjectState {
                     }
                 }
             }
-            Transition::ObservationLost => self.observation = Observation::Unknown,
+            Transition::ObservationLost => {
+                self.observation = Observation::Unknown;
+                // A restore of etcd may have brought the object back, and then no deletion would ever be seen.
+                if matches!(self.phase, Phase::AwaitingDeletion { .. }) {
+                    self.phase = Phase::Idle;
+                }
+            }
             Transition::Refreshed => {
                 self.apply(Transition::Recovered);
                 self.contention = Contention::default();
@@ -412,7 +418,7 @@ impl ObjectState {
         }
     }
 
-    /// Only the watch ends the wait for a deletion.
+    /// Only the watch, or its loss, ends the wait for a deletion.
     fn end_phase(&mut self) {
         if !matches!(self.phase, Phase::AwaitingDeletion { .. }) {
             self.phase = Phase::Idle;
