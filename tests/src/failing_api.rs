@@ -60,8 +60,8 @@ impl FailingApi {
             requests: watch::Sender::default(),
         });
 
-        let port = trueup_sandbox::free_port()?;
-        let listener = TcpListener::bind(("127.0.0.1", port)).await?;
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let port = listener.local_addr()?.port();
         cluster["server"] = format!("http://127.0.0.1:{port}").into();
         let kubeconfig = world.folder.write(&format!("{port}.kubeconfig"), config.to_string())?;
         let router = Router::new().fallback(answer).with_state(upstream.clone());

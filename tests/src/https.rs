@@ -45,7 +45,7 @@ impl Https {
             PrivateKeyDer::from_pem_file(&pair.key)?,
         )?;
         tls.alpn_protocols = vec![b"http/1.1".into(), b"h2".into()];
-        let listener = TcpListener::bind(("127.0.0.1", trueup_sandbox::free_port()?)).await?;
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("https://{}", listener.local_addr()?);
         let serving = axum::serve(Tls(listener, Arc::new(tls).into()), routes);
         Ok(Self { url, _task: AbortOnDropHandle::new(tokio::spawn(serving.into_future())) })

@@ -50,7 +50,7 @@ impl Proxy {
     }
 
     pub async fn start_with(target: u16, protocol: Protocol, round_trip: Duration) -> anyhow::Result<Self> {
-        let listener = TcpListener::bind(("127.0.0.1", trueup_sandbox::free_port()?)).await?;
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
         let port = listener.local_addr()?.port();
         let orders = watch::Sender::new(Order::Forward);
         let route = Arc::new(Route { target, protocol, round_trip, bytes: AtomicUsize::new(0) });

@@ -29,7 +29,8 @@ pub fn tool(name: &str) -> anyhow::Result<PathBuf> {
 
 /// A port that is free, and that the system will not hand to an outgoing connection meanwhile.
 ///
-/// Its server binds it only later, so ports are taken in turn and none is returned twice.
+/// Its server binds it only later, so ports are taken in turn and none is returned twice. A listener of this process
+/// takes port 0 instead: a child that another thread starts can hold the trial's socket for a moment.
 pub fn free_port() -> anyhow::Result<u16> {
     const FIRST: u16 = 10_000;
     const COUNT: u16 = 22_000;

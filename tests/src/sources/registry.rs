@@ -39,7 +39,7 @@ pub struct Site {
 
 impl Site {
     pub async fn start(routes: Router) -> Result<Self> {
-        let listener = TcpListener::bind(("127.0.0.1", free_port()?)).await?;
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?.to_string();
         Ok(Self { address, _task: AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future())) })
     }
