@@ -51,6 +51,10 @@ fn malformed() -> Problem {
     )
 }
 
+fn may_climb(path: &str) -> bool {
+    path.contains("..") || path.to_ascii_lowercase().contains("%2e")
+}
+
 impl SourceUrl {
     pub fn parse(text: &str) -> Result<Self, Problem> {
         let text = text.trim();
@@ -71,8 +75,7 @@ impl SourceUrl {
             && (parsed.scheme != Scheme::Ssh || parsed.user.as_ref().is_none_or(|user| is_word(user, "._-+")))
             && !parsed.path.starts_with('-')
             && !parsed.path.ends_with(char::is_whitespace)
-            && !parsed.path.contains("..")
-            && !parsed.path.to_ascii_lowercase().contains("%2e")
+            && !may_climb(&parsed.path)
             && !text.contains(|c: char| c.is_control() || c == '\\');
         if is_safe { Ok(parsed) } else { Err(malformed()) }
     }
@@ -82,6 +85,10 @@ impl SourceUrl {
         let server = Self::from_url(&format!("ssh://{authority}"))?;
         if !path.starts_with('/') {
             return Ok(Self { path: path.into(), ..server });
+        }
+        // Read as a URL, the path would lose its `..` before that is checked.
+        if may_climb(path) {
+            return Err(malformed());
         }
         let escaped = path.replace('%', "%25").replace('?', "%3F").replace('#', "%23");
         Self::from_url(&format!("ssh://{authority}{escaped}"))
@@ -209,6 +216,8 @@ mod tests {
             "ssh://-hunter2@example.com/a",
             "example.com:-hunter2",
             "example.com:a/../hunter2",
+            "example.com:/a/../hunter2",
+            "example.com:/a/%2E%2e/hunter2",
             "https://example.com/a/..%2fhunter2",
             "https://example.com/a?token=hunter2",
             "https://example.com\\@hunter2/a",
