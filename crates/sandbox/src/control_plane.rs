@@ -1,8 +1,10 @@
 //! Runs etcd, an API server and a controller manager on loopback.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::time::Duration;
 
+use reqwest::{Certificate, Client};
 use serde_json::json;
 
 use crate::process::{Folder, Server, free_port, is_listening, tool};
@@ -34,7 +36,6 @@ impl ControlPlane {
         let etcd = tool("etcd")?;
         let api_server = tool("kube-apiserver")?;
         let controllers = tool("kube-controller-manager")?;
-        let kubectl = tool("kubectl")?;
         let folder = Folder::new()?;
         let start = |program: PathBuf, flags: &str| {
             let name = program.file_name().unwrap_or_default();
@@ -87,7 +88,17 @@ impl ControlPlane {
                  {admission} {policies} {audit} {flags}"
             ),
         )?;
-        let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": folder.path().join("certs/apiserver.crt")});
+        // It has written its certificate by the time that it listens.
+        api_server.wait_until(async || is_listening(port).await).await?;
+        let (url, certificate) = (format!("https://127.0.0.1:{port}"), folder.path().join("certs/apiserver.crt"));
+        let client = client_trusting(&certificate)?;
+        let answers = async |path| {
+            let reply = client.get(format!("{url}{path}")).bearer_auth(&token).send().await;
+            reply.is_ok_and(|reply| reply.status().is_success())
+        };
+        api_server.wait_until(async || answers("/readyz").await && answers("/api/v1/namespaces/default").await).await?;
+
+        let cluster = json!({"server": url, "certificate-authority": certificate});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -97,17 +108,6 @@ impl ControlPlane {
             "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "admin"}}],
         });
         let kubeconfig = folder.write("kubeconfig", config.to_string())?;
-        let answers = async |path| {
-            let mut probe = tokio::process::Command::new(&kubectl);
-            probe.arg("--kubeconfig").arg(&kubeconfig).args(["get", "--raw", path]).kill_on_drop(true);
-            probe.stdout(Stdio::null()).stderr(Stdio::null()).status().await.is_ok_and(|status| status.success())
-        };
-        api_server
-            .wait_until(async || {
-                is_listening(port).await && answers("/readyz").await && answers("/api/v1/namespaces/default").await
-            })
-            .await?;
-
         let controllers = start(
             controllers,
             "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0
@@ -126,6 +126,12 @@ impl ControlPlane {
             _folder: folder,
         })
     }
+}
+
+fn client_trusting(certificate: &Path) -> anyhow::Result<Client> {
+    trueup_runtime::tls::provider();
+    let roots = Certificate::from_pem_bundle(&std::fs::read(certificate)?)?;
+    Ok(Client::builder().no_proxy().tls_certs_only(roots).timeout(Duration::from_secs(10)).build()?)
 }
 
 /// An older server does not start with that feature on.
