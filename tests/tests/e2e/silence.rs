@@ -32,6 +32,28 @@ async fn a_watch_and_writes_get_past_silent_connections() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_request_gets_past_a_connection_that_goes_silent_in_its_handshake() -> Result<()> {
+    let world = World::bare().await?;
+    let (kubeconfig, proxy) = world.proxied_kubeconfig().await?;
+    let cluster = Cluster::new(&Settings { kubeconfig: Some(kubeconfig.into()), context: None }, "test").await?;
+
+    world.control_plane.api_server.signal(Signal::STOP)?;
+    let silence = async {
+        eventually(async || {
+            ensure!(proxy.bytes() > 0, "no handshake has begun");
+            Ok(())
+        })
+        .await?;
+        ensure!(proxy.silence());
+        world.control_plane.api_server.signal(Signal::CONT)
+    };
+    let create = Request::create(Url::new("v1", "configmaps", "default"), Document::new(&config_map("map", json!({}))));
+    let (written, silenced) = tokio::join!(cluster.send(create), silence);
+    silenced?;
+    Ok(written.map(drop)?)
+}
+
+#[tokio::test]
 async fn no_command_is_left_to_the_silent_connection_of_an_applier() -> Result<()> {
     let mut world = World::start().await?;
     let space = world.space("app").await?;

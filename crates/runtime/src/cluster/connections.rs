@@ -19,15 +19,17 @@ use tokio::time::{Instant, sleep_until};
 
 use super::credentials::ClientCertificate;
 use super::proxy::{self, Dialer, Proxy};
+use super::redial::{Redialing, redialing};
 use super::request::Verb;
 
 const CONNECT: Duration = Duration::from_secs(5);
 /// How long a connection may be quiet before it is pinged.
 const QUIET: Duration = Duration::from_secs(1);
-/// How long the answer to a ping may take.
-const PING: Duration = Duration::from_secs(5);
+/// How long the answer to a ping may take. Only a quiet connection is pinged, so no data holds that answer up.
+const PING: Duration = Duration::from_secs(3);
+const TCP_KEEPALIVE: Duration = Duration::from_secs(5);
 
-type Connector = TimeoutConnector<HttpsConnector<Dialer>>;
+type Connector = TimeoutConnector<Redialing<HttpsConnector<Dialer>>>;
 
 /// All connections that present one client certificate, or none.
 #[derive(Clone)]
@@ -130,10 +132,10 @@ fn connectors(
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     // Where the network drops the packets of a single connection, only the kernel can tell.
-    tcp.set_keepalive(Some(PING));
-    tcp.set_keepalive_interval(Some(PING));
+    tcp.set_keepalive(Some(TCP_KEEPALIVE));
+    tcp.set_keepalive_interval(Some(TCP_KEEPALIVE));
     #[cfg(target_os = "linux")]
-    tcp.set_tcp_user_timeout(Some(3 * PING));
+    tcp.set_tcp_user_timeout(Some(3 * TCP_KEEPALIVE));
 
     // As in kubectl, a proxy's certificate is checked against the cluster's CA.
     let dialer = match proxy {
@@ -150,11 +152,11 @@ fn connectors(
             https = https.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
         }
         let https = https.enable_http1();
-        let mut connector = TimeoutConnector::new(if http2 {
+        let mut connector = TimeoutConnector::new(redialing(if http2 {
             https.enable_http2().wrap_connector(dialer.clone())
         } else {
             https.wrap_connector(dialer.clone())
-        });
+        }));
         connector.set_connect_timeout(Some(CONNECT));
         anyhow::Ok(connector)
     };

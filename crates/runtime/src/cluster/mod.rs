@@ -14,6 +14,7 @@ mod measure;
 mod mirror;
 mod plugin;
 mod proxy;
+mod redial;
 mod request;
 mod revisions;
 mod sealing;
