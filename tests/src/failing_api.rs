@@ -1,4 +1,4 @@
-//! An HTTP proxy on loopback in front of the API server, which can answer some requests with 500, with 429 or never.
+//! An HTTP proxy on loopback in front of the API server, which can answer some requests with 500, with 429, wrongly or never.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -33,6 +33,7 @@ struct Upstream {
     stalled_prefix: watch::Sender<Option<String>>,
     failures: watch::Sender<usize>,
     throttle: watch::Sender<Option<Throttle>>,
+    edit: watch::Sender<Option<Edit>>,
     /// The path and query of each request, and when it came.
     requests: watch::Sender<Vec<(String, Instant)>>,
 }
@@ -41,6 +42,12 @@ struct Upstream {
 struct Throttle {
     text: String,
     delay: Duration,
+}
+
+/// The reply to the next list at a path is to be edited.
+struct Edit {
+    path: String,
+    edit: fn(&mut Value),
 }
 
 impl FailingApi {
@@ -57,6 +64,7 @@ impl FailingApi {
             stalled_prefix: watch::Sender::new(None),
             failures: watch::Sender::new(0),
             throttle: watch::Sender::new(None),
+            edit: watch::Sender::new(None),
             requests: watch::Sender::default(),
         });
 
@@ -82,6 +90,10 @@ impl FailingApi {
     /// Answers the next request whose path or query holds `text` as Priority and Fairness does.
     pub fn throttle_once(&self, text: &str, delay: Duration) {
         self.upstream.throttle.send_replace(Some(Throttle { text: text.into(), delay }));
+    }
+
+    pub fn edit_next_list(&self, path: &str, edit: fn(&mut Value)) {
+        self.upstream.edit.send_replace(Some(Edit { path: path.into(), edit }));
     }
 
     /// When the requests came whose path and query are wanted.
@@ -129,6 +141,14 @@ async fn forward(upstream: &Upstream, request: Request) -> anyhow::Result<Respon
     let request = upstream.client.request(head.method, format!("{}{path}", upstream.url)).headers(head.headers);
     let reply = request.body(to_bytes(body, LARGEST_REQUEST).await?).send().await?;
     let status = reply.status();
+    let mut edit = None;
+    let is_list = !path.as_str().contains("watch=");
+    upstream.edit.send_modify(|next| edit = next.take_if(|next| is_list && next.path == path.path()));
+    if let Some(Edit { edit, .. }) = edit {
+        let mut list = serde_json::from_slice(&reply.bytes().await?)?;
+        edit(&mut list);
+        return Ok((status, Json(list)).into_response());
+    }
     let chunks = futures::stream::try_unfold(reply, |mut reply| async move {
         reqwest::Result::Ok(reply.chunk().await?.map(|chunk| (chunk, reply)))
     });

@@ -1,6 +1,6 @@
 //! Runs the watches and fetches that the index asks for, and turns their events into inputs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +18,9 @@ use trueup_runtime::cluster::{Cluster, Error, Event, Item, Request, Url, Watch};
 use crate::inputs::Inputs;
 
 const MAX_CONCURRENT_FETCHES: usize = 16;
-/// How long a watch may be failing before the Bundles say so. With the 6 s in which silence is noticed, and the time
+/// How long a server may go on serving objects by a CRD's earlier schema, after it has told of the change.
+const SCHEMA_LAG: Duration = Duration::from_secs(5);
+/// How long a watch may be failing before the Bundles say so. With the 4 s in which silence is noticed, and the time
 /// until the next heartbeat, that is under 15 s.
 pub const LOST_AFTER: Duration = Duration::from_secs(4);
 
@@ -38,14 +40,17 @@ impl Watches {
     }
 
     pub fn execute(&mut self, requests: Vec<index::Request>) {
+        let mut stopped = BTreeSet::new();
         for request in requests {
             match request {
                 index::Request::StartWatch { watch, from_crd } => {
-                    let task = self.reader(&watch).watch(from_crd, self.started);
+                    let redefined_at = stopped.contains(&watch.gvk).then(Instant::now);
+                    let task = self.reader(&watch).watch(from_crd, redefined_at, self.started);
                     self.tasks.entry(watch).or_default().spawn(task);
                 }
                 index::Request::StopWatch(watch) => {
                     self.tasks.remove(&watch);
+                    stopped.insert(watch.gvk);
                 }
                 index::Request::Fetch { watch, resource, key } => {
                     let task = self.reader(&watch).fetch(resource, key, self.fetch_permits.clone());
@@ -89,7 +94,7 @@ impl KindReader {
     /// Watches the kind. One that has no CRD is looked for by discovery, for as long as it takes.
     ///
     /// Kinds that ask discovery at once share the request, so all try again at a whole second since `started`.
-    async fn watch(self, from_crd: Option<Kind>, started: Instant) {
+    async fn watch(self, from_crd: Option<Kind>, redefined_at: Option<Instant>, started: Instant) {
         let mut backoff = Backoff::default();
         loop {
             let found = match &from_crd {
@@ -98,7 +103,7 @@ impl KindReader {
             };
             let failure = match found {
                 Ok(Ok(kind)) => {
-                    self.watch_while_served(kind).await;
+                    self.watch_while_served(kind, redefined_at).await;
                     Category::Unavailable
                 }
                 Ok(Err(missing)) => {
@@ -118,9 +123,10 @@ impl KindReader {
         }
     }
 
-    async fn watch_while_served(&self, kind: Kind) {
+    async fn watch_while_served(&self, kind: Kind, redefined_at: Option<Instant>) {
         let mut watch = Watch::new(&self.cluster, Url::of(&kind.resource, ""));
-        self.send(KindEvent::Served(kind)).await;
+        self.send(KindEvent::Served(kind.clone())).await;
+        let may_lag = || redefined_at.is_some_and(|at| at.elapsed() < SCHEMA_LAG);
         let mut sight = Sight::Clear;
         loop {
             let event = self.next_event(&mut watch, &mut sight).await;
@@ -131,6 +137,8 @@ impl KindReader {
                 (_, sight) => sight,
             };
             let event = match event {
+                // No event would ever correct it, so the kind is listed again.
+                Event::Found(item) | Event::Changed(item) if may_lag() && is_of_earlier_schema(&item, &kind) => return,
                 Event::Changed(item) => KindEvent::Changed(raw_object(item)),
                 Event::Deleted(item) => KindEvent::Deleted(raw_object(item)),
                 Event::Listing => KindEvent::ListStarted,
@@ -202,6 +210,12 @@ async fn discover_built_in(cluster: &Cluster, gvk: &Gvk) -> Result<Result<Kind, 
         return Ok(Err(KindEvent::NotServed));
     }
     Ok(Ok(Kind { resource, crd: None }))
+}
+
+/// Whether an object has a field that the server would have pruned, had it read it by the kind's schema.
+fn is_of_earlier_schema(item: &Item, kind: &Kind) -> bool {
+    let Some(crd) = &kind.crd else { return false };
+    serde_json::from_slice(&item.json).is_ok_and(|object| !crd.schema.pruned(&object).is_empty())
 }
 
 fn raw_object(item: Item) -> RawObject {

@@ -33,6 +33,25 @@ spec:
   template: {metadata: {labels: {app: web}}, spec: {hostNetwork: true, containers: [{name: app, image: "app:1"}]}}
 "#;
 
+const KILNS: &str = r#"
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: kilns.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Kiln, plural: kilns}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties: {status: {type: object, properties: {phase: {type: string}}}}
+"#;
+
 async fn create_all(space: &Space, plural: &str, objects: Vec<Value>) -> Result<()> {
     let create = |object| Request::create(Url::new("v1", plural, &space.namespace), Document::new(&object));
     let replies = stream::iter(objects).map(|object| space.cluster.send(create(object))).buffer_unordered(8);
@@ -174,4 +193,25 @@ async fn a_kind_with_no_watch_and_a_bundle_with_no_room_for_a_status_are_explain
     space.declare("large", &json!(large), &json!({})).await?;
     space.reports("large", "Ready", "Ready").await?;
     space.trueup("status large").ok().await?.says(&["too large to hold its whole status"]).map(drop)
+}
+
+#[tokio::test]
+async fn a_list_that_is_served_by_the_earlier_schema_of_a_crd_is_not_believed() -> Result<()> {
+    let mut world = World::installed().await?;
+    let api = FailingApi::start(&world).await?;
+    world.start_services_using(&api.kubeconfig).await?;
+    let space = world.space("app").await?;
+    world.kubectl("create -f -").stdin(KILNS).ok().await?;
+    let kiln = json!({"apiVersion": "example.com/v1", "kind": "Kiln", "metadata": {"name": "north"}});
+    space.declare("app", &json!([kiln]), &json!({})).await?;
+    space.reports("app", "Synced", "InSync").await?;
+    space
+        .kubectl(r#"patch kiln north --subresource=status --type=merge -p '{"status": {"phase": "Running"}}'"#)
+        .ok()
+        .await?;
+    space.reports("app", "Healthy", "Healthy").await?;
+
+    api.edit_next_list("/apis/example.com/v1/kilns", |list| list["items"][0]["status"] = json!({"phase": "Running"}));
+    world.kubectl("apply --server-side --force-conflicts -f -").stdin(KILNS.replace("phase", "state")).ok().await?;
+    space.reports("app", "Healthy", "NoStatusYet").await.map(drop)
 }
