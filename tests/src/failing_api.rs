@@ -54,11 +54,9 @@ impl FailingApi {
     pub async fn start(world: &World) -> anyhow::Result<Self> {
         let mut config: Value = serde_json::from_slice(&std::fs::read(&world.control_plane.kubeconfig)?)?;
         let cluster = &mut config["clusters"][0]["cluster"];
-        let ca = std::fs::read(cluster["certificate-authority"].as_str().context("the kubeconfig names no CA")?)?;
-        trueup_runtime::tls::provider();
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only(reqwest::Certificate::from_pem_bundle(&ca)?);
+        let ca = cluster["certificate-authority"].as_str().context("the kubeconfig names no CA")?;
         let upstream = Arc::new(Upstream {
-            client: client.build()?,
+            client: trueup_sandbox::client_trusting(ca.as_ref())?,
             url: format!("https://127.0.0.1:{}", world.control_plane.api_port),
             failing_prefix: watch::Sender::new(None),
             stalled_prefix: watch::Sender::new(None),

@@ -10,6 +10,8 @@ use serde_json::json;
 use crate::process::{Folder, Server, free_port, is_listening, tool};
 use crate::secret::random_secret;
 
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// etcd, an API server and the controllers that work without a node. No pod ever runs in it.
 pub struct ControlPlane {
     pub controllers: Server,
@@ -93,7 +95,7 @@ impl ControlPlane {
         let (url, certificate) = (format!("https://127.0.0.1:{port}"), folder.path().join("certs/apiserver.crt"));
         let client = client_trusting(&certificate)?;
         let answers = async |path| {
-            let reply = client.get(format!("{url}{path}")).bearer_auth(&token).send().await;
+            let reply = client.get(format!("{url}{path}")).bearer_auth(&token).timeout(PROBE_TIMEOUT).send().await;
             reply.is_ok_and(|reply| reply.status().is_success())
         };
         api_server.wait_until(async || answers("/readyz").await && answers("/api/v1/namespaces/default").await).await?;
@@ -128,10 +130,11 @@ impl ControlPlane {
     }
 }
 
-fn client_trusting(certificate: &Path) -> anyhow::Result<Client> {
+/// An HTTP client that uses no proxy, and trusts only the certificates in this file.
+pub fn client_trusting(certificate: &Path) -> anyhow::Result<Client> {
     trueup_runtime::tls::provider();
     let roots = Certificate::from_pem_bundle(&std::fs::read(certificate)?)?;
-    Ok(Client::builder().no_proxy().tls_certs_only(roots).timeout(Duration::from_secs(10)).build()?)
+    Ok(Client::builder().no_proxy().tls_certs_only(roots).build()?)
 }
 
 /// An older server does not start with that feature on.

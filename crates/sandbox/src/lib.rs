@@ -8,7 +8,7 @@ mod nats;
 mod process;
 mod secret;
 
-pub use control_plane::ControlPlane;
+pub use control_plane::{ControlPlane, client_trusting};
 pub use git::{GitServer, Repository};
 pub use nats::Nats;
 pub use process::{Folder, Server, free_port, tool};
