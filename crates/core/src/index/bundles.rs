@@ -32,7 +32,8 @@ pub(super) struct IndexedBundle {
     /// When something last happened that may let it prune. Its leftovers wait for the reads that had begun by then.
     pub freed_at: Moment,
     sent_generation: i64,
-    declared_kinds: BTreeSet<Gvk>,
+    /// Not a set, whose smallest node has room for many more than most Bundles have.
+    declared_kinds: Vec<Gvk>,
     /// The watches from which it gets updates.
     pub watches: BTreeSet<Gvk>,
     /// The last `BundleMeta` that was queued for it, without the status.
@@ -56,7 +57,7 @@ impl IndexedBundle {
             declared: Declared::new(),
             freed_at: 0,
             sent_generation: 0,
-            declared_kinds: BTreeSet::new(),
+            declared_kinds: Vec::new(),
             watches: BTreeSet::new(),
             last_meta: None,
         }
@@ -244,7 +245,8 @@ impl Index {
         let Some(bundle) = self.bundles.get_mut(uid) else { return };
         let declared = claims_of(&desired, &bundle.declared);
         let changed = self.claims.replace(uid, &bundle.declared, &declared);
-        bundle.declared_kinds = declared.iter().map(|(key, version)| key.at_version(version)).collect();
+        let declared_kinds: BTreeSet<Gvk> = declared.iter().map(|(key, version)| key.at_version(version)).collect();
+        bundle.declared_kinds = declared_kinds.into_iter().collect();
         bundle.declared = declared;
         bundle.freed_at = self.loading.now();
         bundle.sent_generation = bundle.stored.generation;
@@ -291,7 +293,7 @@ impl Index {
     /// Returns the kinds whose watches have changed. All of the Bundle's objects of those have been queued.
     pub(super) fn refresh_watches(&mut self, uid: &BundleUid) -> BTreeSet<GroupKind> {
         let Some(bundle) = self.bundles.get(uid) else { return BTreeSet::new() };
-        let mut wanted = bundle.declared_kinds.clone();
+        let mut wanted: BTreeSet<Gvk> = bundle.declared_kinds.iter().cloned().collect();
         let declared_kinds: BTreeSet<GroupKind> = wanted.iter().map(Gvk::group_kind).collect();
         for kind in &bundle.stored.status.kinds {
             if !declared_kinds.contains(kind) {

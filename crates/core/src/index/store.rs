@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::claims::BundleUid;
 use super::input::RawObject;
 use crate::kubernetes::object::{Gvk, ObjectKey, is_older};
 use crate::model::compact::CompactSnapshot;
@@ -14,7 +15,7 @@ use crate::protocol::message::Presence;
 pub(super) struct Store {
     slots: HashMap<Name, Slot>,
     /// The objects that each Bundle tracks, by its uid.
-    tracked: HashMap<String, HashSet<Name>>,
+    tracked: HashMap<BundleUid, HashSet<Name>>,
     /// The number of the latest list.
     list: u32,
     /// The resourceVersion that the watch has reached.
@@ -47,7 +48,7 @@ struct KeptObject {
     snapshot: Result<CompactSnapshot, String>,
     resource_version: String,
     /// The uid of the Bundle that its tracking names.
-    tracker: Option<String>,
+    tracker: Option<BundleUid>,
 }
 
 /// What the store has of one object.
@@ -62,7 +63,7 @@ pub(super) struct Change {
     pub key: ObjectKey,
     pub presence: Presence,
     /// The uid of the Bundle that tracked the object before.
-    pub previous_tracker: Option<String>,
+    pub previous_tracker: Option<BundleUid>,
 }
 
 /// Gives an object the form in which it may go on the bus.
@@ -86,7 +87,7 @@ impl Store {
         let previous = self.remove(&name);
         let previous_tracker = previous.as_ref().and_then(|previous| previous.tracker.clone());
         let tracking = object.tracking.as_ref().and_then(|annotation| Tracking::parse(annotation, &key));
-        let tracker = tracking.map(|tracking| tracking.uid);
+        let tracker = tracking.map(|tracking| self.shared_uid(&tracking.uid));
         let is_managed = is_declared || tracker.is_some();
         // A Bundle whose tracking has just been removed must see that, although the object is not kept.
         if !is_managed && previous_tracker.is_none() {
@@ -187,6 +188,11 @@ impl Store {
     /// The objects whose tracking names a Bundle, in no particular order.
     pub fn tracked_by<'a>(&'a self, uid: &str, gvk: &'a Gvk) -> impl Iterator<Item = ObjectKey> + use<'a> {
         self.tracked.get(uid).into_iter().flatten().map(|name| key_of(name, gvk))
+    }
+
+    /// The objects of one Bundle share one copy of its uid.
+    fn shared_uid(&self, uid: &str) -> BundleUid {
+        self.tracked.get_key_value(uid).map_or_else(|| uid.into(), |(shared, _)| shared.clone())
     }
 
     fn content(&self, key: &ObjectKey) -> Option<&Content> {

@@ -73,7 +73,7 @@ impl Comparer<'_> {
         if let Some(intent) = unwanted.and_then(|paths| self.remove_additions(&paths, live, &spared)) {
             return Decision::Send(intent);
         }
-        Decision::Rest(settlement.dropped.clone().or(problem).or(contest).unwrap_or(Reason::InSync))
+        Decision::Rest(settlement.dropped.as_deref().cloned().or(problem).or(contest).unwrap_or(Reason::InSync))
     }
 
     fn remove_additions(&mut self, added: &[Path], live: &Live, paused: &[Path]) -> Option<Intent> {
@@ -130,6 +130,6 @@ impl Comparer<'_> {
             Some(_) if drifted.is_empty() => Reason::InSync,
             Some(_) => Reason::Drifted(Difference::At(drifted)),
         };
-        Decision::Rest(settlement.dropped.clone().or(hold).unwrap_or(difference))
+        Decision::Rest(settlement.dropped.as_deref().cloned().or(hold).unwrap_or(difference))
     }
 }

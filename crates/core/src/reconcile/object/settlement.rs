@@ -21,7 +21,7 @@ pub struct Settlement {
     /// Whether the server records trueup's ownership for this object.
     pub is_owned: bool,
     /// Says which declared fields the server drops.
-    pub dropped: Option<Reason>,
+    pub dropped: Option<Box<Reason>>,
     /// When to ask again, since nothing that is watched explains the dropped or unrestorable fields.
     pub expires: Option<Timestamp>,
     /// The drift that the server has confirmed, where drift is only reported.
@@ -60,7 +60,7 @@ impl Settlement {
             None if lost.is_empty() => None,
             None => Some(Reason::FieldsDropped(lost)),
         };
-        let mut settlement = Self { source, dropped, ..Self::of(&settled, plan, reply) };
+        let mut settlement = Self { source, dropped: dropped.map(Box::new), ..Self::of(&settled, plan, reply) };
         if live.is_none() {
             settlement.exempt.clear();
             if source == Source::DryRun {

@@ -5,7 +5,7 @@
 
 mod defender;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 
@@ -65,8 +65,7 @@ pub struct ObjectState {
     backoff: Backoff,
     /// How many commands in a row have been overtaken. It stays at its most until the object comes to rest.
     times_overtaken: u8,
-    contention: Contention,
-    addition_removal: AdditionRemoval,
+    repair_history: Option<Box<RepairHistory>>,
 
     /// The event by which it was last seen, until nothing more follows from that.
     origin: Option<Arc<Origin>>,
@@ -83,6 +82,15 @@ pub struct Carryover {
     pub once_exempt: Vec<Path>,
     pub used_by_orphaned_pods: Option<Vec<String>>,
 }
+
+/// What repairs under the current declaration have shown. Most objects never need one.
+#[derive(Default)]
+struct RepairHistory {
+    contention: Contention,
+    addition_removal: AdditionRemoval,
+}
+
+static NO_REPAIRS: LazyLock<RepairHistory> = LazyLock::new(RepairHistory::default);
 
 /// The other Bundles that have to do with the object.
 #[derive(Clone, Default, PartialEq)]
@@ -155,8 +163,7 @@ impl ObjectState {
             failure: None,
             backoff: Backoff::default(),
             times_overtaken: 0,
-            contention: Contention::default(),
-            addition_removal: AdditionRemoval::default(),
+            repair_history: None,
             origin: None,
             overtaken: None,
         }
@@ -191,7 +198,9 @@ impl ObjectState {
             }
             Transition::Refreshed => {
                 self.apply(Transition::Recovered);
-                self.contention = Contention::default();
+                if let Some(history) = &mut self.repair_history {
+                    history.contention = Contention::default();
+                }
                 if self.settlement().is_some_and(|settlement| settlement.expires.is_some()) {
                     self.apply(Transition::SettlementOutdated);
                 }
@@ -222,7 +231,7 @@ impl ObjectState {
                     settlement.confirmed_drift = Some(paths);
                 }
             }
-            Transition::ContentionReviewed(contention) => self.contention = contention,
+            Transition::ContentionReviewed(contention) => self.repair_history_mut().contention = contention,
             Transition::Rested => {
                 self.origin = None;
                 self.overtaken = None;
@@ -233,7 +242,7 @@ impl ObjectState {
             Transition::Progressed(progress) => self.progress = progress,
             Transition::Access(access) => self.access = access,
             Transition::Settled(mut settlement, now) => {
-                if matches!(settlement.dropped, Some(Reason::FieldsDropped(_))) {
+                if matches!(settlement.dropped.as_deref(), Some(Reason::FieldsDropped(_))) {
                     settlement.expires = Some(after(now, self.backoff.next_delay()));
                 }
                 self.settlement = Some(settlement);
@@ -263,12 +272,12 @@ impl ObjectState {
             }
             Transition::Repaired(drift, now) => {
                 for (path, manager) in drift {
-                    self.contention.record(path, manager, now);
+                    self.repair_history_mut().contention.record(path, manager, now);
                 }
             }
-            Transition::AdditionsTried(restored) => self.addition_removal.tried(restored),
-            Transition::AdditionDryRunsDone => self.addition_removal.end_dry_runs(),
-            Transition::AdditionsRefused(additions) => self.addition_removal.refused(additions),
+            Transition::AdditionsTried(restored) => self.repair_history_mut().addition_removal.tried(restored),
+            Transition::AdditionDryRunsDone => self.repair_history_mut().addition_removal.end_dry_runs(),
+            Transition::AdditionsRefused(additions) => self.repair_history_mut().addition_removal.refused(additions),
             Transition::ClaimConfirmed(claimant) => self.claims.get_or_insert_default().confirmed = Some(claimant),
             Transition::ClaimDenied(claimant) => self.claims.get_or_insert_default().denied.push(claimant),
             Transition::Failed(reason, retry, now) => {
@@ -315,8 +324,7 @@ impl ObjectState {
         self.apply(Transition::PlansOutdated);
         self.apply(Transition::SettlementOutdated);
         self.declaration = declaration;
-        self.contention = Contention::default();
-        self.addition_removal = AdditionRemoval::default();
+        self.repair_history = None;
         true
     }
 
@@ -561,11 +569,19 @@ impl ObjectState {
     }
 
     pub fn contention(&self) -> &Contention {
-        &self.contention
+        &self.repair_history().contention
     }
 
     pub fn addition_removal(&self) -> &AdditionRemoval {
-        &self.addition_removal
+        &self.repair_history().addition_removal
+    }
+
+    fn repair_history(&self) -> &RepairHistory {
+        self.repair_history.as_deref().unwrap_or(&NO_REPAIRS)
+    }
+
+    fn repair_history_mut(&mut self) -> &mut RepairHistory {
+        self.repair_history.get_or_insert_default()
     }
 
     /// Whether this very object is terminating, or about to be seen so.
