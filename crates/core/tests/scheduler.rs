@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use trueup_core::bundle::{FINALIZER, Hold};
 use trueup_core::kubernetes::api_error::{ApiError, Category};
@@ -15,7 +15,7 @@ use trueup_core::protocol::message::{Action, BundleMeta, Desired, KindState, Lan
 use trueup_core::protocol::query::{Answer, Query, Selection, Start};
 use trueup_core::protocol::stream::{Body, Position, ReplayCause};
 use trueup_core::reconcile::DEADLINE;
-use trueup_core::scheduler::{Effect, MAX_BULK, MAX_BUNDLE_WRITES, MAX_PER_BUNDLE, Outgoing, Report, Scheduler};
+use trueup_core::scheduler::{Effect, Load, MAX_BULK, MAX_BUNDLE_WRITES, MAX_PER_BUNDLE, Outgoing, Report, Scheduler};
 
 fn gvk() -> Gvk {
     Gvk::new("v1", "ConfigMap")
@@ -209,6 +209,75 @@ fn bulk_commands_are_limited_for_each_bundle_and_for_the_partition() {
         let in_flight: Vec<usize> = names.iter().map(|name| differ.in_flight(name, Lane::Bulk)).collect();
         assert_eq!(in_flight, expected, "{sizes:?}");
         assert_eq!(differ.succeed_all().len(), sizes.iter().sum::<usize>(), "{sizes:?}");
+    }
+}
+
+#[test]
+fn busy_partitions_divide_what_the_appliers_can_take() {
+    // The appliers, the other busy partitions, and what this one then has in flight for objects and for Bundles.
+    let most = (MAX_BULK, MAX_BUNDLE_WRITES);
+    for (appliers, other_busy_partitions, expected) in
+        [(1, 0, most), (1, 5, (8, 3)), (1, 15, (3, 1)), (0, 15, (3, 1)), (3, 15, (9, 3)), (50, 15, most)]
+    {
+        let mut differ = Differ::new();
+        differ.scheduler.set_load(Load { appliers, other_busy_partitions });
+        differ.update("a", rollout(40));
+        differ.update("b", rollout(40));
+        (0..9).for_each(|number| differ.update(&number.to_string(), rollout(0)));
+        let in_flight = (differ.object_commands.len(), differ.bundle_writes.len());
+        assert_eq!(in_flight, expected, "{appliers} appliers, {other_busy_partitions} others");
+        assert!(differ.scheduler.is_busy());
+        assert_eq!(differ.succeed_all().len(), 80);
+        assert!(!differ.scheduler.is_busy());
+    }
+}
+
+#[test]
+fn a_rollout_under_way_follows_the_load() {
+    let mut differ = Differ::new();
+    differ.update("a", rollout(200));
+    for (other_busy_partitions, expected) in [(15, 3), (0, MAX_PER_BUNDLE)] {
+        differ.scheduler.set_load(Load { appliers: 1, other_busy_partitions });
+        for _ in 0..MAX_PER_BUNDLE {
+            let oldest = differ.object_commands.pop_front().unwrap();
+            differ.succeed(oldest);
+        }
+        assert_eq!(differ.object_commands.len(), expected);
+    }
+}
+
+#[test]
+fn the_status_waits_for_a_pause_between_repairs_but_not_for_ever() {
+    // The milliseconds at which objects are edited, and those at which the status is then written.
+    let table: [(Vec<i64>, &[i64]); 4] = [
+        (vec![0], &[0]),
+        (vec![0, 300, 600], &[0, 300, 600]),
+        (vec![0, 100, 200, 300], &[0, 550]),
+        ((0..90).map(|number| number * 100).collect(), &[0, 4000, 8000, 9150]),
+    ];
+    for (edits, expected) in table {
+        let mut differ = Differ::new();
+        differ.update("a", rollout(edits.len()));
+        let mut objects = differ.succeed_all();
+        differ.run_until(second(60));
+        let mut written = Vec::new();
+        for millisecond in (0..15_000).step_by(50) {
+            differ.now = second(60) + SignedDuration::from_millis(millisecond);
+            if edits.contains(&millisecond) {
+                let mut object = objects.pop().unwrap();
+                object["data"]["a"] = "edited".into();
+                let name = object["metadata"]["name"].as_str().unwrap().to_owned();
+                differ.last_version += 1;
+                differ.update("a", vec![observed(&name, Presence::Present(snapshot(object, differ.last_version)))]);
+                differ.succeed_all();
+            }
+            differ.poll();
+            while let Some(write) = differ.bundle_writes.pop_front() {
+                written.push(millisecond);
+                differ.succeed(write);
+            }
+        }
+        assert_eq!(written, expected, "{edits:?}");
     }
 }
 

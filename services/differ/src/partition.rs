@@ -20,6 +20,7 @@ use trueup_runtime::telemetry::TraceContext;
 use trueup_runtime::{Process, Readiness, metrics};
 
 use crate::event_publisher::EventPublisher;
+use crate::load::{LoadCounter, LoadShare};
 use crate::reports::{self, Gauges};
 use crate::{command, queries};
 
@@ -43,9 +44,9 @@ enum End {
 }
 
 /// A panic in one partition costs a replay of it, and touches no other.
-pub async fn run(process: Process, number: usize) {
+pub async fn run(process: Process, load: Arc<LoadCounter>, number: usize) {
     loop {
-        match AbortOnDropHandle::new(tokio::spawn(follow(process.clone(), number))).await {
+        match AbortOnDropHandle::new(tokio::spawn(follow(process.clone(), load.clone(), number))).await {
             Ok(End::ClockSetBack) => {
                 tracing::info!(partition = number, "the clock was set back, so a partition starts over")
             }
@@ -57,7 +58,7 @@ pub async fn run(process: Process, number: usize) {
     }
 }
 
-async fn follow(Process { bus, readiness, .. }: Process, number: usize) -> End {
+async fn follow(Process { bus, readiness, .. }: Process, load: Arc<LoadCounter>, number: usize) -> End {
     let Ok(mut messages) = bus.subscribe(&subject::state(number)).await else { return End::BusClosed };
     let (query_sender, mut queries) = mpsc::channel(1);
     let mut relay = AbortOnDropHandle::new(tokio::spawn(queries::relay(bus.clone(), number, query_sender)));
@@ -67,6 +68,7 @@ async fn follow(Process { bus, readiness, .. }: Process, number: usize) -> End {
         replay_request: Some(request_replay(bus.clone(), number)),
         events: EventPublisher::new(bus.clone(), number),
         gauges: Gauges::new(),
+        load_share: LoadShare::new(load),
         last_heard: Instant::now(),
         readiness,
         bus,
@@ -132,6 +134,7 @@ struct Partition {
     replay_request: Option<AbortOnDropHandle<()>>,
     events: EventPublisher,
     gauges: Gauges,
+    load_share: LoadShare,
     readiness: Readiness,
     /// When the watcher last spoke, or could not have been heard.
     last_heard: Instant,
@@ -175,7 +178,10 @@ impl Partition {
     }
 
     fn execute_effects(&mut self) {
-        for effect in self.scheduler.poll(Timestamp::now(), self.events.backlog()) {
+        self.scheduler.set_load(self.load_share.load());
+        let effects = self.scheduler.poll(Timestamp::now(), self.events.backlog());
+        self.load_share.set_busy(self.scheduler.is_busy());
+        for effect in effects {
             match effect {
                 Effect::Send(outgoing) => self.commands.push(Box::pin(command::send(self.bus.clone(), outgoing))),
                 Effect::WriteEvent(command) => self.events.write_event(command),

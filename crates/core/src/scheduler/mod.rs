@@ -6,6 +6,7 @@
 
 mod effects;
 mod event_log;
+mod load;
 mod shares;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
@@ -15,6 +16,7 @@ use jiff::Timestamp;
 
 pub use self::effects::{Effect, InFlight, Outgoing, Report};
 use self::event_log::{EventLog, EventQuota};
+pub use self::load::Load;
 use self::shares::Shares;
 use crate::model::bundle_id::BundleId;
 use crate::protocol::message::{Action, Lane, Origin, Reply, Update};
@@ -25,10 +27,10 @@ use crate::reconcile::{Capacity, CommandTarget, DEADLINE, Dispatch, Effort, Reco
 
 /// The commands for objects that one Bundle may have in flight in each lane.
 pub const MAX_PER_BUNDLE: usize = 24;
-/// The bulk commands that one partition may have in flight. Repairs have no such limit, so that one Bundle's storm
-/// delays no other Bundle's repair.
+/// The most bulk commands that one partition may have in flight. Its [`Load`] may allow fewer. Repairs have no such
+/// limit, so that one Bundle's storm delays no other Bundle's repair.
 pub const MAX_BULK: usize = 28;
-/// The writes of a status or a finalizer that one partition may have in flight.
+/// The same for writes of a status or a finalizer.
 pub const MAX_BUNDLE_WRITES: usize = 4;
 
 /// What each namespace may have in flight even when others have used up those two limits.
@@ -148,6 +150,17 @@ impl Scheduler {
             self.own_blindness = why;
             self.on_sight_changed();
         }
+    }
+
+    /// Takes what this partition shares the appliers with, for the polls that follow.
+    pub fn set_load(&mut self, load: Load) {
+        self.bulk.set_limit(load.bulk_limit());
+        self.bundle_writes.set_limit(load.bundle_write_limit());
+    }
+
+    /// Whether this partition counts in the [`Load`] of the others.
+    pub fn is_busy(&self) -> bool {
+        self.bulk.is_anything_in_flight()
     }
 
     fn set_watcher_blindness(&mut self, why: Option<String>) {

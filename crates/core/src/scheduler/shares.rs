@@ -20,6 +20,15 @@ impl<T> Shares<T> {
         Self { limit, reserve, total: 0, in_flight: HashMap::new(), queues: VecDeque::new() }
     }
 
+    /// What is in flight beyond a lower limit runs to its end.
+    pub fn set_limit(&mut self, limit: usize) {
+        self.limit = limit;
+    }
+
+    pub fn is_anything_in_flight(&self) -> bool {
+        self.total > 0
+    }
+
     /// How many more commands a namespace may send.
     pub fn room(&self, namespace: &str) -> usize {
         let reserved = self.reserve.saturating_sub(self.in_flight.get(namespace).copied().unwrap_or_default());

@@ -24,6 +24,8 @@ const MOST_ADOPTIONS: usize = 20;
 
 /// The least time between writes that change no condition's reason.
 const COALESCE: Duration = Duration::from_millis(250);
+/// The most time between such writes while one repair follows another. Each write slows the repairs that it meets.
+const WHILE_REPAIRING: Duration = Duration::from_secs(4);
 /// How long work may be under way before the status says so. The time between such writes doubles twice.
 const WHILE_WRITING: Duration = Duration::from_secs(1);
 /// The same while objects that were right are only being checked again, as after a restart.
@@ -48,7 +50,7 @@ pub struct StatusWriter {
     is_short: bool,
     /// The version of the index for which the stored status is right.
     reported: Option<u64>,
-    in_flight: Option<(Action, QuietObjects)>,
+    in_flight: Option<(Box<Action>, QuietObjects)>,
     last_write: Timestamp,
     busy_since: Option<Timestamp>,
     fetching_since: Option<Timestamp>,
@@ -156,12 +158,12 @@ impl StatusWriter {
         match outcome {
             Ok(written) => {
                 self.backoff.reset();
-                bundle.written(action, quiet_objects, written.resource_version);
+                bundle.written(*action, quiet_objects, written.resource_version);
             }
             Err(error) if error.is_too_large() && !self.is_short => self.is_short = true,
             Err(error) => {
                 // If the Bundle has changed since, the next try needs no delay.
-                if let Action::Status { resource_version, .. } | Action::Finalizers { resource_version, .. } = action
+                if let Action::Status { resource_version, .. } | Action::Finalizers { resource_version, .. } = *action
                     && bundle.meta().is_some_and(|meta| meta.resource_version == resource_version)
                 {
                     self.retry_at = after(now, self.backoff.delay_after(error.category));
@@ -215,7 +217,7 @@ impl StatusWriter {
     fn start(&mut self, action: Action) -> Action {
         let mut kept = action.clone();
         let quiet_objects = QuietObjects::take_from_action(&mut kept);
-        self.in_flight = Some((kept, quiet_objects));
+        self.in_flight = Some((Box::new(kept), quiet_objects));
         action
     }
 
@@ -274,6 +276,17 @@ impl StatusWriter {
             && index.sums().counts.synced.abs_diff(stored.counts.synced) < WORTH_A_WRITE
     }
 
+    /// When a status may be written that changes no condition's reason.
+    fn coalesced_until(&self) -> Timestamp {
+        let earliest = after(self.last_write, COALESCE);
+        match &self.repairs.recent[..] {
+            [last, before, ..] if last.time <= after(before.time, COALESCE) => {
+                after(last.time, COALESCE).clamp(earliest, after(self.last_write, WHILE_REPAIRING))
+            }
+            _ => earliest,
+        }
+    }
+
     fn due_status(
         &mut self,
         bundle: &BundleState,
@@ -300,7 +313,7 @@ impl StatusWriter {
                 after(since.max(self.last_write), so_far.clamp(WHILE_WRITING, 4 * WHILE_WRITING))
             }
             None if same_generation && same_reasons && stored.refreshed.as_ref() == bundle.refreshed() => {
-                after(self.last_write, COALESCE)
+                self.coalesced_until()
             }
             None => now,
         };
